@@ -1,0 +1,123 @@
+//! This process and its machine: state that survives `fork`, threads and free memory.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+use std::{process, ptr, thread};
+
+/// A global that is made anew in a forked child.
+///
+/// The child inherits locks that nobody will release and pools without threads, so the parent's
+/// value is neither used nor dropped there.
+pub struct PerProcess<T: 'static> {
+    current: AtomicPtr<(u32, OnceLock<T>)>,
+    make: fn() -> T,
+    shared: PhantomData<&'static T>,
+}
+
+impl<T: Send + Sync> PerProcess<T> {
+    pub const fn new(make: fn() -> T) -> Self {
+        Self { current: AtomicPtr::new(ptr::null_mut()), make, shared: PhantomData }
+    }
+
+    pub fn get(&self) -> &'static T {
+        let id = process::id();
+        loop {
+            let seen = self.current.load(Ordering::Acquire);
+            // SAFETY: the pointer is null or comes from a box that is never freed.
+            if let Some((_, value)) = unsafe { seen.as_ref() }.filter(|(owner, _)| *owner == id) {
+                return value.get_or_init(self.make);
+            }
+            // A thread that loses this race leaks a few bytes, once.
+            let fresh = Box::into_raw(Box::new((id, OnceLock::new())));
+            let _ = self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
+        }
+    }
+}
+
+/// Locks `mutex` even if a thread panicked with it: that panic is reported where it happened.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The number of cores that this process may use.
+pub fn cores() -> usize {
+    static CORES: PerProcess<usize> =
+        PerProcess::new(|| thread::available_parallelism().map_or(1, usize::from));
+    *CORES.get()
+}
+
+/// Runs `work` where rayon's parallel iterators are safe: its global pool hangs in a forked child.
+pub fn in_pool<T: Send>(work: impl FnOnce() -> crate::Result<T> + Send) -> crate::Result<T> {
+    static POOL: PerProcess<Result<rayon::ThreadPool, rayon::ThreadPoolBuildError>> =
+        PerProcess::new(|| {
+            rayon::ThreadPoolBuilder::new()
+                .num_threads(cores())
+                .thread_name(|_| "voxelmill-pool".into())
+                .build()
+        });
+    POOL.get().as_ref().map_err(no_thread)?.install(work)
+}
+
+/// The error for a thread that could not be started.
+pub fn no_thread(cause: impl std::fmt::Display) -> crate::Error {
+    crate::Error::budget(format!(
+        "The system refused another thread: {cause}. Raise its limit on processes or memory."
+    ))
+}
+
+/// A reading that is too slow to take on every call and changes too fast to keep.
+#[derive(Default)]
+pub struct Recent<T>(Mutex<Option<(Instant, T)>>);
+
+impl<T: Copy> Recent<T> {
+    const LIFETIME: Duration = Duration::from_millis(250);
+
+    pub fn get_or(&self, read: impl FnOnce() -> T) -> T {
+        let mut slot = lock(&self.0);
+        match *slot {
+            Some((taken, value)) if taken.elapsed() < Self::LIFETIME => value,
+            _ => slot.insert((Instant::now(), read())).1,
+        }
+    }
+
+    pub fn forget(&self) {
+        *lock(&self.0) = None;
+    }
+}
+
+/// Host memory in bytes, within the limit of the process's container.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct HostMemory {
+    pub total: usize,
+    pub available: usize,
+}
+
+pub fn memory() -> HostMemory {
+    static READING: PerProcess<Recent<HostMemory>> = PerProcess::new(Recent::default);
+    READING.get().get_or(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+        let (mut total, mut available) = (system.total_memory(), system.available_memory());
+        if let Some(container) = system.cgroup_limits() {
+            total = total.min(container.total_memory);
+            // The container's own figure for free memory counts the file cache as used.
+            available = available.min(total.saturating_sub(container.rss));
+        }
+        HostMemory { total: total as usize, available: available as usize }
+    })
+}
+
+/// The processor's model name.
+pub fn processor_name() -> &'static str {
+    static NAME: PerProcess<String> = PerProcess::new(|| {
+        let mut system = sysinfo::System::new();
+        system.refresh_cpu_list(sysinfo::CpuRefreshKind::nothing());
+        let brand =
+            system.cpus().first().map(|cpu| cpu.brand().trim()).filter(|brand| !brand.is_empty());
+        brand.unwrap_or("CPU").to_owned()
+    });
+    NAME.get()
+}

@@ -1,0 +1,89 @@
+//! What is known about an image besides its pixels.
+
+use crate::{Axes, Axis, DType, Error, Result, Shape, voxels};
+
+/// An image's axes, shape, type and calibration. Five-element arrays are indexed by [`Axis::index`].
+#[derive(Clone, Debug, PartialEq)]
+pub struct ImageInfo {
+    pub axes: Axes,
+    pub shape: Shape,
+    pub dtype: DType,
+    /// µm, or seconds for `t`. Always positive and finite; never set for `c` or an absent axis.
+    pub spacing: [Option<f64>; 5],
+    /// The position of the first voxel, in the units of `spacing`. Zero where that is unknown.
+    pub origin: [f64; 5],
+    /// One name per channel, or none.
+    pub channels: Vec<String>,
+}
+
+impl ImageInfo {
+    /// An uncalibrated image.
+    pub fn new(axes: Axes, shape: Shape, dtype: DType) -> Self {
+        Self { axes, shape, dtype, spacing: [None; 5], origin: [0.0; 5], channels: Vec::new() }
+    }
+
+    /// An uncalibrated image over an array whose dimensions are `order`.
+    pub fn of_array(order: &[Axis], lengths: &[usize], dtype: DType) -> Result<Self> {
+        if order.len() != lengths.len() {
+            let letters: String = order.iter().map(|axis| axis.letter()).collect();
+            return Err(Error::input(format!(
+                "axes {letters:?} name {} dimensions, but the image has {}, of shape {lengths:?}. Give one letter per dimension.",
+                order.len(),
+                lengths.len()
+            )));
+        }
+        let mut shape = [1; 5];
+        for (axis, &length) in order.iter().zip(lengths) {
+            shape[axis.index()] = length;
+        }
+        if voxels(&shape) > isize::MAX as usize / 8 {
+            return Err(Error::input(format!(
+                "A shape of {lengths:?} is beyond 64-bit indices. Check the shape."
+            )));
+        }
+        Ok(Self::new(order.iter().copied().collect(), shape, dtype))
+    }
+
+    /// The size of the pixels. Saturates.
+    pub fn bytes(&self) -> usize {
+        voxels(&self.shape).saturating_mul(self.dtype.size())
+    }
+
+    pub fn with_dtype(&self, dtype: DType) -> Self {
+        Self { dtype, ..self.clone() }
+    }
+
+    /// The image with `axis` removed, as by indexing or projecting.
+    pub fn without_axis(mut self, axis: Axis) -> Self {
+        let index = axis.index();
+        self.axes = self.axes.without(axis);
+        (self.shape[index], self.spacing[index], self.origin[index]) = (1, None, 0.0);
+        if axis == Axis::C && self.channels.len() > 1 {
+            self.channels.clear();
+        }
+        self
+    }
+
+    /// Fails unless the image has `axis`. `wanted_by` names the argument that asked for it.
+    pub fn require_axis(&self, axis: Axis, wanted_by: &str) -> Result<()> {
+        if self.axes.contains(axis) {
+            return Ok(());
+        }
+        Err(Error::input(format!(
+            "{wanted_by} names axis {axis}, but the image's axes are \"{}\". Leave it out, or correct the axes.",
+            self.axes
+        )))
+    }
+
+    /// Sets the spacing that a user gave for one axis.
+    pub fn set_spacing(&mut self, axis: Axis, spacing: f64) -> Result<()> {
+        self.require_axis(axis, "spacing")?;
+        if axis == Axis::C || !(spacing.is_finite() && spacing > 0.0) {
+            return Err(Error::input(format!(
+                "spacing {axis}={spacing} cannot be used. Give a positive number of µm for z, y or x, or of seconds for t."
+            )));
+        }
+        self.spacing[axis.index()] = Some(spacing);
+        Ok(())
+    }
+}

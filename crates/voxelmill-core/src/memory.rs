@@ -1,0 +1,85 @@
+//! Arrays in host memory as sources and sinks.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+
+use crate::view::Strided;
+use crate::{ImageInfo, Layout, Region, Result, Sink, Source, View, ViewMut};
+
+/// An array in host memory with any strides and byte order, kept alive by its owner.
+pub struct StridedArray {
+    info: ImageInfo,
+    strided: Strided,
+    owner: Box<dyn Any + Send + Sync>,
+}
+
+impl StridedArray {
+    /// `strides` are in bytes; `swapped` says that the byte order is not this machine's.
+    ///
+    /// # Safety
+    /// Every element must stay readable while `owner` lives. To serve as a [`Sink`] it must be
+    /// writable too, and no element may be read or written while a `write` to it is under way.
+    pub unsafe fn new(
+        info: ImageInfo,
+        first: *mut u8,
+        strides: [isize; 5],
+        swapped: bool,
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> Self {
+        let strided =
+            Strided { first, shape: info.shape, strides, element: info.dtype.size(), swapped };
+        Self { info, strided, owner }
+    }
+
+    /// Takes over `elements`, a dense array with the shape and type of `info`.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new), when it serves as a [`Sink`].
+    pub unsafe fn owning<T: bytemuck::Pod + Send + Sync>(
+        info: ImageInfo,
+        mut elements: Vec<T>,
+    ) -> Self {
+        let bytes = size_of_val(elements.as_slice());
+        let strided =
+            Strided::dense(elements.as_mut_ptr().cast(), bytes, info.shape, info.dtype.size());
+        Self { info, strided, owner: Box::new(elements) }
+    }
+
+    pub fn owner(&self) -> &(dyn Any + Send + Sync) {
+        &*self.owner
+    }
+
+    pub fn into_owner(self) -> Box<dyn Any + Send + Sync> {
+        self.owner
+    }
+}
+
+impl Source for StridedArray {
+    fn info(&self) -> &ImageInfo {
+        &self.info
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::MEMORY
+    }
+
+    fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
+        // SAFETY: the constructor's contract.
+        into.copy_from(unsafe { View::new(self.strided.window(region)) });
+        Ok(())
+    }
+}
+
+impl Sink for StridedArray {
+    fn layout(&self) -> Layout {
+        // Fresh pages are zeroed by the system on first touch.
+        Layout { byte_cost: 0.6, ..Layout::MEMORY }
+    }
+
+    fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
+        // SAFETY: the constructor's contract.
+        let mut window = unsafe { ViewMut::new(self.strided.window(region)) };
+        window.copy_from(View::dense(pixels, region.shape, self.strided.element));
+        Ok(())
+    }
+}

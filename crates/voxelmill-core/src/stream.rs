@@ -1,0 +1,70 @@
+//! Where pixels come from and where they go.
+
+use std::any::Any;
+use std::path::PathBuf;
+
+use crate::{ImageInfo, Region, Result, Shape, ViewMut};
+
+/// How a source or sink stores its pixels, for the planner.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Layout {
+    /// The unit that is decoded or encoded whole, on a grid from the origin. All ones where any
+    /// box can be reached directly.
+    pub chunk: Shape,
+    /// The most host memory that one `read` or `write` call uses, beside the caller's buffer.
+    pub scratch_bytes: usize,
+    /// Roughly the nanoseconds that one thread takes per byte of pixels.
+    pub byte_cost: f64,
+    /// Roughly the nanoseconds added by each run of bytes that does not follow the one before.
+    pub seek_cost: f64,
+}
+
+impl Layout {
+    /// An array in memory.
+    pub const MEMORY: Self =
+        Self { chunk: [1; 5], scratch_bytes: 0, byte_cost: 0.2, seek_cost: 40.0 };
+    /// An uncompressed file, with one system call per run.
+    pub const RAW_FILE: Self = Self { byte_cost: 0.5, seek_cost: 1500.0, ..Self::MEMORY };
+
+    pub fn is_chunked(&self) -> bool {
+        self.chunk != [1; 5]
+    }
+}
+
+/// An image that can be read by region, from several threads at once.
+pub trait Source: Any + Send + Sync {
+    fn info(&self) -> &ImageInfo;
+
+    fn layout(&self) -> Layout;
+
+    /// Fills all of `into`, which has the shape of `region`, in native byte order. The region is
+    /// not empty and lies inside the image.
+    fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()>;
+
+    /// The files that reading depends on, so that no output replaces one.
+    fn files(&self) -> Vec<PathBuf> {
+        Vec::new()
+    }
+
+    /// Whether `read` runs the caller's code, which may itself call voxelmill.
+    fn calls_back(&self) -> bool {
+        false
+    }
+}
+
+/// A destination that is written by region, in any order, from several threads at once.
+///
+/// A sink dropped before `finish` succeeds leaves nothing that looks complete.
+pub trait Sink: Send + Sync {
+    fn layout(&self) -> Layout;
+
+    /// Stores `pixels`, dense in C order and native byte order. The region is made of whole chunks,
+    /// clipped to the image. Concurrent calls never overlap. A chunked sink gets each chunk once;
+    /// another may get a region again after a fault, and the later pixels count.
+    fn write(&self, region: &Region, pixels: &[u8]) -> Result<()>;
+
+    /// Completes the output, once every region is written.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+}
