@@ -1,0 +1,20 @@
+//! File formats: each is a [`Source`](voxelmill_core::Source) or a [`Sink`](voxelmill_core::Sink).
+//!
+//! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
+
+mod calibration;
+mod codec;
+mod create;
+mod file;
+mod open;
+mod pending;
+mod png;
+mod relabel;
+mod tiff;
+
+pub use crate::png::write_grey_png;
+pub use create::{Compression, WriteOptions, check_output, create};
+pub use open::{OpenOptions, Opened, Scene, open, scenes};
+
+/// What outputs name as their maker.
+const SOFTWARE: &str = concat!("voxelmill ", env!("CARGO_PKG_VERSION"));

@@ -1,0 +1,115 @@
+//! Reads and writes at a stated position, so that threads and forked children share no cursor.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{self, Path, PathBuf};
+
+use voxelmill_core::{Error, Result};
+
+/// A file open for reading.
+pub struct InputFile {
+    file: File,
+    /// Absolute.
+    pub path: PathBuf,
+    pub length: usize,
+}
+
+impl InputFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let failed = |cause| Error::read_io(path, cause);
+        // Asked before opening, which would wait for ever on a pipe.
+        if !fs::metadata(path).map_err(failed)?.is_file() {
+            return Err(Error::read(path, "it is not a regular file. Give the path of an image."));
+        }
+        let file = File::open(path).map_err(failed)?;
+        let length = file.metadata().map_err(failed)?.len() as usize;
+        Ok(Self { file, path: path::absolute(path).map_err(failed)?, length })
+    }
+
+    pub fn read_at(&self, position: usize, into: &mut [u8]) -> Result<()> {
+        read_exact_at(&self.file, into, position as u64)
+            .map_err(|cause| Error::read_io(&self.path, cause))
+    }
+
+    /// Fails unless the file holds `bytes` bytes at `position`. `what` names them.
+    pub fn require(&self, position: usize, bytes: usize, what: &str) -> Result<()> {
+        let end = position.saturating_add(bytes);
+        if end <= self.length {
+            return Ok(());
+        }
+        let reason = format!(
+            "it is truncated or damaged: {what} would end at byte {end}, but the file has {} bytes. Copy it again from its origin.",
+            self.length
+        );
+        Err(Error::read(&self.path, reason))
+    }
+
+    /// Reads a block of metadata whole.
+    pub fn metadata(&self, position: usize, bytes: usize) -> Result<Vec<u8>> {
+        const LIMIT: usize = 256 << 20;
+        self.require(position, bytes, "its metadata")?;
+        if bytes > LIMIT {
+            return Err(self.unsupported("a block of metadata over 256 MiB"));
+        }
+        let mut block = vec![0; bytes];
+        self.read_at(position, &mut block)?;
+        Ok(block)
+    }
+
+    pub fn damaged(&self, how: impl std::fmt::Display) -> Error {
+        let reason = format!("it is damaged: {how}. Copy or export it again from its origin.");
+        Error::read(&self.path, reason)
+    }
+
+    pub fn unsupported(&self, what: impl std::fmt::Display) -> Error {
+        let reason = format!(
+            "voxelmill does not read {what}. Export it as OME-TIFF, uncompressed or with LZW, deflate or zstd."
+        );
+        Error::read(&self.path, reason)
+    }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, into: &mut [u8], position: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, into, position)
+}
+
+#[cfg(unix)]
+pub fn write_all_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, position)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, into: &mut [u8], position: u64) -> io::Result<()> {
+    use std::os::windows::fs::FileExt;
+    repeat(into.len(), io::ErrorKind::UnexpectedEof, |done| {
+        file.seek_read(&mut into[done..], position + done as u64)
+    })
+}
+
+#[cfg(windows)]
+pub fn write_all_at(file: &File, bytes: &[u8], position: u64) -> io::Result<()> {
+    use std::os::windows::fs::FileExt;
+    repeat(bytes.len(), io::ErrorKind::WriteZero, |done| {
+        file.seek_write(&bytes[done..], position + done as u64)
+    })
+}
+
+/// Calls `transfer` with the count so far until `total` bytes have moved.
+#[cfg(windows)]
+fn repeat(
+    total: usize,
+    stalled: io::ErrorKind,
+    mut transfer: impl FnMut(usize) -> io::Result<usize>,
+) -> io::Result<()> {
+    let mut done = 0;
+    while done < total {
+        match transfer(done) {
+            Ok(0) => return Err(stalled.into()),
+            Ok(moved) => done += moved,
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            Err(cause) => return Err(cause),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,127 @@
+//! Opening an image: finding its format and choosing a scene.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use voxelmill_core::{Error, Notice, NoticeKind, Result, Source};
+
+use crate::file::InputFile;
+use crate::relabel::Relabelled;
+use crate::tiff;
+
+/// One of the positions, wells or series of a file.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Scene {
+    Index(usize),
+    Name(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OpenOptions {
+    /// Needed when the file has several.
+    pub scene: Option<Scene>,
+    /// A new letter for each axis that the image would otherwise have.
+    pub axes: Option<String>,
+    /// Replaces the file's spacing, by the index of the axis after relabelling.
+    pub spacing: [Option<f64>; 5],
+    /// Leaves out `t`, `c` and `z` where they have length one.
+    pub squeeze: bool,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self { scene: None, axes: None, spacing: [None; 5], squeeze: true }
+    }
+}
+
+pub struct Opened {
+    pub source: Arc<dyn Source>,
+    /// The format's name, for people.
+    pub format: &'static str,
+    pub notices: Vec<Notice>,
+}
+
+/// A file whose format is known and whose scenes are listed. Each format implements this.
+pub trait Container {
+    fn format(&self) -> &'static str;
+
+    /// At least one.
+    fn scene_names(&self) -> Vec<String>;
+
+    fn open_scene(&self, index: usize) -> Result<StoredScene>;
+}
+
+/// A scene as its file describes it, before the caller's options apply.
+pub struct StoredScene {
+    /// Has `t`, `c` and `z` even where their length is one.
+    pub source: Box<dyn Source>,
+    /// Whether some axis had no label in the file.
+    pub axes_guessed: bool,
+}
+
+/// Opens an image without reading its pixels.
+pub fn open(path: &Path, options: &OpenOptions) -> Result<Opened> {
+    let container = recognise(path)?;
+    let index = choose_scene(path, &container.scene_names(), options.scene.as_ref())?;
+    let scene = container.open_scene(index)?;
+    let source = Relabelled::new(scene.source, options, path)?;
+    let mut notices = Vec::new();
+    if scene.axes_guessed && options.axes.is_none() {
+        let info = source.info();
+        let message = format!(
+            "{} does not label all its axes, so its shape {:?} is taken as \"{}\". Give axes= or --axes to confirm or correct that.",
+            path.display(),
+            info.axes.pick(&info.shape),
+            info.axes
+        );
+        notices.push(Notice::new(NoticeKind::Axes, message));
+    }
+    Ok(Opened { source: Arc::new(source), format: container.format(), notices })
+}
+
+/// The names of a file's scenes, in order.
+pub fn scenes(path: &Path) -> Result<Vec<String>> {
+    Ok(recognise(path)?.scene_names())
+}
+
+fn recognise(path: &Path) -> Result<Box<dyn Container>> {
+    let file = InputFile::open(path)?;
+    let start = file.metadata(0, file.length.min(4))?;
+    if tiff::has_signature(&start) {
+        return tiff::open(file);
+    }
+    let found = if start.len() < 4 { "it is empty or truncated" } else { "it is not a TIFF file" };
+    Err(Error::read(
+        path,
+        format!("{found}. voxelmill reads TIFF, BigTIFF, ImageJ TIFF and OME-TIFF."),
+    ))
+}
+
+fn choose_scene(path: &Path, names: &[String], wanted: Option<&Scene>) -> Result<usize> {
+    const LISTED: usize = 24;
+    let problem = match wanted {
+        None if names.len() == 1 => return Ok(0),
+        None => format!("has {} scenes", names.len()),
+        Some(&Scene::Index(index)) if index < names.len() => return Ok(index),
+        Some(Scene::Index(index)) => format!("has no scene {index}"),
+        Some(Scene::Name(name)) => {
+            let matches: Vec<_> = (0..names.len()).filter(|&index| names[index] == *name).collect();
+            match matches[..] {
+                [index] => return Ok(index),
+                [] => format!("has no scene named {name:?}"),
+                _ => format!("has {} scenes named {name:?}", matches.len()),
+            }
+        }
+    };
+    let mut list: Vec<_> =
+        names.iter().take(LISTED).enumerate().map(|(at, name)| format!("{at} {name:?}")).collect();
+    if names.len() > LISTED {
+        list.push(format!("and {} more", names.len() - LISTED));
+    }
+    Err(Error::input(format!(
+        "{} {problem}. Choose by index or name with scene= or --scene: {}.",
+        path.display(),
+        list.join(", ")
+    )))
+}

@@ -1,0 +1,101 @@
+//! The caller's axes, spacing and squeezing, applied to a source of any format.
+
+use std::array::from_fn;
+use std::path::{Path, PathBuf};
+
+use voxelmill_core::{Axes, Axis, Error, ImageInfo, Layout, Region, Result, Source, ViewMut};
+
+use crate::OpenOptions;
+
+pub struct Relabelled {
+    stored: Box<dyn Source>,
+    info: ImageInfo,
+    /// The index of the axis that each stored axis became.
+    became: [usize; 5],
+}
+
+impl Relabelled {
+    pub fn new(stored: Box<dyn Source>, options: &OpenOptions, path: &Path) -> Result<Self> {
+        let (mut info, became) = match &options.axes {
+            Some(letters) => relabel(stored.info(), letters, options.squeeze, path)?,
+            None => (stored.info().clone(), from_fn(|axis| axis)),
+        };
+        info.axes = if options.squeeze { squeezed(&info) } else { Axis::ALL.into_iter().collect() };
+        for axis in Axis::ALL {
+            if !info.axes.contains(axis) {
+                info = info.without_axis(axis);
+            }
+            if let Some(spacing) = options.spacing[axis.index()] {
+                info.set_spacing(axis, spacing)?;
+            }
+        }
+        Ok(Self { stored, info, became })
+    }
+}
+
+fn squeezed(info: &ImageInfo) -> Axes {
+    info.axes.iter().filter(|&axis| axis >= Axis::Y || info.shape[axis.index()] > 1).collect()
+}
+
+fn relabel(
+    stored: &ImageInfo,
+    letters: &str,
+    squeeze: bool,
+    path: &Path,
+) -> Result<(ImageInfo, [usize; 5])> {
+    let new = Axes::parse_order(letters)?;
+    let old =
+        if !squeeze && new.len() == 5 { Axes::from_iter(Axis::ALL) } else { squeezed(stored) };
+    let lengths = old.pick(&stored.shape);
+    if new.len() != lengths.len() {
+        return Err(Error::input(format!(
+            "axes {letters:?} name {} dimensions, but {} has {}: \"{old}\", of shape {lengths:?}. Give one letter for each, in that order.",
+            new.len(),
+            path.display(),
+            lengths.len()
+        )));
+    }
+    let mut info = ImageInfo::of_array(&new, &lengths, stored.dtype)?;
+    let unnamed = |named: Axes| Axis::ALL.into_iter().filter(move |&axis| !named.contains(axis));
+    let mut became = [0; 5];
+    for (from, to) in old.iter().zip(new).chain(unnamed(old).zip(unnamed(info.axes))) {
+        became[from.index()] = to.index();
+        // Micrometres do not turn into seconds.
+        if from == to || (old.contains(from) && from.is_spatial() && to.is_spatial()) {
+            info.spacing[to.index()] = stored.spacing[from.index()];
+            info.origin[to.index()] = stored.origin[from.index()];
+        }
+    }
+    let c = Axis::C.index();
+    if became[c] == c || (stored.shape[c], info.shape[c]) == (1, 1) {
+        info.channels.clone_from(&stored.channels);
+    }
+    Ok((info, became))
+}
+
+impl Source for Relabelled {
+    fn info(&self) -> &ImageInfo {
+        &self.info
+    }
+
+    fn layout(&self) -> Layout {
+        let stored = self.stored.layout();
+        let mut chunk = [1; 5];
+        for (from, to) in self.became.into_iter().enumerate() {
+            chunk[to] = stored.chunk[from];
+        }
+        Layout { chunk, ..stored }
+    }
+
+    fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
+        let stored = Region {
+            start: self.became.map(|axis| region.start[axis]),
+            shape: self.became.map(|axis| region.shape[axis]),
+        };
+        self.stored.read(&stored, into.permuted(self.became))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.stored.files()
+    }
+}

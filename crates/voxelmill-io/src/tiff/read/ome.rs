@@ -1,0 +1,204 @@
+//! OME-TIFF: finding every plane that the XML describes, in this file or its siblings.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+
+use voxelmill_core::{Axis, Error, Result};
+
+use super::ome_xml::{self, Document, Image, Run};
+use super::page::{Plane, TiffFile, decode_text};
+use super::stack::{Arrangement, Planes, Stack};
+use crate::file::InputFile;
+use crate::open::{Container, StoredScene};
+use crate::tiff::record;
+
+pub struct Metadata {
+    document: Document,
+    /// The file that holds `document`.
+    path: PathBuf,
+    /// The identity of the file that was opened.
+    own_uuid: Option<String>,
+    /// The name by which the document knows that file, which may since have been renamed.
+    own_name: Option<String>,
+}
+
+impl Metadata {
+    /// `None` if the XML places no pixels in TIFF pages.
+    pub fn find(tiff: &TiffFile, xml: &str) -> Result<Option<Self>> {
+        let mut document = parse(&tiff.file, xml)?;
+        let (own_uuid, mut path) = (document.uuid.clone(), tiff.file.path.clone());
+        let metadata_file = document.metadata_file.take();
+        if let Some(name) = &metadata_file {
+            path = sibling(&path, name);
+            document = read_document(&path).map_err(|cause| incomplete(tiff, &cause))?;
+        }
+        document.images.retain(|image| !image.runs.is_empty());
+        if document.images.is_empty() && metadata_file.is_some() {
+            return Err(tiff.file.damaged(format_args!("{} lists no planes", path.display())));
+        }
+        if document.images.is_empty() {
+            return Ok(None);
+        }
+        // A file without an identity is known only if its own document names no second file.
+        let may_be_own = |run: &&Run| match own_uuid.as_ref().zip(run.uuid.as_ref()) {
+            Some((own, other)) => own == other,
+            None => metadata_file.is_none(),
+        };
+        let runs = document.images.iter().flat_map(|image| &image.runs);
+        let mut names = runs.filter(may_be_own).filter_map(|run| run.file_name.as_ref());
+        let own_name = names.next().filter(|&first| names.all(|name| name == first)).cloned();
+        Ok(Some(Self { document, path, own_uuid, own_name }))
+    }
+}
+
+fn parse(file: &InputFile, xml: &str) -> Result<Document> {
+    ome_xml::parse(xml)
+        .map_err(|cause| file.damaged(format_args!("its OME-XML is invalid ({cause})")))
+}
+
+/// Reads a companion file, or the description of a master TIFF.
+fn read_document(path: &Path) -> Result<Document> {
+    let file = InputFile::open(path)?;
+    if !super::has_signature(&file.metadata(0, 4)?) {
+        return parse(&file, &decode_text(file.metadata(0, file.length)?));
+    }
+    let master = TiffFile::scan(file)?;
+    parse(&master.file, master.descriptions(0)?.first().map_or("", String::as_str))
+}
+
+fn sibling(path: &Path, name: &str) -> PathBuf {
+    path.parent().unwrap_or(path).join(name)
+}
+
+fn incomplete(tiff: &TiffFile, cause: &Error) -> Error {
+    Error::read(&tiff.file.path, format_args!("it needs every file of its OME-TIFF set. {cause}"))
+}
+
+pub struct OmeTiff {
+    pub tiff: TiffFile,
+    pub metadata: Metadata,
+}
+
+/// The other files of a set, by name.
+type Members<'a> = HashMap<&'a str, TiffFile>;
+
+impl OmeTiff {
+    /// The name of the file that holds `run`, unless it is the one that was opened.
+    fn member_name<'a>(&self, run: &'a Run) -> Result<Option<&'a str>> {
+        let Metadata { own_uuid, own_name, .. } = &self.metadata;
+        let is_elsewhere = own_uuid.is_some() && run.uuid.is_some() && run.uuid != *own_uuid;
+        if is_elsewhere && run.file_name.is_none() {
+            return Err(self.tiff.file.unsupported("OME-TIFF sets that do not name their files"));
+        }
+        Ok(run.file_name.as_deref().filter(|_| run.file_name != *own_name))
+    }
+
+    fn members<'a>(&self, image: &'a Image) -> Result<Members<'a>> {
+        let mut members = Members::new();
+        for run in &image.runs {
+            if let Some(name) = self.member_name(run)?
+                && let Entry::Vacant(slot) = members.entry(name)
+            {
+                let member = open_member(&sibling(&self.metadata.path, name), run);
+                slot.insert(member.map_err(|cause| incomplete(&self.tiff, &cause))?);
+            }
+        }
+        Ok(members)
+    }
+
+    fn file_of<'a>(&'a self, run: &Run, members: &'a Members<'_>) -> Result<&'a TiffFile> {
+        Ok(self.member_name(run)?.map_or(&self.tiff, |name| &members[name]))
+    }
+
+    /// The planes in the order of `axes`, each exactly once.
+    fn planes(
+        &self,
+        image: &Image,
+        axes: &[(Axis, usize)],
+        members: &Members<'_>,
+    ) -> Result<Planes> {
+        let count = axes.iter().map(|&(_, length)| length).fold(1, usize::saturating_mul);
+        let missing = |found: usize| {
+            self.tiff.file.damaged(format_args!("it describes {count} planes and has {found}"))
+        };
+        let pages = members.values().chain([&self.tiff]).map(|tiff| tiff.pages.len()).sum();
+        if count > pages {
+            return Err(missing(pages));
+        }
+        let mut planes: Vec<Option<Plane>> = vec![None; count];
+        for run in &image.runs {
+            let tiff = self.file_of(run, members)?;
+            let start = axes.iter().try_fold(0, |index, &(axis, length)| {
+                let at = run.first[axis.index()];
+                (at < length).then(|| index * length + at)
+            });
+            let start = start.ok_or_else(|| tiff.file.damaged("a plane lies outside its image"))?;
+            let slots = planes[start..].iter_mut().take(run.pages.unwrap_or(usize::MAX));
+            for (slot, page) in slots.zip(run.first_page..tiff.pages.len()) {
+                if slot.replace(tiff.plane(page)?.clone()).is_some() {
+                    return Err(tiff.file.damaged("two pages claim to be the same plane"));
+                }
+            }
+        }
+        let found = planes.iter().flatten().count();
+        planes.into_iter().collect::<Option<_>>().map(Planes::Listed).ok_or_else(|| missing(found))
+    }
+}
+
+fn open_member(path: &Path, run: &Run) -> Result<TiffFile> {
+    let member = TiffFile::scan(InputFile::open(path)?)?;
+    let start = member.description_starts(0, 4096)?;
+    match start.first().and_then(|xml| ome_xml::uuid_of(xml)).zip(run.uuid.as_ref()) {
+        Some((found, wanted)) if found != *wanted => {
+            Err(Error::read(path, "it belongs to another set. Restore the original file."))
+        }
+        _ => Ok(member),
+    }
+}
+
+impl Container for OmeTiff {
+    fn format(&self) -> &'static str {
+        "OME-TIFF"
+    }
+
+    fn scene_names(&self) -> Vec<String> {
+        (self.metadata.document.images.iter().enumerate())
+            .map(|(index, image)| image.name.clone().unwrap_or_else(|| format!("Image:{index}")))
+            .collect()
+    }
+
+    fn open_scene(&self, index: usize) -> Result<StoredScene> {
+        let (file, image) = (&self.tiff.file, &self.metadata.document.images[index]);
+        if image.order.len() != 3 || image.shape.contains(&0) {
+            return Err(file.damaged("its OME-XML lacks a size or the order of dimensions"));
+        }
+        let members = self.members(image)?;
+        let first = self.file_of(&image.runs[0], &members)?;
+        let first = first.plane(image.runs[0].first_page.min(first.pages.len() - 1))?;
+        let mut lengths = image.shape;
+        let c = Axis::C.index();
+        lengths[c] = lengths[c].div_ceil(first.coding.shape.samples);
+        let axes: Vec<_> = image.order.iter().map(|&axis| (axis, lengths[axis.index()])).collect();
+        let planes = self.planes(image, &axes, &members)?;
+        let mut stack = Stack::new(planes, &Arrangement::of_planes(axes))?;
+
+        let info = &mut stack.info;
+        // Writers differ on whether the colour samples of a lone channel count in `SizeC`.
+        if info.shape[3..] != image.shape[3..] || ![1, info.shape[c]].contains(&image.shape[c]) {
+            return Err(file.damaged(format_args!(
+                "its OME-XML states a shape of {:?} and its pages give {:?}",
+                image.shape, info.shape
+            )));
+        }
+        (info.spacing, info.origin) = (image.spacing, image.origin);
+        if image.channels.len() == info.shape[c] && image.channels.iter().any(Option::is_some) {
+            info.channels = (image.channels.iter().enumerate())
+                .map(|(index, name)| name.clone().unwrap_or_else(|| format!("Channel:{index}")))
+                .collect();
+        }
+        record::settle(info, self.metadata.document.record.as_deref());
+        stack.other_files = vec![file.path.clone(), self.metadata.path.clone()];
+        Ok(StoredScene { source: Box::new(stack), axes_guessed: false })
+    }
+}

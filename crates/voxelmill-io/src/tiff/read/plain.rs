@@ -1,0 +1,130 @@
+//! TIFF files that follow no microscopy convention: runs of like pages, or tifffile's arrays.
+
+use std::collections::HashMap;
+
+use voxelmill_core::{Axis, Result};
+
+use super::page::TiffFile;
+use super::shaped::Array;
+use super::stack::{Arrangement, Planes, Stack};
+use crate::calibration;
+use crate::open::{Container, StoredScene};
+use crate::tiff::tag;
+
+struct Series {
+    pages: Vec<usize>,
+    array: Option<Array>,
+}
+
+pub struct PlainTiff {
+    tiff: TiffFile,
+    series: Vec<Series>,
+}
+
+impl PlainTiff {
+    pub fn new(tiff: TiffFile) -> Result<Self> {
+        let all = 0..tiff.pages.len();
+        let mut pages: Vec<_> =
+            all.clone().filter(|&page| !tiff.pages[page].is_auxiliary).collect();
+        if pages.is_empty() {
+            pages.extend(all);
+        }
+        let series = match arrays(&tiff, &pages)? {
+            Some(series) => series,
+            None => like_pages(&tiff, &pages)?,
+        };
+        Ok(Self { tiff, series })
+    }
+
+    fn resolution(&self, page: usize) -> Result<[Option<f64>; 2]> {
+        let (mut scanner, directory) = self.tiff.directory(page)?;
+        let unit = directory.get(tag::RESOLUTION_UNIT).map(|field| scanner.number(field));
+        // The last two are tifffile's, and nobody's default.
+        let (unit, is_deliberate) = match unit.transpose()? {
+            None | Some(2) => ("inch", false),
+            Some(3) => ("cm", false),
+            Some(4) => ("mm", true),
+            Some(5) => ("um", true),
+            Some(_) => return Ok([None; 2]),
+        };
+        Ok(self.tiff.pixel_size(page)?.map(|size| {
+            calibration::convert(Axis::X, size?, unit)
+                .filter(|&spacing| is_deliberate || !calibration::is_print_resolution(spacing))
+        }))
+    }
+}
+
+/// The arrays that tifffile described, if they account for every page.
+fn arrays(tiff: &TiffFile, mut pages: &[usize]) -> Result<Option<Vec<Series>>> {
+    let mut series = Vec::new();
+    while let Some(&first) = pages.first() {
+        let coding = &tiff.plane(first)?.coding;
+        let descriptions =
+            tiff.description_starts(first, if series.is_empty() { usize::MAX } else { 1 << 20 })?;
+        let Some(array) = descriptions.iter().find_map(|text| Array::parse(text, coding)) else {
+            return Ok(None);
+        };
+        let count = if array.has_one_directory { 1 } else { array.planes };
+        let Some(own) = pages.split_off(..count) else {
+            return Err(tiff
+                .file
+                .damaged(format_args!("it describes {count} planes and has {}", pages.len())));
+        };
+        series.push(Series { pages: own.to_vec(), array: Some(array) });
+    }
+    // Frames that were appended one at a time are a stack, not a scene each.
+    let is_frame = |series: &Series| {
+        series.array.as_ref().is_some_and(|array| array.planes == 1 && array.is_bare_picture())
+    };
+    Ok((series.len() == 1 || !series.iter().all(is_frame)).then_some(series))
+}
+
+fn like_pages(tiff: &TiffFile, pages: &[usize]) -> Result<Vec<Series>> {
+    let mut series = Vec::new();
+    let mut by_shape = HashMap::new();
+    for &page in pages {
+        let index = *by_shape.entry(tiff.plane(page)?.coding.shape).or_insert_with(|| {
+            series.push(Series { pages: Vec::new(), array: None });
+            series.len() - 1
+        });
+        series[index].pages.push(page);
+    }
+    Ok(series)
+}
+
+impl Container for PlainTiff {
+    fn format(&self) -> &'static str {
+        "TIFF"
+    }
+
+    fn scene_names(&self) -> Vec<String> {
+        let name = |(index, series): (usize, &Series)| {
+            let given = series.array.as_ref().and_then(|array| array.name.clone());
+            given.unwrap_or_else(|| format!("Image:{index}"))
+        };
+        self.series.iter().enumerate().map(name).collect()
+    }
+
+    fn open_scene(&self, index: usize) -> Result<StoredScene> {
+        let Series { pages, array } = &self.series[index];
+        let first = self.tiff.plane(pages[0])?;
+        let planes = match array {
+            Some(array) if array.has_one_directory => Planes::following(first, array.planes)?,
+            _ => Planes::of_pages(&self.tiff, pages.iter().copied())?,
+        };
+        let (arrangement, axes_guessed) = match array {
+            Some(array) => array.arrangement().ok_or_else(|| {
+                self.tiff.file.unsupported("arrays with more dimensions than t, c, z, y and x")
+            })?,
+            None => (Arrangement::of_planes(vec![(Axis::Z, pages.len())]), pages.len() > 1),
+        };
+        let mut stack = Stack::new(planes, &arrangement)?;
+        for (axis, spacing) in arrangement.within_page[1..].iter().zip(self.resolution(pages[0])?) {
+            if axis.is_spatial() {
+                stack.info.spacing[axis.index()] = spacing;
+            }
+        }
+        calibration::forget_absurd(&mut stack.info);
+        Ok(StoredScene { source: Box::new(stack), axes_guessed })
+    }
+}

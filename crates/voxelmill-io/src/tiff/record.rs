@@ -1,0 +1,82 @@
+//! voxelmill's own note in a file, for what the format's fields round off or cannot say.
+
+use std::fmt::Write;
+
+use serde::{Deserialize, Serialize};
+use voxelmill_core::{Axis, ImageInfo};
+
+use crate::calibration;
+
+/// The key in an ImageJ description, and in an OME map annotation.
+pub const KEY: &str = "voxelmill";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    version: u32,
+    axes: String,
+    spacing: [Option<f64>; 5],
+    origin: [f64; 5],
+    channels: Vec<String>,
+}
+
+/// JSON in printable ASCII without `=`, so that it fits on a line of an ImageJ description.
+pub fn encode(info: &ImageInfo) -> String {
+    let json = serde_json::json!(Record {
+        version: VERSION,
+        axes: info.axes.to_string(),
+        spacing: info.spacing,
+        origin: info.origin,
+        channels: info.channels.clone(),
+    });
+    let mut text = String::new();
+    for unit in json.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte @ b' '..=b'~') if byte != b'=' => text.push(byte.into()),
+            _ => _ = write!(text, "\\u{unit:04x}"),
+        }
+    }
+    text
+}
+
+/// `name` without the characters that XML cannot hold.
+pub fn printable(name: &str) -> String {
+    let is_illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
+    name.replace(is_illegal, "\u{fffd}")
+}
+
+/// Drops absurd calibration from `info`, as the format's fields gave it, and adds the record's.
+///
+/// Other programs copy metadata that they do not know into files that they have changed, so the
+/// record counts only where the format's own fields agree with it.
+pub fn settle(info: &mut ImageInfo, record: Option<&str>) {
+    let stated = info.clone();
+    calibration::forget_absurd(info);
+    let record = record.and_then(|text| serde_json::from_str::<Record>(text).ok());
+    let Some(record) = record.filter(|record| record.version == VERSION) else { return };
+    let close = |a: f64, b: f64| (a - b).abs() <= 1e-6 * a.abs();
+    for axis in [Axis::T, Axis::Z, Axis::Y, Axis::X] {
+        let index = axis.index();
+        match (record.spacing[index], stated.spacing[index]) {
+            (Some(exact), Some(rounded)) if exact > 0.0 && close(exact, rounded) => {
+                info.spacing[index] = Some(exact);
+            }
+            (None, None) => {}
+            _ => continue,
+        }
+        if stated.origin[index] == 0.0 || close(record.origin[index], stated.origin[index]) {
+            info.origin[index] = record.origin[index];
+        }
+    }
+    for axis in [Axis::Y, Axis::X] {
+        if info.shape[axis.index()] == 1 && !record.axes.contains(axis.letter()) {
+            info.axes = info.axes.without(axis);
+        }
+    }
+    let mut names = record.channels.iter().zip(&stated.channels);
+    if record.channels.len() == info.shape[Axis::C.index()]
+        && names.all(|(exact, stated)| printable(exact) == *stated)
+    {
+        info.channels = record.channels;
+    }
+}

@@ -1,0 +1,181 @@
+//! Encoding the header and directories.
+
+use voxelmill_core::{DType, Result};
+
+use super::Plan;
+use crate::Compression;
+use crate::pending::PendingFile;
+use crate::tiff::tag::{self, kind};
+
+/// The position of the first directory, after the header of either kind of TIFF.
+pub const FIRST: usize = 16;
+
+#[derive(Clone)]
+pub struct Entry {
+    tag: u16,
+    kind: u16,
+    values: Vec<u8>,
+}
+
+impl Entry {
+    pub fn bytes(tag: u16, values: Vec<u8>) -> Self {
+        Self { tag, kind: kind::BYTE, values }
+    }
+
+    pub fn text(tag: u16, text: &str) -> Self {
+        Self { tag, kind: kind::ASCII, values: [text.as_bytes(), &[0]].concat() }
+    }
+
+    pub fn short(tag: u16, value: u16) -> Self {
+        Self { tag, kind: kind::SHORT, values: value.to_ne_bytes().into() }
+    }
+
+    pub fn longs(tag: u16, values: impl IntoIterator<Item = usize>) -> Self {
+        Self::words(tag, values, 4)
+    }
+
+    fn words(tag: u16, numbers: impl IntoIterator<Item = usize>, word: usize) -> Self {
+        let mut values = Vec::new();
+        for number in numbers {
+            push_word(&mut values, number, word);
+        }
+        Self { tag, kind: if word == 8 { kind::LONG8 } else { kind::LONG }, values }
+    }
+
+    /// A fraction close to `value`, from its continued fraction.
+    pub fn rational(tag: u16, value: f64) -> Self {
+        // ImageJ and Bio-Formats have read these as signed.
+        let limit = f64::from(i32::MAX);
+        let mut rest = value.clamp(1.0 / (limit - 1.0), limit);
+        let (mut before, mut best) = ([0.0, 1.0], [1.0, 0.0]);
+        loop {
+            let next = [0, 1].map(|part| rest.floor() * best[part] + before[part]);
+            if !next.iter().all(|&part| part <= limit) {
+                break;
+            }
+            (before, best, rest) = (best, next, rest.fract().recip());
+        }
+        Self { kind: kind::RATIONAL, ..Self::longs(tag, best.map(|part| part as usize)) }
+    }
+}
+
+fn push_word(bytes: &mut Vec<u8>, number: usize, word: usize) {
+    match word {
+        2 => bytes.extend((number as u16).to_ne_bytes()),
+        4 => bytes.extend((number as u32).to_ne_bytes()),
+        _ => bytes.extend(number.to_ne_bytes()),
+    }
+}
+
+/// The size of an offset.
+fn word(plan: &Plan) -> usize {
+    if plan.is_big { 8 } else { 4 }
+}
+
+/// `chunk` gives the position and length of each of the plane's chunks.
+fn entries(plan: &Plan, is_first: bool, chunk: impl Fn(usize) -> [usize; 2]) -> Vec<Entry> {
+    let bits = if plan.dtype == DType::Bool { 1 } else { 8 * plan.dtype.size() as u16 };
+    let format =
+        if plan.dtype.is_float() { 3 } else { 1 + u16::from(plan.dtype.is_signed_integer()) };
+    let compression = match plan.compression {
+        Compression::None => 1,
+        Compression::Lzw => 5,
+        Compression::Deflate => 8,
+        Compression::Zstd => 50_000,
+    };
+    let mut entries = vec![
+        Entry::longs(tag::WIDTH, [plan.shape[4]]),
+        Entry::longs(tag::HEIGHT, [plan.shape[3]]),
+        Entry::short(tag::BITS_PER_SAMPLE, bits),
+        Entry::short(tag::COMPRESSION, compression),
+        Entry::short(tag::PHOTOMETRIC, 1),
+        Entry::short(tag::SAMPLES_PER_PIXEL, 1),
+        Entry::short(tag::SAMPLE_FORMAT, format),
+    ];
+    let tables = if plan.is_tiled {
+        entries.push(Entry::longs(tag::TILE_WIDTH, [plan.chunk_width]));
+        entries.push(Entry::longs(tag::TILE_HEIGHT, [plan.chunk_height]));
+        [tag::TILE_OFFSETS, tag::TILE_BYTES]
+    } else {
+        entries.push(Entry::longs(tag::ROWS_PER_STRIP, [plan.chunk_height]));
+        [tag::STRIP_OFFSETS, tag::STRIP_BYTES]
+    };
+    for (part, table) in tables.into_iter().enumerate() {
+        let numbers = (0..plan.chunks_per_plane()).map(|index| chunk(index)[part]);
+        entries.push(Entry::words(table, numbers, word(plan)));
+    }
+    if plan.uses_predictor() {
+        entries.push(Entry::short(tag::PREDICTOR, 2));
+    }
+    entries.extend_from_slice(&plan.resolution);
+    if is_first {
+        entries.push(Entry::text(tag::SOFTWARE, crate::SOFTWARE));
+        entries.extend_from_slice(&plan.metadata);
+    }
+    entries.sort_by_key(|entry| entry.tag);
+    entries
+}
+
+/// Appends a directory that will lie at `position`, followed by its long values.
+fn encode(bytes: &mut Vec<u8>, entries: &[Entry], position: usize, next: usize, word: usize) {
+    let count_bytes = if word == 8 { 8 } else { 2 };
+    let mut free = position + count_bytes + entries.len() * (4 + 2 * word) + word;
+    push_word(bytes, entries.len(), count_bytes);
+    for Entry { tag, kind, values } in entries {
+        bytes.extend(tag.to_ne_bytes());
+        bytes.extend(kind.to_ne_bytes());
+        push_word(bytes, values.len() / kind::size(*kind).unwrap_or(1), word);
+        if values.len() > word {
+            push_word(bytes, free, word);
+            free += values.len().next_multiple_of(2);
+        } else {
+            bytes.extend(values);
+            bytes.resize(bytes.len() + word - values.len(), 0);
+        }
+    }
+    push_word(bytes, next, word);
+    for Entry { values, .. } in entries.iter().filter(|entry| entry.values.len() > word) {
+        bytes.extend(values);
+        bytes.resize(bytes.len() + values.len() % 2, 0);
+    }
+}
+
+/// The size of the first directory, or of any other.
+pub fn bytes(plan: &Plan, is_first: bool) -> usize {
+    let mut bytes = Vec::new();
+    encode(&mut bytes, &entries(plan, is_first, |_| [0, 0]), 0, 0, word(plan));
+    bytes.len()
+}
+
+/// Completes a file whose pixels end at `pixels_end`. `chunk` takes a plane and an index in it.
+pub fn write_all(
+    plan: &Plan,
+    file: &PendingFile,
+    pixels_end: usize,
+    chunk: impl Fn(usize, usize) -> [usize; 2],
+) -> Result<()> {
+    const BATCH_BYTES: usize = 64 << 10;
+    let (word, each) = (word(plan), bytes(plan, false));
+    let position_of = |plane| match plane {
+        0 => FIRST,
+        _ if plane == plan.directories => 0,
+        _ => pixels_end.next_multiple_of(2) + (plane - 1) * each,
+    };
+    let mut batch = Vec::new();
+    let mut batch_start = FIRST;
+    for plane in 0..plan.directories {
+        let entries = entries(plan, plane == 0, |index| chunk(plane, index));
+        let next = position_of(plane + 1);
+        encode(&mut batch, &entries, position_of(plane), next, word);
+        if plane == 0 || next == 0 || batch.len() >= BATCH_BYTES {
+            file.write_at(batch_start, &batch)?;
+            batch.clear();
+            batch_start = next;
+        }
+    }
+    let mut header = Vec::from(if cfg!(target_endian = "big") { *b"MM" } else { *b"II" });
+    let version: &[u16] = if plan.is_big { &[43, 8, 0] } else { &[42] };
+    header.extend(version.iter().flat_map(|number| number.to_ne_bytes()));
+    push_word(&mut header, FIRST, word);
+    file.write_at(0, &header)
+}

@@ -1,0 +1,88 @@
+//! The fields that make a TIFF an ImageJ hyperstack.
+
+use voxelmill_core::{Axis, ImageInfo};
+
+use super::directory::Entry;
+use crate::tiff::{record, tag};
+
+pub fn metadata(info: &ImageInfo) -> Vec<Entry> {
+    let mut entries = vec![Entry::text(tag::DESCRIPTION, &description(info))];
+    entries.extend(labels(info).into_iter().flatten());
+    entries
+}
+
+fn description(info: &ImageInfo) -> String {
+    let [frames, channels, slices, ..] = info.shape;
+    // ImageJ reads the other lines only after this one. The number is a version of ImageJ.
+    let mut lines = vec!["ImageJ=1.54f".into(), format!("images={}", frames * channels * slices)];
+    let counts = [("channels", channels), ("slices", slices), ("frames", frames)];
+    let counts = counts.iter().filter(|(_, count)| *count > 1);
+    lines.extend(counts.map(|(key, count)| format!("{key}={count}")));
+    if channels > 1 || frames > 1 {
+        lines.push("hyperstack=true".into());
+    }
+    if channels > 1 {
+        lines.push("mode=grayscale".into());
+    }
+    let [interval, _, depth, height, width] = info.spacing;
+    let unit = |spacing: Option<f64>| if spacing.is_some() { "um" } else { "pixel" };
+    if depth.or(height).or(width).is_some() {
+        lines.push(format!("unit={}", unit(width)));
+        for (axis, spacing) in [(Axis::Y, height), (Axis::Z, depth)] {
+            if info.axes.contains(axis) && unit(spacing) != unit(width) {
+                lines.push(format!("{axis}unit={}", unit(spacing)));
+            }
+        }
+    }
+    lines.extend(depth.map(|depth| format!("spacing={depth}")));
+    lines.extend(interval.map(|interval| format!("finterval={interval}")));
+    for axis in Axis::SPATIAL {
+        let origin = info.origin[axis.index()];
+        if let Some(spacing) = info.spacing[axis.index()].filter(|_| origin != 0.0) {
+            lines.push(format!("{axis}origin={}", -origin / spacing));
+        }
+    }
+    lines.push(format!("{}={}", record::KEY, record::encode(info)));
+    lines.join("\n") + "\n"
+}
+
+/// Labels every plane with its channel's name, which is the only place where ImageJ shows one.
+fn labels(info: &ImageInfo) -> Option<[Entry; 2]> {
+    const MOST_BYTES: usize = 4 << 20;
+    const HEADER_BYTES: usize = 12;
+    let encode = |name: &String| {
+        record::printable(name).encode_utf16().flat_map(u16::to_ne_bytes).collect::<Vec<_>>()
+    };
+    let names: Vec<_> = info.channels.iter().map(encode).collect();
+    let repeats = info.shape[Axis::T.index()] * info.shape[Axis::Z.index()];
+    let bytes_per_repeat: usize = names.iter().map(|name| name.len() + 4).sum();
+    if names.is_empty() || bytes_per_repeat.saturating_mul(repeats) > MOST_BYTES {
+        return None;
+    }
+    let labels = names.iter().cycle().take(names.len() * repeats);
+    let header = [tag::IMAGEJ_MAGIC, tag::IMAGEJ_LABELS, (names.len() * repeats) as u32];
+    let blocks =
+        header.into_iter().flat_map(u32::to_ne_bytes).chain(labels.clone().flatten().copied());
+    Some([
+        Entry::longs(
+            tag::IMAGEJ_BLOCK_BYTES,
+            [HEADER_BYTES].into_iter().chain(labels.map(Vec::len)),
+        ),
+        Entry::bytes(tag::IMAGEJ_BLOCKS, blocks.collect()),
+    ])
+}
+
+/// Pixels per unit of the description.
+pub fn resolution(info: &ImageInfo) -> Vec<Entry> {
+    let [.., height, width] = info.spacing;
+    let mut entries = vec![Entry::short(tag::RESOLUTION_UNIT, 1)];
+    for (tag, axis, spacing) in
+        [(tag::X_RESOLUTION, Axis::X, width), (tag::Y_RESOLUTION, Axis::Y, height)]
+    {
+        // An absent axis has no unit of its own, and must not borrow its neighbour's.
+        if info.axes.contains(axis) {
+            entries.push(Entry::rational(tag, spacing.map_or(1.0, f64::recip)));
+        }
+    }
+    entries
+}

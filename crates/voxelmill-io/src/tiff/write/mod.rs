@@ -1,0 +1,13 @@
+//! Writing. A file is its header, the first directory, the pixels, and the other directories.
+//!
+//! Everything is in this machine's byte order. The header goes in last, so that no reader accepts
+//! a file that a crash left behind.
+
+mod compressed;
+mod directory;
+mod imagej;
+mod ome;
+mod plan;
+mod raw;
+
+pub use plan::{Flavour, Plan};

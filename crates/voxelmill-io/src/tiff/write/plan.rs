@@ -1,0 +1,213 @@
+//! Every decision about an output that precedes its pixels.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use voxelmill_core::{DType, Error, ImageInfo, Layout, Region, Result, Shape, Sink, format_bytes};
+
+use super::compressed::CompressedSink;
+use super::directory::{self, Entry};
+use super::raw::{self, RawSink};
+use super::{imagej, ome};
+use crate::Compression;
+use crate::pending::PendingFile;
+
+/// The last position that a classic TIFF can point to.
+const CLASSIC_LIMIT: usize = u32::MAX as usize;
+/// Strips of planes wider than this would be too flat to compress or view well.
+const WIDEST_STRIP: usize = 8192;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Flavour {
+    ImageJ,
+    Ome { always_big: bool },
+}
+
+pub struct Plan {
+    pub(super) shape: Shape,
+    pub(super) dtype: DType,
+    pub(super) compression: Compression,
+    /// The step in planes along `t`, `c` and `z`.
+    plane_strides: [usize; 3],
+    pub(super) chunk_height: usize,
+    pub(super) chunk_width: usize,
+    pub(super) is_tiled: bool,
+    pub(super) is_big: bool,
+    /// One per plane, or a single one in ImageJ's layout for files over 4 GB.
+    pub(super) directories: usize,
+    /// Fields of the first directory only.
+    pub(super) metadata: Vec<Entry>,
+    /// Fields of every directory.
+    pub(super) resolution: Vec<Entry>,
+}
+
+impl Plan {
+    pub fn new(
+        path: &Path,
+        info: &ImageInfo,
+        flavour: Flavour,
+        compression: Compression,
+    ) -> Result<Self> {
+        let refuse = |why: &str| {
+            Error::input(format!("Cannot save this image as {}: {why}", path.display()))
+        };
+        let [frames, channels, slices, height, width] = info.shape;
+        let planes = frames.saturating_mul(channels).saturating_mul(slices);
+        if planes.max(height).max(width) > i32::MAX as usize || info.bytes() > 1 << 56 {
+            return Err(refuse(
+                "TIFF cannot hold that many planes, rows or columns. Save it in parts.",
+            ));
+        }
+        let (plane_strides, metadata, resolution) = match flavour {
+            Flavour::ImageJ => {
+                ([slices * channels, 1, channels], imagej::metadata(info), imagej::resolution(info))
+            }
+            Flavour::Ome { .. } => {
+                let metadata = ome::metadata(info).ok_or_else(|| {
+                    refuse(&format!(
+                        "OME-TIFF has no type {}. Convert it with astype, or name a .tif file, which keeps every type.",
+                        info.dtype
+                    ))
+                })?;
+                ([channels * slices, slices, 1], metadata, ome::resolution(info))
+            }
+        };
+        let mut plan = Self {
+            shape: info.shape,
+            dtype: info.dtype,
+            compression,
+            plane_strides,
+            chunk_height: height,
+            chunk_width: width,
+            is_tiled: false,
+            is_big: flavour == Flavour::Ome { always_big: true },
+            directories: planes,
+            metadata,
+            resolution,
+        };
+        plan.choose_chunks(info.bytes(), flavour != Flavour::ImageJ);
+        if plan.greatest_file_bytes() > CLASSIC_LIMIT {
+            let first_plane_end = plan.pixels_start() + plan.plane_bytes();
+            if flavour != Flavour::ImageJ {
+                plan.is_big = true;
+            } else if plan.is_raw() && plan.dtype != DType::Bool && first_plane_end <= CLASSIC_LIMIT
+            {
+                plan.directories = 1;
+            } else {
+                return Err(refuse(&format!(
+                    "it may take {}, and an ImageJ TIFF can pass 4 GB only uncompressed, with planes under 4 GB that are not bool. Name a .ome.tif file.",
+                    format_bytes(plan.greatest_file_bytes())
+                )));
+            }
+        }
+        Ok(plan)
+    }
+
+    fn choose_chunks(&mut self, image_bytes: usize, may_tile: bool) {
+        let [.., height, width] = self.shape;
+        // Small images must fit small budgets, and the table of a huge one must stay small.
+        let target = match self.compression {
+            Compression::None => 1 << 28,
+            _ => (image_bytes >> 8).clamp(16 << 10, 64 << 10).max(image_bytes >> 20).min(16 << 20),
+        };
+        let side = (target / self.dtype.size()).isqrt().next_power_of_two();
+        self.is_tiled = may_tile && !self.is_raw() && width > WIDEST_STRIP && height >= side;
+        (self.chunk_height, self.chunk_width) = if self.is_tiled {
+            (side, side)
+        } else {
+            ((target / (width * self.dtype.size())).clamp(1, height), width)
+        };
+    }
+
+    pub fn layout(&self) -> Layout {
+        if self.is_raw() {
+            return raw::layout(self);
+        }
+        let chunk = self.chunk_bytes();
+        Layout {
+            chunk: self.chunk(),
+            scratch_bytes: chunk
+                + self.compression.bound(chunk)
+                + self.compression.encoder_bytes(chunk),
+            byte_cost: self.compression.encoding_cost(),
+            ..Layout::RAW_FILE
+        }
+    }
+
+    pub fn into_sink(self, file: PendingFile) -> Result<Arc<dyn Sink>> {
+        Ok(if self.is_raw() {
+            Arc::new(RawSink::new(self, file))
+        } else {
+            Arc::new(CompressedSink::new(self, file)?)
+        })
+    }
+
+    /// The file's size if it is uncompressed, and otherwise that of all but its pixels.
+    pub fn least_file_bytes(&self) -> usize {
+        let pixels = if self.is_raw() { self.planes() * self.plane_bytes() } else { 0 };
+        self.pixels_start() + pixels + (self.directories - 1) * directory::bytes(self, false)
+    }
+
+    fn greatest_file_bytes(&self) -> usize {
+        const ALIGNMENT: usize = 8;
+        let chunks = if self.is_raw() { 0 } else { self.planes() * self.chunks_per_plane() };
+        self.least_file_bytes() + chunks * self.compression.bound(self.chunk_bytes()) + ALIGNMENT
+    }
+
+    /// Guards the file against a caller that breaks the contract of [`Sink::write`].
+    pub(super) fn check_write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
+        if Region::whole(self.shape).intersect(region) == Some(*region)
+            && pixels.len() >= region.voxels() * self.dtype.size()
+        {
+            return Ok(());
+        }
+        Err(Error::internal(format_args!("{region:?} does not fit its pixels or its output")))
+    }
+
+    fn is_raw(&self) -> bool {
+        self.compression == Compression::None
+    }
+
+    /// Wider integers and floats gain little, and ImageJ cannot undo their predictors.
+    pub(super) fn uses_predictor(&self) -> bool {
+        !self.is_raw() && matches!(self.dtype, DType::U8 | DType::I8 | DType::U16 | DType::I16)
+    }
+
+    pub(super) fn pixels_start(&self) -> usize {
+        (directory::FIRST + directory::bytes(self, true)).next_multiple_of(4096)
+    }
+
+    pub(super) fn planes(&self) -> usize {
+        self.shape[..3].iter().product()
+    }
+
+    /// The place in the file's order of the plane that holds `at`.
+    pub(super) fn plane_index(&self, at: &Shape) -> usize {
+        at.iter().zip(self.plane_strides).map(|(at, stride)| at * stride).sum()
+    }
+
+    /// The uncompressed size of `columns` pixels of a row.
+    pub(super) fn stored_bytes(&self, columns: usize) -> usize {
+        if self.dtype == DType::Bool { columns.div_ceil(8) } else { columns * self.dtype.size() }
+    }
+
+    pub(super) fn plane_bytes(&self) -> usize {
+        self.shape[3] * self.stored_bytes(self.shape[4])
+    }
+
+    pub(super) fn chunk(&self) -> Shape {
+        [1, 1, 1, self.chunk_height, self.chunk_width]
+    }
+
+    pub(super) fn chunk_bytes(&self) -> usize {
+        self.chunk_height * self.stored_bytes(self.chunk_width)
+    }
+
+    pub(super) fn chunks_across(&self) -> usize {
+        self.shape[4].div_ceil(self.chunk_width)
+    }
+
+    pub(super) fn chunks_per_plane(&self) -> usize {
+        self.shape[3].div_ceil(self.chunk_height) * self.chunks_across()
+    }
+}
