@@ -45,7 +45,7 @@ fn seconds(unit: &str) -> Option<(f64, f64)> {
 /// Forgets each spacing that no instrument has, and each origin that has no spacing.
 pub fn forget_absurd(info: &mut ImageInfo) {
     for axis in Axis::ALL {
-        let plausible = if axis == Axis::T { 1e-12..=1e8 } else { 1e-6..=1e6 };
+        let plausible = if axis == Axis::T { 1e-12..1e8 } else { 1e-6..1e4 };
         let index = axis.index();
         info.spacing[index] = info.spacing[index].filter(|spacing| plausible.contains(spacing));
         if info.spacing[index].is_none() || !info.origin[index].is_normal() {

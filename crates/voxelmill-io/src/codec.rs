@@ -140,7 +140,7 @@ impl Compression {
         match self {
             Self::None => 0,
             Self::Deflate | Self::Lzw => 400 * KIB,
-            Self::Zstd => 160 * KIB + 4 * bytes.min(128 * KIB),
+            Self::Zstd => 64 * KIB + 4 * bytes.min(128 * KIB),
         }
     }
 
@@ -175,6 +175,8 @@ impl Encoder {
             Compression::Zstd => {
                 let mut state = zstd::bulk::Compressor::new(1)?;
                 state.set_parameter(CParameter::ChecksumFlag(true))?;
+                // The default table for a small chunk is larger than the chunk.
+                state.set_parameter(CParameter::HashLog(13))?;
                 Self::Zstd(state)
             }
         })
@@ -224,7 +226,6 @@ mod tests {
             encoder.encode(&vec![0; bytes], &mut vec![0; Compression::Zstd.bound(bytes)]).unwrap();
             let Encoder::Zstd(mut state) = encoder else { unreachable!() };
             let used = state.context_mut().sizeof();
-            eprintln!("Z {bytes} {used}");
             assert!(used <= Compression::Zstd.encoder_bytes(bytes), "{used} for {bytes}");
         }
     }

@@ -45,10 +45,13 @@ impl Field {
     }
 }
 
-#[derive(Default)]
 pub struct Directory(Vec<Field>);
 
 impl Directory {
+    pub fn field_count(&self) -> usize {
+        self.0.len()
+    }
+
     pub fn all(&self, tag: u16) -> impl Iterator<Item = Field> {
         self.0.iter().copied().filter(move |field| field.tag == tag)
     }

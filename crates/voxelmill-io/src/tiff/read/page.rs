@@ -112,7 +112,7 @@ impl TiffFile {
         let file = Arc::new(file);
         let (scanner, mut position) = Scanner::new(&file)?;
         let order = scanner.order;
-        let mut reader = PageReader { scanner, file: &file, previous: None, chunks_seen: 0 };
+        let mut reader = PageReader { scanner, file: &file, previous: None, bytes_seen: 0 };
         let mut pages = Vec::new();
         // Every loop has a step backwards, and most files have none.
         let mut reached_backwards = HashSet::new();
@@ -176,7 +176,7 @@ struct PageReader<'a> {
     scanner: Scanner<'a>,
     file: &'a Arc<InputFile>,
     previous: Option<Arc<Coding>>,
-    chunks_seen: usize,
+    bytes_seen: usize,
 }
 
 impl PageReader<'_> {
@@ -187,6 +187,11 @@ impl PageReader<'_> {
         }
         if directory.get(tag::ZEISS_LSM).is_some() {
             return Err(self.file.unsupported("Zeiss LSM files"));
+        }
+        self.count_bytes(12 * directory.field_count())?;
+        let read_later = [tag::DESCRIPTION, tag::X_RESOLUTION, tag::Y_RESOLUTION];
+        for field in read_later.into_iter().flat_map(|tag| directory.all(tag)) {
+            self.file.require(field.position, field.bytes(), "its metadata")?;
         }
         let plane = match self.coding(directory)? {
             Ok(coding) => Ok(self.plane(directory, coding)?),
@@ -201,6 +206,15 @@ impl PageReader<'_> {
         })
     }
 
+    /// Bounds the work on a file whose directories overlap or share long tables.
+    fn count_bytes(&mut self, bytes: usize) -> Result<()> {
+        self.bytes_seen += bytes;
+        if self.bytes_seen > self.file.length {
+            return Err(self.file.damaged("its directories are truncated, overlap or form a loop"));
+        }
+        Ok(())
+    }
+
     fn number_or(&mut self, directory: &Directory, tag: u16, default: usize) -> Result<usize> {
         directory.get(tag).map_or(Ok(default), |field| self.scanner.number(field))
     }
@@ -210,6 +224,7 @@ impl PageReader<'_> {
         let Some(field) = directory.get(tag) else { return Ok(Some(1)) };
         let mut values = Vec::new();
         self.scanner.numbers(field, 0, u16::MAX.into(), &mut values)?;
+        self.count_bytes(values.len())?;
         Ok(values.iter().all(|&value| value == values[0]).then_some(values[0]))
     }
 
@@ -277,9 +292,7 @@ impl PageReader<'_> {
                 format_args!("a page needs {count} strips or tiles and does not list that many");
             return Err(self.file.damaged(how));
         };
-        // Bounds the work where many pages share one long table.
-        self.chunks_seen += count;
-        self.file.require(0, self.chunks_seen, "its tables of strips or tiles")?;
+        self.count_bytes(count)?;
 
         let first = self.scanner.number(offsets)?;
         let is_full_width = coding.chunk_width == coding.shape.width;

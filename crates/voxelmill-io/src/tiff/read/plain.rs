@@ -56,11 +56,15 @@ impl PlainTiff {
 
 /// The arrays that tifffile described, if they account for every page.
 fn arrays(tiff: &TiffFile, mut pages: &[usize]) -> Result<Option<Vec<Series>>> {
-    let mut series = Vec::new();
+    let (mut series, mut bytes_seen) = (Vec::new(), 0);
     while let Some(&first) = pages.first() {
         let coding = &tiff.plane(first)?.coding;
-        let descriptions =
-            tiff.description_starts(first, if series.is_empty() { usize::MAX } else { 1 << 20 })?;
+        let descriptions = tiff.descriptions(first)?;
+        // Bounds the work where many pages share one long description.
+        bytes_seen += descriptions.iter().map(String::len).sum::<usize>();
+        if bytes_seen > 2 * tiff.file.length {
+            return Ok(None);
+        }
         let Some(array) = descriptions.iter().find_map(|text| Array::parse(text, coding)) else {
             return Ok(None);
         };
@@ -122,6 +126,11 @@ impl Container for PlainTiff {
         for (axis, spacing) in arrangement.within_page[1..].iter().zip(self.resolution(pages[0])?) {
             if axis.is_spatial() {
                 stack.info.spacing[axis.index()] = spacing;
+            }
+        }
+        for axis in [Axis::Y, Axis::X] {
+            if array.as_ref().is_some_and(|array| array.lacks(axis)) {
+                stack.info = stack.info.without_axis(axis);
             }
         }
         calibration::forget_absurd(&mut stack.info);

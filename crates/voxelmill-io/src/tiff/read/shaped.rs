@@ -81,6 +81,12 @@ impl Array {
         self.name.is_none() && self.dimensions.iter().all(is_plain)
     }
 
+    /// Whether every dimension is labelled, and none as `axis`.
+    pub fn lacks(&self, axis: Axis) -> bool {
+        let is_other = |dimension: &Dimension| dimension.label.is_some_and(|label| label != axis);
+        self.is_labelled && self.dimensions.iter().all(is_other)
+    }
+
     /// The arrangement, and whether it involves a guess. `None` if there are too many dimensions.
     pub fn arrangement(&self) -> Option<(Arrangement, bool)> {
         let mut dimensions = self.dimensions.clone();
@@ -115,9 +121,7 @@ impl Array {
                 None => across_pages.insert(0, (axis, dimension.length)),
             }
         }
-        if let [_, Some(Axis::C), _] | [_, _, Some(Axis::C)] = within_page
-            && within_page[SAMPLES] == Some(Axis::C)
-        {
+        if within_page.iter().filter(|&&axis| axis == Some(Axis::C)).count() > 1 {
             return None;
         }
         // A side of length one may lie along any axis that the others leave.

@@ -29,7 +29,7 @@ fn description(info: &ImageInfo) -> String {
     if depth.or(height).or(width).is_some() {
         lines.push(format!("unit={}", unit(width)));
         for (axis, spacing) in [(Axis::Y, height), (Axis::Z, depth)] {
-            if info.axes.contains(axis) && unit(spacing) != unit(width) {
+            if (axis == Axis::Y || info.axes.contains(axis)) && unit(spacing) != unit(width) {
                 lines.push(format!("{axis}unit={}", unit(spacing)));
             }
         }
@@ -75,14 +75,9 @@ fn labels(info: &ImageInfo) -> Option<[Entry; 2]> {
 /// Pixels per unit of the description.
 pub fn resolution(info: &ImageInfo) -> Vec<Entry> {
     let [.., height, width] = info.spacing;
-    let mut entries = vec![Entry::short(tag::RESOLUTION_UNIT, 1)];
-    for (tag, axis, spacing) in
-        [(tag::X_RESOLUTION, Axis::X, width), (tag::Y_RESOLUTION, Axis::Y, height)]
-    {
-        // An absent axis has no unit of its own, and must not borrow its neighbour's.
-        if info.axes.contains(axis) {
-            entries.push(Entry::rational(tag, spacing.map_or(1.0, f64::recip)));
-        }
-    }
-    entries
+    vec![
+        Entry::short(tag::RESOLUTION_UNIT, 1),
+        Entry::rational(tag::X_RESOLUTION, width.map_or(1.0, f64::recip)),
+        Entry::rational(tag::Y_RESOLUTION, height.map_or(1.0, f64::recip)),
+    ]
 }

@@ -110,7 +110,7 @@ impl Plan {
             Compression::None => 1 << 28,
             _ => (image_bytes >> 8).clamp(16 << 10, 64 << 10).max(image_bytes >> 20).min(16 << 20),
         };
-        let side = (target / self.dtype.size()).isqrt().next_power_of_two();
+        let side = 1 << (target / self.dtype.size()).isqrt().ilog2();
         self.is_tiled = may_tile && !self.is_raw() && width > WIDEST_STRIP && height >= side;
         (self.chunk_height, self.chunk_width) = if self.is_tiled {
             (side, side)

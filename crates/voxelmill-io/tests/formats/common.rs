@@ -1,0 +1,97 @@
+use std::fmt::Debug;
+use std::path::Path;
+
+use voxelmill_core::{Axes, DType, ErrorKind, ImageInfo, Region, Result, Source, View, ViewMut};
+use voxelmill_io::{Compression, OpenOptions, Opened, WriteOptions};
+
+pub const COMPRESSIONS: [Compression; 4] =
+    [Compression::None, Compression::Deflate, Compression::Lzw, Compression::Zstd];
+
+/// A seeded xorshift generator.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.max(1);
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 7;
+        self.0 ^= self.0 << 17;
+        (self.0 >> 16) as usize % limit
+    }
+
+    pub fn region(&mut self, shape: [usize; 5]) -> Region {
+        (0..5).fold(Region::whole(shape), |region, axis| {
+            let start = self.below(shape[axis]);
+            match self.below(3) {
+                0 => region,
+                _ => region.with_range(axis, start..start + 1 + self.below(shape[axis] - start)),
+            }
+        })
+    }
+}
+
+pub fn image(axes: &str, lengths: &[usize], dtype: DType) -> ImageInfo {
+    ImageInfo::of_array(&Axes::parse_order(axes).unwrap(), lengths, dtype).unwrap()
+}
+
+pub fn noise(info: &ImageInfo, seed: u64) -> Vec<u8> {
+    let mut random = Random(seed);
+    let limit = if info.dtype == DType::Bool { 2 } else { 256 };
+    (0..info.bytes()).map(|_| random.below(limit) as u8).collect()
+}
+
+pub fn crop(info: &ImageInfo, pixels: &[u8], region: &Region) -> Vec<u8> {
+    let element = info.dtype.size();
+    let mut part = vec![0; region.voxels() * element];
+    ViewMut::dense(&mut part, region.shape, element)
+        .copy_from(View::dense(pixels, info.shape, element).window(region));
+    part
+}
+
+pub fn compressed(compression: Compression) -> WriteOptions {
+    WriteOptions { compression, ..WriteOptions::default() }
+}
+
+pub fn save(path: &Path, info: &ImageInfo, pixels: &[u8], options: &WriteOptions) -> Result<()> {
+    let sink = voxelmill_io::create(path, info, options)?;
+    sink.write(&Region::whole(info.shape), pixels)?;
+    sink.finish()
+}
+
+pub fn open(path: &Path) -> Result<Opened> {
+    voxelmill_io::open(path, &OpenOptions::default())
+}
+
+pub fn read(source: &dyn Source, region: &Region) -> Result<Vec<u8>> {
+    let element = source.info().dtype.size();
+    let mut pixels = vec![0xA5; region.voxels() * element];
+    source.read(region, ViewMut::dense(&mut pixels, region.shape, element))?;
+    Ok(pixels)
+}
+
+pub fn read_all(source: &dyn Source) -> Result<Vec<u8>> {
+    read(source, &Region::whole(source.info().shape))
+}
+
+/// Checks the whole image, and random regions read into dense and into gapped destinations.
+pub fn assert_pixels(source: &dyn Source, pixels: &[u8]) {
+    let info = source.info();
+    assert!(read_all(source).unwrap() == pixels, "the whole of {info:?}");
+    let mut random = Random(7);
+    for _ in 0..6 {
+        let region = random.region(info.shape);
+        let expected = crop(info, pixels, &region);
+        assert!(read(source, &region).unwrap() == expected, "{region:?} of {info:?}");
+        let mut canvas = vec![0; pixels.len()];
+        let mut view = ViewMut::dense(&mut canvas, info.shape, info.dtype.size());
+        source.read(&region, view.window(&region)).unwrap();
+        assert!(crop(info, &canvas, &region) == expected, "gapped {region:?} of {info:?}");
+    }
+}
+
+#[track_caller]
+pub fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: impl AsRef<str> + Debug) {
+    let Err(error) = result else { panic!("succeeded, where {words:?} was expected") };
+    assert_eq!(error.kind(), kind, "{error}");
+    assert!(error.to_string().contains(words.as_ref()), "{words:?} is not in: {error}");
+}

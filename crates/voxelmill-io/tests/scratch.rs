@@ -1,0 +1,60 @@
+//! `Layout::scratch_bytes` against the allocator's count. Alone here, since that count is global.
+
+use peak_alloc::PeakAlloc;
+use voxelmill_core::{Axis, DType, ImageInfo, Region, ViewMut};
+use voxelmill_io::{Compression, OpenOptions, WriteOptions};
+
+#[global_allocator]
+static HEAP: PeakAlloc = PeakAlloc;
+
+fn peak_of(work: impl FnOnce()) -> usize {
+    HEAP.reset_peak_usage();
+    let before = HEAP.current_usage();
+    work();
+    HEAP.peak_usage() - before
+}
+
+#[test]
+fn calls_stay_within_their_stated_scratch() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("a.ome.tif");
+    let mut state = 1_u64;
+    let mut random = || {
+        state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (state >> 56) as u8
+    };
+    for compression in
+        [Compression::None, Compression::Deflate, Compression::Lzw, Compression::Zstd]
+    {
+        // Few distinct values fill the tables of LZW fastest.
+        for (dtype, mask) in [
+            (DType::Bool, 1),
+            (DType::U16, 255),
+            (DType::F32, 3),
+            (DType::F32, 15),
+            (DType::F32, 63),
+        ] {
+            for lengths in [[6, 263, 263], [1, 300, 9000]] {
+                let info = ImageInfo::of_array(&Axis::SPATIAL, &lengths, dtype).unwrap();
+                let whole = Region::whole(info.shape);
+                let mut pixels: Vec<_> = (0..info.bytes()).map(|_| random() & mask).collect();
+                let options = WriteOptions { overwrite: true, compression, inputs: Vec::new() };
+                let sink = voxelmill_io::create(&path, &info, &options).unwrap();
+                let peak = peak_of(|| sink.write(&whole, &pixels).unwrap());
+                assert!(
+                    peak <= sink.layout().scratch_bytes,
+                    "{compression:?} {dtype} wrote with {peak}"
+                );
+                sink.finish().unwrap();
+
+                let source = voxelmill_io::open(&path, &OpenOptions::default()).unwrap().source;
+                let view = ViewMut::dense(&mut pixels, info.shape, dtype.size());
+                let peak = peak_of(|| source.read(&whole, view).unwrap());
+                assert!(
+                    peak <= source.layout().scratch_bytes,
+                    "{compression:?} {dtype} read with {peak}"
+                );
+            }
+        }
+    }
+}
