@@ -100,14 +100,11 @@ impl Cover {
         self
     }
 
-    /// The smallest cover that holds both.
-    pub fn union(&self, other: &Self) -> Self {
-        match (self.voxels(), other.voxels()) {
-            (0, _) => other.clone(),
-            (_, 0) => self.clone(),
-            _ => Self(from_fn(|axis| {
-                self.0[axis].ranges.iter().chain(&other.0[axis].ranges).cloned().collect()
-            })),
+    /// Where `region`, which must be covered, lies in the packed array.
+    pub fn locate(&self, region: &Region) -> Region {
+        Region {
+            start: from_fn(|axis| self.0[axis].position(region.start[axis])),
+            shape: region.shape,
         }
     }
 
@@ -128,6 +125,19 @@ impl Cover {
                 Region { start: packed, shape },
             )
         })
+    }
+}
+
+/// The smallest cover that holds them all.
+impl FromIterator<Cover> for Cover {
+    fn from_iter<I: IntoIterator<Item = Self>>(covers: I) -> Self {
+        let mut covers: Vec<_> = covers.into_iter().filter(|cover| cover.voxels() > 0).collect();
+        if covers.len() == 1 {
+            return covers.remove(0);
+        }
+        Self(from_fn(|axis| {
+            covers.iter().flat_map(|cover| cover.0[axis].ranges()).cloned().collect()
+        }))
     }
 }
 

@@ -9,11 +9,14 @@ use crate::{ImageInfo, Layout, Region, Result, Sink, Source, View, ViewMut};
 /// An array in host memory with any strides and byte order, kept alive by its owner.
 pub struct StridedArray {
     info: ImageInfo,
-    strided: Strided,
+    elements: Strided,
     owner: Box<dyn Any + Send + Sync>,
 }
 
 impl StridedArray {
+    /// Writing costs more than reading, as the system zeroes fresh pages on first touch.
+    pub const SINK_LAYOUT: Layout = Layout { byte_cost: 0.6, ..Layout::MEMORY };
+
     /// `strides` are in bytes; `swapped` says that the byte order is not this machine's.
     ///
     /// # Safety
@@ -26,23 +29,23 @@ impl StridedArray {
         swapped: bool,
         owner: Box<dyn Any + Send + Sync>,
     ) -> Self {
-        let strided =
+        let elements =
             Strided { first, shape: info.shape, strides, element: info.dtype.size(), swapped };
-        Self { info, strided, owner }
+        Self { info, elements, owner }
     }
 
-    /// Takes over `elements`, a dense array with the shape and type of `info`.
+    /// Takes over `values`, a dense array with the shape and type of `info`.
     ///
     /// # Safety
     /// As for [`new`](Self::new), when it serves as a [`Sink`].
     pub unsafe fn owning<T: bytemuck::Pod + Send + Sync>(
         info: ImageInfo,
-        mut elements: Vec<T>,
+        mut values: Vec<T>,
     ) -> Self {
-        let bytes = size_of_val(elements.as_slice());
-        let strided =
-            Strided::dense(elements.as_mut_ptr().cast(), bytes, info.shape, info.dtype.size());
-        Self { info, strided, owner: Box::new(elements) }
+        let bytes = size_of_val(values.as_slice());
+        let elements =
+            Strided::dense(values.as_mut_ptr().cast(), bytes, info.shape, info.dtype.size());
+        Self { info, elements, owner: Box::new(values) }
     }
 
     pub fn owner(&self) -> &(dyn Any + Send + Sync) {
@@ -65,21 +68,20 @@ impl Source for StridedArray {
 
     fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
         // SAFETY: the constructor's contract.
-        into.copy_from(unsafe { View::new(self.strided.window(region)) });
+        into.copy_from(unsafe { View::new(self.elements.window(region)) });
         Ok(())
     }
 }
 
 impl Sink for StridedArray {
     fn layout(&self) -> Layout {
-        // Fresh pages are zeroed by the system on first touch.
-        Layout { byte_cost: 0.6, ..Layout::MEMORY }
+        Self::SINK_LAYOUT
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
         // SAFETY: the constructor's contract.
-        let mut window = unsafe { ViewMut::new(self.strided.window(region)) };
-        window.copy_from(View::dense(pixels, region.shape, self.strided.element));
+        let mut window = unsafe { ViewMut::new(self.elements.window(region)) };
+        window.copy_from(View::dense(pixels, region.shape, self.elements.element));
         Ok(())
     }
 }

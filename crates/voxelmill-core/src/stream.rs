@@ -41,6 +41,11 @@ pub trait Source: Any + Send + Sync {
     /// not empty and lies inside the image.
     fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()>;
 
+    /// The most host memory that reading a region of this shape uses, beside the caller's buffer.
+    fn read_scratch(&self, _shape: &Shape) -> usize {
+        self.layout().scratch_bytes
+    }
+
     /// The files that reading depends on, so that no output replaces one.
     fn files(&self) -> Vec<PathBuf> {
         Vec::new()

@@ -1,0 +1,29 @@
+//! Finding devices, accounting for their memory and running kernels on them at a safe pace.
+//!
+//! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
+
+mod cache;
+mod catalogue;
+pub mod driver;
+mod gpu;
+mod info;
+mod kernel;
+mod ledger;
+mod nvidia;
+mod opencl;
+mod pace;
+mod pool;
+mod programs;
+mod registry;
+mod stream;
+
+pub use cache::cache_folder;
+pub use catalogue::Rejected;
+pub use driver::Limits;
+pub use gpu::{Gpu, Workspace};
+pub use info::{DeviceInfo, DeviceKind};
+pub use kernel::Kernel;
+pub use ledger::{Ledger, Reservation};
+pub use pool::allocation_size;
+pub use registry::{Choice, Device, Survey, choose, host_ledger, release, survey};
+pub use stream::{Arg, Slot, Stream};

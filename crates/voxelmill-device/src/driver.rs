@@ -1,0 +1,99 @@
+//! What a back end must provide. Everything above these traits is shared between back ends.
+#![allow(unsafe_code)]
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use voxelmill_core::Result;
+
+/// A buffer or program that only the back end that made it can open. Dropping it frees it.
+pub type Handle = Box<dyn Any + Send + Sync>;
+
+/// What kernels must be sized for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The most threads in a group that portable kernels may use: a power of two, at most 256.
+    pub group_size: usize,
+    /// Memory shared within a group.
+    pub local_bytes: usize,
+    pub compute_units: usize,
+}
+
+/// A device that was found and need not be open.
+pub trait Adapter: Send + Sync {
+    fn limits(&self) -> Limits;
+
+    /// The bytes that are free now, where the vendor has a way to ask.
+    fn free_memory(&self) -> Option<usize>;
+
+    fn open(&self) -> Result<Arc<dyn Driver>>;
+}
+
+/// An open device. Any call may fail with `OutOfMemory`, since drivers defer allocation.
+pub trait Driver: Send + Sync {
+    /// Changes whenever a compiled program could stop being valid.
+    fn fingerprint(&self) -> &str;
+
+    /// A buffer of unspecified content that the device has really committed.
+    fn allocate(&self, bytes: usize) -> Result<Handle>;
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>>;
+
+    fn compile(&self, source: &str) -> Result<Handle>;
+
+    /// A compiled program, in the form that `load` takes.
+    fn binary(&self, program: &Handle) -> Result<Vec<u8>>;
+
+    fn load(&self, binary: &[u8]) -> Result<Handle>;
+
+    fn queue(&self) -> Result<Box<dyn Queue>>;
+}
+
+/// Host memory that the device transfers at full speed, aligned for every element type.
+pub trait Pinned: Send + Sync {
+    fn bytes(&mut self) -> &mut [u8];
+}
+
+/// A kernel argument as the driver takes it.
+pub enum RawArg<'a> {
+    Buffer(&'a Handle),
+    Word(u32),
+    Long(u64),
+}
+
+/// Commands that run in order, beside those of other queues. No call waits.
+pub trait Queue: Send {
+    /// # Safety
+    /// `from` must stay alive and unchanged until the event has ended.
+    unsafe fn upload(&mut self, from: &[u8], to: &Handle, offset: usize) -> Result<Box<dyn Event>>;
+
+    /// # Safety
+    /// `to` must stay alive and unused until the event has ended.
+    unsafe fn download(
+        &mut self,
+        from: &Handle,
+        offset: usize,
+        to: &mut [u8],
+    ) -> Result<Box<dyn Event>>;
+
+    fn launch(
+        &mut self,
+        program: &Handle,
+        entry: &'static str,
+        args: &[RawArg<'_>],
+        groups: usize,
+        group_size: usize,
+    ) -> Result<Box<dyn Event>>;
+}
+
+/// A command that was queued.
+pub trait Event: Send {
+    /// Whether the command has ended well. An error means that it has ended badly.
+    fn is_done(&self) -> Result<bool>;
+
+    /// How long a command that is done ran, by the device's clock.
+    fn duration(&self) -> Result<Duration>;
+
+    fn block(&self);
+}

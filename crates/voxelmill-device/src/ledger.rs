@@ -1,0 +1,102 @@
+//! Sharing a limited amount between threads, which wait their turn rather than overcommit.
+
+use std::collections::VecDeque;
+use std::sync::{Condvar, Mutex, PoisonError};
+use std::time::Duration;
+
+use voxelmill_core::host::lock;
+use voxelmill_core::{Cancel, Result};
+
+#[derive(Default)]
+pub struct Ledger {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    held: usize,
+    /// First come, first served, so that a large request is not starved by small ones.
+    waiting: VecDeque<u64>,
+    next_ticket: u64,
+}
+
+/// An amount held until this is dropped.
+pub struct Reservation<'a> {
+    ledger: &'a Ledger,
+    amount: usize,
+}
+
+impl Ledger {
+    /// Waits until `amount` more stays within `limit`, which it must not exceed by itself.
+    pub fn reserve(&self, amount: usize, limit: usize, cancel: &Cancel) -> Result<Reservation<'_>> {
+        assert!(amount <= limit, "a reservation of {amount} can never fit {limit}");
+        let mut state = lock(&self.state);
+        let ticket = state.next_ticket;
+        state.next_ticket += 1;
+        state.waiting.push_back(ticket);
+        while !cancel.is_set() && (state.waiting[0] != ticket || state.held > limit - amount) {
+            let woken = self.changed.wait_timeout(state, Duration::from_millis(20));
+            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+        }
+        state.waiting.retain(|&other| other != ticket);
+        self.changed.notify_all();
+        cancel.check()?;
+        state.held += amount;
+        Ok(Reservation { ledger: self, amount })
+    }
+
+    /// Uses the ledger as a fair lock whose wait can be cancelled.
+    pub fn take_turn(&self, cancel: &Cancel) -> Result<Reservation<'_>> {
+        self.reserve(1, 1, cancel)
+    }
+
+    pub fn held(&self) -> usize {
+        lock(&self.state).held
+    }
+}
+
+impl Drop for Reservation<'_> {
+    fn drop(&mut self) {
+        lock(&self.ledger.state).held -= self.amount;
+        self.ledger.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn threads_never_hold_more_than_the_limit() {
+        let (ledger, in_use) = (&Ledger::default(), &AtomicUsize::new(0));
+        thread::scope(|scope| {
+            for amount in [10, 30, 50, 70, 100] {
+                scope.spawn(move || {
+                    for _ in 0..200 {
+                        let _held = ledger.reserve(amount, 100, &Cancel::default()).unwrap();
+                        assert!(in_use.fetch_add(amount, SeqCst) + amount <= 100);
+                        thread::yield_now();
+                        in_use.fetch_sub(amount, SeqCst);
+                    }
+                });
+            }
+        });
+        assert_eq!(ledger.held(), 0);
+    }
+
+    #[test]
+    fn a_cancelled_waiter_leaves_the_queue() {
+        let (ledger, cancel) = (Ledger::default(), Cancel::default());
+        let _held = ledger.reserve(60, 100, &cancel).unwrap();
+        thread::scope(|scope| {
+            let waiter = scope.spawn(|| ledger.reserve(60, 100, &cancel).is_err());
+            cancel.set();
+            assert!(waiter.join().unwrap());
+        });
+        assert!(ledger.reserve(40, 100, &Cancel::default()).is_ok());
+    }
+}

@@ -1,0 +1,58 @@
+//! The OpenCL back end. The library is loaded at run time, so voxelmill works without it.
+//!
+//! It uses `cl3`'s plain calls, because wrappers that check releases panic after a device is lost.
+#![allow(unsafe_code)]
+
+mod context;
+mod discovery;
+mod queue;
+
+use std::ffi::c_void;
+
+pub use discovery::discover;
+use voxelmill_core::{Error, ErrorKind, Result};
+
+use crate::driver::Handle;
+
+/// A reference-counted OpenCL object.
+struct Object {
+    raw: *mut c_void,
+    release: unsafe fn(*mut c_void) -> Result<(), i32>,
+}
+
+// SAFETY: OpenCL calls are thread-safe except setting kernel arguments, which happens under a lock.
+unsafe impl Send for Object {}
+// SAFETY: as above.
+unsafe impl Sync for Object {}
+
+impl Drop for Object {
+    fn drop(&mut self) {
+        // SAFETY: this is the one reference that creation gave us. A lost device may refuse it.
+        let _ = unsafe { (self.release)(self.raw) };
+    }
+}
+
+fn open_handle<T: 'static>(handle: &Handle) -> Result<&T> {
+    (**handle)
+        .downcast_ref()
+        .ok_or_else(|| Error::internal("a handle from another back end reached OpenCL"))
+}
+
+/// Turns a status code into an error about `action`, such as "launch a kernel".
+fn failed_to(action: &'static str) -> impl Fn(i32) -> Error {
+    use cl3::error_codes as code;
+    move |status| {
+        let kind = match status {
+            code::CL_MEM_OBJECT_ALLOCATION_FAILURE
+            | code::CL_OUT_OF_RESOURCES
+            | code::CL_OUT_OF_HOST_MEMORY
+            | code::CL_INVALID_BUFFER_SIZE
+            | code::CL_MAP_FAILURE => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Device,
+        };
+        Error::new(
+            kind,
+            format!("the driver could not {action} ({}, {status})", code::error_text(status)),
+        )
+    }
+}

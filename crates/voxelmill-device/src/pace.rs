@@ -1,0 +1,84 @@
+//! Sizing launches so that none comes near a watchdog's limit.
+//!
+//! Work is groups times the cost of a group, in any unit that is constant for a kernel. Kernels
+//! must take the same time on any data, or a fast launch would license a slow one.
+
+use std::sync::Mutex;
+use std::time::Duration;
+
+use voxelmill_core::host::lock;
+
+/// Seconds. Below the 50 ms aimed at, to leave room for short launches that run alongside.
+const TARGET: f64 = 0.040;
+/// The most that one measurement may be extrapolated.
+const GROWTH: f64 = 64.0;
+/// Launches below this share of the target do not wait for each other.
+const SHORT: f64 = 1.0 / 16.0;
+
+/// What is known about one kernel's speed on one device.
+#[derive(Default)]
+pub struct Pace {
+    /// The most work that is expected to end within `TARGET`; none before the first launch.
+    allowance: Mutex<Option<f64>>,
+}
+
+impl Pace {
+    /// Whether `work` is sure to be over so soon that it can share the device.
+    pub fn is_short(&self, work: f64) -> bool {
+        lock(&self.allowance).is_some_and(|allowance| work <= allowance * SHORT)
+    }
+
+    /// How many of the `remaining` groups to launch now. The first launch ever is one group per
+    /// compute unit, which takes no longer than a single group.
+    pub fn slice(&self, remaining: usize, group_cost: f64, compute_units: usize) -> usize {
+        let most = lock(&self.allowance)
+            .map_or(compute_units, |allowance| (allowance / group_cost) as usize)
+            .max(1);
+        remaining.min(most)
+    }
+
+    pub fn record(&self, work: f64, took: Duration) {
+        let seconds = took.as_secs_f64();
+        let estimate = work * (TARGET / seconds).min(GROWTH);
+        let mut allowance = lock(&self.allowance);
+        // A launch too small to fill the device understates its speed, so it can only raise the figure.
+        let telling = seconds > TARGET / 4.0;
+        *allowance =
+            Some(allowance.filter(|_| !telling).map_or(estimate, |known| known.max(estimate)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Launch times on a model device with 32 units, whose groups take `seconds` each.
+    fn launches(pace: &Pace, mut groups: usize, seconds: f64) -> Vec<f64> {
+        let mut times = Vec::new();
+        while groups > 0 {
+            let slice = pace.slice(groups, 3.0, 32);
+            let took = 1e-5 + slice.div_ceil(32) as f64 * seconds;
+            pace.record(slice as f64 * 3.0, Duration::from_secs_f64(took));
+            times.push(took);
+            groups -= slice;
+        }
+        times
+    }
+
+    #[test]
+    fn launches_settle_near_the_target_on_fast_and_slow_devices() {
+        for seconds in [1e-7, 1e-5, 1e-3, 1e-2] {
+            let times = launches(&Pace::default(), (64.0 / seconds) as usize, seconds);
+            assert!(times.iter().all(|&took| took < 0.055), "{times:?}");
+            assert!(times.len() < 70, "{} launches for two seconds of work", times.len());
+        }
+    }
+
+    #[test]
+    fn a_device_that_slows_down_gets_smaller_launches() {
+        let pace = Pace::default();
+        launches(&pace, 1_000_000, 1e-5);
+        let times = launches(&pace, 1_000_000, 1e-4);
+        assert!(times[1..].iter().all(|&took| took < 0.055), "{times:?}");
+    }
+}

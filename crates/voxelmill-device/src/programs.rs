@@ -1,0 +1,94 @@
+//! Compiling each program once per process, without blocking Ctrl-C.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use voxelmill_core::host::{lock, no_thread};
+use voxelmill_core::{Cancel, Error, Result, catch_panic};
+
+use crate::cache::{Entry, cache_folder};
+use crate::driver::{Driver, Handle};
+use crate::kernel::Kernel;
+use crate::ledger::Ledger;
+use crate::pace::Pace;
+
+/// A sweep over many footprints must not grow the process for ever.
+const MOST_PROGRAMS: usize = 256;
+
+pub struct Program {
+    pub handle: Handle,
+    paces: Mutex<HashMap<&'static str, Arc<Pace>>>,
+}
+
+impl Program {
+    pub fn pace(&self, entry: &'static str) -> Arc<Pace> {
+        Arc::clone(lock(&self.paces).entry(entry).or_default())
+    }
+}
+
+#[derive(Default)]
+pub struct Programs {
+    built: Mutex<HashMap<u128, Arc<Program>>>,
+    /// Every lane wants the same program at once, and only one should build it.
+    builder: Ledger,
+}
+
+impl Programs {
+    pub fn get(
+        &self,
+        driver: &Arc<dyn Driver>,
+        kernel: &Kernel,
+        cancel: &Cancel,
+    ) -> Result<Arc<Program>> {
+        let hash = kernel.source_hash();
+        let known = || lock(&self.built).get(&hash).cloned();
+        if let Some(program) = known() {
+            return Ok(program);
+        }
+        let _turn = self.builder.take_turn(cancel)?;
+        if let Some(program) = known() {
+            return Ok(program);
+        }
+        let handle = build_aside(Arc::clone(driver), kernel.clone(), cancel)?;
+        let program = Arc::new(Program { handle, paces: Mutex::default() });
+        let mut built = lock(&self.built);
+        if built.len() >= MOST_PROGRAMS {
+            built.clear();
+        }
+        built.insert(hash, Arc::clone(&program));
+        Ok(program)
+    }
+}
+
+/// Builds on a thread that can be left behind, since no driver's compiler can be interrupted.
+fn build_aside(driver: Arc<dyn Driver>, kernel: Kernel, cancel: &Cancel) -> Result<Handle> {
+    let (send, receive) = mpsc::channel();
+    let builder = thread::Builder::new().name("voxelmill-build".into()).stack_size(16 << 20);
+    builder
+        .spawn(move || drop(send.send(catch_panic(|| build(&*driver, &kernel)))))
+        .map_err(no_thread)?;
+    loop {
+        match receive.recv_timeout(Duration::from_millis(20)) {
+            Ok(built) => return built,
+            Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
+            Err(lost) => return Err(Error::internal(lost)),
+        }
+    }
+}
+
+fn build(driver: &dyn Driver, kernel: &Kernel) -> Result<Handle> {
+    let entry = cache_folder()
+        .map(|folder| Entry::new(&folder, driver.fingerprint(), kernel.source_hash()));
+    if let Some(program) = entry.as_ref().and_then(|entry| driver.load(&entry.read()?).ok()) {
+        return Ok(program);
+    }
+    let program = driver.compile(&kernel.source())?;
+    if let Some(entry) = entry
+        && let Ok(binary) = driver.binary(&program)
+    {
+        let _ = entry.write(&binary);
+    }
+    Ok(program)
+}

@@ -1,0 +1,318 @@
+//! The devices of this process, and choosing among them.
+
+use std::process;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+
+use voxelmill_core::host::{self, PerProcess, Recent, lock};
+use voxelmill_core::{Error, ErrorKind, Result};
+
+use crate::catalogue::{Rejected, rank};
+use crate::driver::{Adapter, Limits};
+use crate::gpu::Gpu;
+use crate::ledger::Ledger;
+use crate::{DeviceInfo, DeviceKind, nvidia, opencl};
+
+/// Kernels index buffers with 32 bits, and grids are rounded up to whole groups.
+const LARGEST_KERNEL_BUFFER: usize = (1 << 31) - (1 << 20);
+
+/// A place where work can run. There is one per device and process.
+pub struct Device {
+    info: DeviceInfo,
+    /// None for the native CPU code.
+    adapter: Option<Arc<dyn Adapter>>,
+    free: Recent<Option<usize>>,
+    gpu: Mutex<Option<Arc<Gpu>>>,
+    ledger: Ledger,
+}
+
+impl Device {
+    fn new(info: DeviceInfo, adapter: Option<Arc<dyn Adapter>>) -> Arc<Self> {
+        Arc::new(Self {
+            info,
+            adapter,
+            free: Recent::default(),
+            gpu: Mutex::default(),
+            ledger: Ledger::default(),
+        })
+    }
+
+    /// The native CPU back end. Getting it touches no driver.
+    pub fn cpu() -> Arc<Self> {
+        static CPU: PerProcess<Arc<Device>> = PerProcess::new(|| {
+            let memory = host::memory().total;
+            let (name, driver) =
+                (host::processor_name().into(), format!("native, {} threads", host::cores()));
+            let info = DeviceInfo {
+                id: "cpu".into(),
+                name,
+                kind: DeviceKind::Cpu,
+                driver,
+                memory,
+                free: None,
+                max_buffer: memory,
+            };
+            Device::new(info, None)
+        });
+        Arc::clone(CPU.get())
+    }
+
+    /// A separate device whose driver calls pass through `wrap`, for injecting faults.
+    pub fn wrapped(&self, wrap: impl FnOnce(Arc<dyn Adapter>) -> Arc<dyn Adapter>) -> Arc<Self> {
+        Self::new(self.info.clone(), self.adapter.clone().map(wrap))
+    }
+
+    pub fn info(&self) -> DeviceInfo {
+        DeviceInfo { free: self.free_memory(), ..self.info.clone() }
+    }
+
+    /// None for the native CPU code.
+    pub fn limits(&self) -> Option<Limits> {
+        self.adapter.as_ref().map(|adapter| adapter.limits())
+    }
+
+    /// Whether its buffers take host memory too.
+    pub fn uses_host_memory(&self) -> bool {
+        !matches!(self.info.kind, DeviceKind::Discrete | DeviceKind::Translation)
+    }
+
+    pub fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    pub fn largest_buffer(&self) -> usize {
+        if self.adapter.is_some() {
+            self.info.max_buffer.min(LARGEST_KERNEL_BUFFER)
+        } else {
+            usize::MAX
+        }
+    }
+
+    fn free_memory(&self) -> Option<usize> {
+        self.free.get_or(|| {
+            self.adapter
+                .as_ref()
+                .map_or_else(|| Some(host::memory().available), |adapter| adapter.free_memory())
+        })
+    }
+
+    /// What this process may use: most of what is free now, and what it holds already. Where the
+    /// driver does not tell, half of the memory is taken to be free.
+    pub fn usable_memory(&self) -> usize {
+        let idle = lock(&self.gpu).as_ref().map_or(0, |gpu| gpu.idle_bytes());
+        let ours = idle + self.ledger.held();
+        let room = self.free_memory().map_or(self.info.memory / 2, |free| free + ours);
+        room.min(self.info.memory) / 5 * 4
+    }
+
+    /// Opens the driver if need be. None for the native CPU code.
+    pub fn open(&self) -> Result<Option<Arc<Gpu>>> {
+        let Some(adapter) = &self.adapter else { return Ok(None) };
+        let mut gpu = lock(&self.gpu);
+        if gpu.is_none() {
+            *gpu = Some(Arc::new(Gpu::new(adapter.open()?, adapter.limits())));
+        }
+        Ok(gpu.clone())
+    }
+
+    /// Gives idle buffers back to the driver.
+    pub fn release_idle(&self) {
+        let gpu = lock(&self.gpu).clone();
+        gpu.inspect(|gpu| gpu.release_idle());
+        self.free.forget();
+    }
+
+    /// Forgets the open driver, which goes when its last run ends. The next run opens it anew.
+    pub fn close(&self) {
+        let gpu = lock(&self.gpu).take();
+        drop(gpu);
+        self.free.forget();
+    }
+}
+
+/// The ledger of host memory, shared by every run of this process.
+pub fn host_ledger() -> &'static Ledger {
+    static LEDGER: PerProcess<Ledger> = PerProcess::new(Ledger::default);
+    LEDGER.get()
+}
+
+/// Everything that was found.
+pub struct Survey {
+    /// Best first.
+    pub devices: Vec<Arc<Device>>,
+    pub rejected: Vec<Rejected>,
+}
+
+/// The process that first loaded the drivers. Their threads do not survive `fork`.
+static DRIVER_OWNER: AtomicU32 = AtomicU32::new(0);
+static OWNER_HAS_GPU: AtomicBool = AtomicBool::new(false);
+
+/// Loads the drivers on the first call, and opens no device.
+pub fn survey() -> &'static Survey {
+    static SURVEY: PerProcess<Survey> = PerProcess::new(|| {
+        let mut survey = Survey { devices: vec![Device::cpu()], rejected: Vec::new() };
+        if DRIVER_OWNER.compare_exchange(0, process::id(), SeqCst, SeqCst).is_ok() {
+            survey.add_driver_devices();
+            OWNER_HAS_GPU.store(survey.devices[0].info.kind < DeviceKind::Cpu, SeqCst);
+        } else {
+            survey.rejected.push(Rejected {
+                name: "OpenCL".into(),
+                reason: "This process was forked after its parent loaded the GPU drivers, which do not survive that. \
+                         Start workers with the \"spawn\" method."
+                    .into(),
+                loses_gpu: OWNER_HAS_GPU.load(SeqCst),
+            });
+        }
+        survey
+    });
+    SURVEY.get()
+}
+
+impl Survey {
+    fn add_driver_devices(&mut self) {
+        let found = opencl::discover(&mut self.rejected);
+        for (index, (report, adapter)) in rank(found, &mut self.rejected).into_iter().enumerate() {
+            let info = DeviceInfo {
+                id: format!("{}:{index}", report.backend),
+                kind: report.kind(),
+                driver: format!("{} {}", report.platform, report.driver_version),
+                name: report.name,
+                memory: report.memory,
+                free: None,
+                max_buffer: report.max_buffer,
+            };
+            self.devices.push(Device::new(info, Some(adapter)));
+        }
+        self.devices.sort_by_key(|device| device.info.kind);
+        let hidden_on_purpose = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some();
+        if self.devices[0].info.kind != DeviceKind::Discrete {
+            self.rejected.extend(nvidia::card_names().into_iter().map(|name| Rejected {
+                name,
+                reason: if hidden_on_purpose {
+                    "No OpenCL driver offers this card; CUDA_VISIBLE_DEVICES may hide it.".into()
+                } else {
+                    "No OpenCL driver offers this card. `voxelmill doctor` says how to get one."
+                        .into()
+                },
+                loses_gpu: !hidden_on_purpose,
+            }));
+        }
+    }
+
+    fn choose(&self, wanted: &str) -> Result<Choice> {
+        let lower = wanted.trim().to_lowercase();
+        if lower == "auto" {
+            let devices: Vec<_> = self
+                .devices
+                .iter()
+                .filter(|device| device.info.kind <= DeviceKind::Cpu)
+                .cloned()
+                .collect();
+            let settles_for_less = devices[0].info.kind != DeviceKind::Discrete;
+            let passed_over =
+                self.rejected.iter().filter(|rejected| rejected.loses_gpu && settles_for_less);
+            return Ok(Choice { devices, passed_over: passed_over.cloned().collect() });
+        }
+        let by_id = |device: &&Arc<Device>| {
+            device.info.id == lower || device.info.id.split(':').next() == Some(&lower)
+        };
+        let by_name = |device: &&Arc<Device>| {
+            !lower.is_empty() && device.info.name.to_lowercase().contains(&lower)
+        };
+        let found = self.devices.iter().find(by_id).or_else(|| self.devices.iter().find(by_name));
+        found.map(|device| Choice::only(Arc::clone(device))).ok_or_else(|| {
+            let known: Vec<_> = self.devices.iter().map(|device| device.info.to_string()).collect();
+            let reasons: Vec<_> = self.rejected.iter().map(|rejected| format!(" {}: {}", rejected.name, rejected.reason)).collect();
+            let message = format!(
+                "No device matches {wanted:?}. Use \"auto\", or an id or part of a name from: {}.{}",
+                known.join(", "),
+                reasons.concat()
+            );
+            Error::new(ErrorKind::UnknownDevice, message)
+        })
+    }
+}
+
+/// The devices to try, in order.
+#[derive(Clone)]
+pub struct Choice {
+    pub devices: Vec<Arc<Device>>,
+    /// GPUs that would have been better, and why they cannot be used.
+    pub passed_over: Vec<Rejected>,
+}
+
+impl Choice {
+    pub fn only(device: Arc<Device>) -> Self {
+        Self { devices: vec![device], passed_over: Vec::new() }
+    }
+}
+
+/// Resolves `"auto"`, an id, a back end or part of a name. Only `"auto"` gives several to try.
+pub fn choose(wanted: &str) -> Result<Choice> {
+    if wanted.trim().eq_ignore_ascii_case("cpu") {
+        Ok(Choice::only(Device::cpu()))
+    } else {
+        survey().choose(wanted)
+    }
+}
+
+/// Gives back all device memory that no run is using, the drivers' contexts included.
+pub fn release() {
+    if DRIVER_OWNER.load(SeqCst) == process::id() {
+        for device in &survey().devices {
+            device.release_idle();
+            device.close();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn machine(cards: &[(&str, &str, DeviceKind)]) -> Survey {
+        let cpu = Device::cpu().info();
+        let device = |&(id, name, kind): &(&str, &str, DeviceKind)| {
+            Device::new(DeviceInfo { id: id.into(), name: name.into(), kind, ..cpu.clone() }, None)
+        };
+        Survey { devices: cards.iter().map(device).collect(), rejected: Vec::new() }
+    }
+
+    fn ids(survey: &Survey, wanted: &str) -> Vec<String> {
+        survey.choose(wanted).unwrap().devices.iter().map(|device| device.info.id.clone()).collect()
+    }
+
+    #[test]
+    fn auto_stops_at_the_cpu_and_a_name_gives_one_device() {
+        let survey = machine(&[
+            ("opencl:0", "RTX 4090", DeviceKind::Discrete),
+            ("opencl:1", "RTX 4090", DeviceKind::Discrete),
+            ("cpu", "Ryzen", DeviceKind::Cpu),
+            ("opencl:2", "RTX 4090", DeviceKind::Translation),
+            ("opencl:3", "Microsoft Basic Render Driver", DeviceKind::Software),
+        ]);
+        assert_eq!(ids(&survey, "auto"), ["opencl:0", "opencl:1", "cpu"]);
+        assert_eq!(ids(&survey, "opencl"), ["opencl:0"]);
+        assert_eq!(ids(&survey, "OpenCL:1"), ["opencl:1"]);
+        assert_eq!(ids(&survey, "rtx"), ["opencl:0"]);
+        assert_eq!(ids(&survey, "basic render"), ["opencl:3"]);
+        for unknown in ["", "opencl:9", "radeon"] {
+            assert!(
+                survey.choose(unknown).err().unwrap().to_string().contains("RTX 4090 (opencl:1)")
+            );
+        }
+    }
+
+    #[test]
+    fn auto_reports_a_gpu_that_it_could_not_use() {
+        let mut survey = machine(&[("cpu", "Ryzen", DeviceKind::Cpu)]);
+        let rejected = |name: &str, loses_gpu| Rejected {
+            name: name.into(),
+            reason: String::new(),
+            loses_gpu,
+        };
+        survey.rejected =
+            vec![rejected("a driver without devices", false), rejected("RTX 4090", true)];
+        assert_eq!(survey.choose("auto").unwrap().passed_over, [rejected("RTX 4090", true)]);
+    }
+}
