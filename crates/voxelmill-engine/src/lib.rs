@@ -1,0 +1,19 @@
+//! The lazy graph, the contract that operations follow, the planner and the executor.
+//!
+//! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
+
+pub mod contract;
+mod graph;
+mod plan;
+mod run;
+mod settings;
+mod stages;
+mod store;
+
+pub use graph::declare::{Args, Declaration, Fallback, Param};
+pub use graph::recipe::Recipe;
+pub use graph::{Image, Summary};
+pub use plan::{Plan, plan};
+pub use run::monitor::{Monitor, Progress};
+pub use run::{Report, summarize, write};
+pub use settings::{Devices, Settings};

@@ -1,0 +1,175 @@
+//! What an operation tells the engine. An operation knows mathematics: it never picks tile sizes,
+//! allocates, retries or reports progress.
+//!
+//! | Kind | Trait |
+//! |---|---|
+//! | Local | [`Tiled`] |
+//! | Reducing, to an image | [`Tiled`] with a [`Reduction`] |
+//! | Reducing, to a scalar or table | [`Summarizing`] |
+//! | Staged | [`Staged`] |
+//! | Iterating | [`Iterating`] |
+
+use std::ops::Range;
+
+use voxelmill_core::{Cancel, Cover, Notice, Region, Result, Shape, voxels};
+use voxelmill_device::{Limits, Slot, Stream};
+
+use crate::{Image, Summary};
+
+/// The piece of an operation's work that one call does.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// The output voxels, in global indices. Never empty.
+    pub region: Region,
+    /// Which of a reduction's steps; `0..1` for other operations.
+    pub steps: Range<usize>,
+}
+
+/// Upper bounds on the sizes of a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Extents<'a> {
+    pub inputs: &'a [Shape],
+    pub output: Shape,
+}
+
+/// Each output voxel folds a sequence of steps, which the engine may hand over in several calls.
+/// They come in order, so the result cannot depend on where they were split.
+#[derive(Clone, Copy, Debug)]
+pub struct Reduction {
+    /// At least one.
+    pub steps: usize,
+    /// What is carried between calls, per output voxel. It starts out unspecified, and the call
+    /// with the last step writes the output.
+    pub state_bytes: usize,
+}
+
+/// An input of one call: exactly the cover that the operation asked for, packed.
+#[derive(Clone, Copy, Debug)]
+pub struct Input<'a, B> {
+    pub cover: &'a Cover,
+    pub data: B,
+}
+
+/// One call on the CPU. Buffers are aligned for every type and may be longer than needed;
+/// all but the inputs hold leftovers.
+pub struct CpuWork<'a> {
+    pub part: &'a Part,
+    pub inputs: &'a [Input<'a, &'a [u8]>],
+    /// Dense, in C order, and exactly as long as the part.
+    pub output: &'a mut [u8],
+    pub state: &'a mut [u8],
+    pub scratch: Vec<&'a mut [u8]>,
+    pub alarm: &'a mut bool,
+    /// To be checked at least every few milliseconds.
+    pub cancel: &'a Cancel,
+}
+
+/// One call on a GPU, with the same buffers as [`CpuWork`].
+pub struct GpuWork<'a> {
+    pub part: &'a Part,
+    pub inputs: &'a [Input<'a, Slot>],
+    pub output: Slot,
+    pub state: Option<Slot>,
+    pub scratch: &'a [Slot],
+    /// A `u32` for a kernel to make non-zero.
+    pub alarm: Option<Slot>,
+    pub stream: &'a mut Stream,
+}
+
+/// An operation that computes any box of its output from known parts of its inputs.
+///
+/// A voxel's value must depend on its global position alone, never on the box around it.
+pub trait Tiled: Send + Sync {
+    /// How messages refer to it, such as "median with radius (2, 6, 6)".
+    fn describe(&self) -> String;
+
+    /// The voxels of an input that `part` depends on. They lie inside the input: the operation
+    /// applies its edge rule here. A smaller part never needs more.
+    fn need(&self, input: usize, part: &Part) -> Cover;
+
+    fn reduction(&self) -> Option<Reduction> {
+        None
+    }
+
+    /// The bytes of each scratch buffer, on a GPU with these limits or on the CPU. The number of
+    /// buffers does not depend on the extents, and smaller extents never need more.
+    fn scratch(&self, _extents: Extents<'_>, _gpu: Option<Limits>) -> Vec<usize> {
+        Vec::new()
+    }
+
+    /// Roughly the nanoseconds that a call takes on one core. It steers tiling and nothing else.
+    fn cost(&self, extents: Extents<'_>) -> f64 {
+        0.3 * (voxels(&extents.output) as f64
+            + extents.inputs.iter().map(|shape| voxels(shape) as f64).sum::<f64>())
+    }
+
+    /// Whether it only rearranges voxels, which is not worth a trip to a GPU.
+    fn only_moves(&self) -> bool {
+        false
+    }
+
+    /// What the user is told if any call raises its alarm.
+    fn alarm(&self) -> Option<Notice> {
+        None
+    }
+
+    /// Runs on the calling thread; the engine keeps the other cores busy with other tiles.
+    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()>;
+
+    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()>;
+}
+
+/// A result that is not an image.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Value {
+    Scalar(f64),
+    Table(Vec<(String, Column)>),
+}
+
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Column {
+    Integers(Vec<i64>),
+    Floats(Vec<f64>),
+}
+
+/// An operation whose output for a tile is a partial result. Partials are plain bytes, so they can
+/// be stored and sent.
+pub trait Summarizing: Tiled {
+    /// The size of the partial that a call writes as its output.
+    fn partial_bytes(&self, tile: &Shape) -> usize;
+
+    /// Must be exact, so that neither tiling nor order shows. The slices are not aligned.
+    fn merge(&self, total: &mut Vec<u8>, partial: &[u8]);
+
+    /// `total` is None for an empty image.
+    fn finish(&self, total: Option<&[u8]>) -> Result<Value>;
+}
+
+/// An operation that needs whole-image results of an earlier pass.
+pub trait Staged: Send + Sync {
+    /// What must be known first. Summaries of one shape share a pass.
+    fn surveys(&self, inputs: &[Image]) -> Result<Vec<Summary>>;
+
+    /// The output, given one value per survey. A plan reads no pixels and passes None: the answer
+    /// is then a stand-in that needs as much memory. Steps too costly to repeat use [`Image::kept`].
+    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image>;
+}
+
+/// An operation that improves a state image pass by pass. The engine stores each state, so a tile
+/// sees its neighbours' borders simply by needing a halo.
+pub trait Iterating: Send + Sync {
+    fn start(&self, inputs: &[Image]) -> Result<Image>;
+
+    /// The next state, and a measurement that is taken in the same pass. `last` is the value of
+    /// the pass before.
+    fn step(
+        &self,
+        inputs: &[Image],
+        state: &Image,
+        last: Option<&Value>,
+    ) -> Result<(Image, Summary)>;
+
+    fn is_done(&self, passes: usize, last: &Value) -> bool;
+
+    fn finish(&self, inputs: &[Image], state: Image) -> Result<Image>;
+}

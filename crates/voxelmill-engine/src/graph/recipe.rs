@@ -1,0 +1,119 @@
+//! Graphs as data. A recipe holds the public calls, not the steps that they become, so stored
+//! ones stay valid when an operation's insides change.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use voxelmill_core::{Error, Result};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::declare::Declaration;
+use super::{Image, inputs_first};
+
+const VERSION: u64 = 1;
+
+pub(super) struct Call {
+    pub name: &'static str,
+    pub args: Map<String, Value>,
+    pub inputs: Vec<Image>,
+}
+
+/// How an image is made.
+pub struct Recipe {
+    /// JSON. Steps refer to earlier ones by position, and the last is the image.
+    pub text: String,
+    /// Sources that only their owner can store, such as arrays in memory.
+    pub attachments: Vec<Image>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Document {
+    version: u64,
+    steps: Vec<Step>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Step {
+    Call { operation: String, args: Map<String, Value>, inputs: Vec<usize> },
+    Attached { attachment: usize },
+}
+
+impl Image {
+    /// The public calls behind the image, inputs first.
+    fn history(&self) -> Vec<&Self> {
+        inputs_first(std::slice::from_ref(self), Self::call_id, |image| {
+            image.call.as_ref().map_or(&[], |call| &call.inputs)
+        })
+    }
+
+    fn call_id(&self) -> usize {
+        self.call.as_ref().map_or(self.id(), |call| Arc::as_ptr(call).addr())
+    }
+
+    pub fn recipe(&self) -> Result<Recipe> {
+        let (mut steps, mut attachments, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
+        for image in self.history() {
+            positions.insert(image.call_id(), steps.len());
+            steps.push(if let Some(call) = &image.call {
+                let inputs = call.inputs.iter().map(|input| positions[&input.call_id()]).collect();
+                let mut args = call.args.clone();
+                args.retain(|_, value| !value.is_null());
+                Step::Call { operation: call.name.into(), args, inputs }
+            } else {
+                attachments.push(image.clone());
+                Step::Attached { attachment: attachments.len() - 1 }
+            });
+        }
+        let text = serde_json::to_string(&Document { version: VERSION, steps })
+            .map_err(Error::internal)?;
+        Ok(Recipe { text, attachments })
+    }
+
+    /// Changes when the calls or the files behind the image change. None if it has attachments,
+    /// whose content nobody vouches for.
+    pub fn fingerprint(&self) -> Result<Option<u128>> {
+        let recipe = self.recipe()?;
+        let mut hasher = Xxh3::new();
+        hasher.update(recipe.text.as_bytes());
+        for path in self.files() {
+            let metadata = path.metadata().map_err(|cause| Error::read_io(&path, cause))?;
+            hasher.update(format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes());
+        }
+        Ok(recipe.attachments.is_empty().then(|| hasher.digest128()))
+    }
+}
+
+impl Recipe {
+    /// Builds the image again, with `find` giving the declaration of each name.
+    pub fn build(&self, find: impl Fn(&str) -> Result<&'static Declaration>) -> Result<Image> {
+        let damaged = |why: &dyn std::fmt::Display| {
+            Error::input(format!("This stored image is damaged ({why}). Build it again."))
+        };
+        let document: Value = serde_json::from_str(&self.text).map_err(|cause| damaged(&cause))?;
+        if document["version"].as_u64().is_some_and(|version| version > VERSION) {
+            return Err(Error::input(
+                "This image was stored by a newer voxelmill. Upgrade to open it.",
+            ));
+        }
+        let mut images: Vec<Image> = Vec::new();
+        let earlier = |images: &[Image], index: usize| {
+            images.get(index).cloned().ok_or_else(|| damaged(&"a step is missing"))
+        };
+        for step in Document::deserialize(document).map_err(|cause| damaged(&cause))?.steps {
+            images.push(match step {
+                Step::Attached { attachment } => earlier(&self.attachments, attachment)?,
+                Step::Call { operation, args, inputs } => {
+                    let inputs = inputs
+                        .iter()
+                        .map(|&index| earlier(&images, index))
+                        .collect::<Result<Vec<_>>>()?;
+                    find(&operation)?.apply(&inputs, args)?
+                }
+            });
+        }
+        images.pop().ok_or_else(|| damaged(&"it has no steps"))
+    }
+}

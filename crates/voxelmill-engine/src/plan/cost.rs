@@ -1,0 +1,109 @@
+//! A rough model of time, in nanoseconds. It only has to rank tilings: large tiles repeat few
+//! halos, and small ones overlap well and keep every lane busy to the end.
+
+use voxelmill_core::{Layout, Shape, voxels};
+
+use super::demand::{Demand, Division};
+use super::schedule::{Action, Schedule};
+
+/// How many cores a GPU is worth, and what the bus takes per byte.
+const GPU_SPEEDUP: f64 = 300.0;
+const BUS_BYTE: f64 = 0.025;
+/// What any step costs, however small.
+const GPU_STEP: f64 = 40_000.0;
+const CPU_STEP: f64 = 5_000.0;
+/// Starting a lane's thread, and touching a byte of a CPU lane's fresh buffers.
+const LANE_START: f64 = 40_000.0;
+const FRESH_BYTE: f64 = 0.4;
+
+/// The time of one tile, by the resource that it occupies.
+#[derive(Clone, Copy, Default)]
+pub struct TileCost {
+    host: f64,
+    bus: f64,
+    kernels: f64,
+    tiles: f64,
+    on_gpu: bool,
+}
+
+/// How many times each step runs for one tile.
+pub fn visits(schedule: &Schedule, demands: &[Demand], depth: usize) -> Vec<f64> {
+    let mut visits = vec![1.0; demands.len()];
+    for (index, step) in schedule.steps.iter().enumerate().rev() {
+        if let Action::Reduce { steps, section, .. } = &step.action {
+            let calls = visits[index] * (demands[index].boxes * steps.div_ceil(depth)) as f64;
+            section.iter().for_each(|&inner| visits[inner] = calls);
+        }
+    }
+    visits
+}
+
+/// Moving a box of `shape` to or from an image of shape `whole`.
+fn access(layout: &Layout, shape: &Shape, whole: &Shape, element: usize, aligned: bool) -> f64 {
+    // A box at a random place touches one chunk more than it fills, and decodes each whole.
+    let slack = |axis: usize| if aligned { 0 } else { layout.chunk[axis] - 1 };
+    let touched =
+        (0..5).map(|axis| (shape[axis] + slack(axis)).min(whole[axis]) as f64).product::<f64>();
+    let split_axis = (0..5).rfind(|&axis| shape[axis] < whole[axis]).unwrap_or(0);
+    let runs = shape[..split_axis].iter().map(|&length| length as f64).product::<f64>();
+    touched * element as f64 * layout.byte_cost + runs * layout.seek_cost
+}
+
+impl TileCost {
+    pub fn new(schedule: &Schedule, division: &Division, demands: &[Demand], on_gpu: bool) -> Self {
+        let tiles = division.counts(&schedule.shape).iter().map(|&count| count as f64).product();
+        let mut cost = Self { tiles, on_gpu, ..Self::default() };
+        let mut compute = 0.0;
+        for ((step, demand), visits) in
+            schedule.steps.iter().zip(demands).zip(visits(schedule, demands, division.depth))
+        {
+            let moved = match &step.action {
+                Action::Read(source) => Some(access(
+                    &source.layout(),
+                    &demand.cover,
+                    &source.info().shape,
+                    step.element,
+                    false,
+                )),
+                Action::Deliver { layout, .. } => {
+                    Some(access(layout, &demand.cover, &schedule.shape, step.element, true))
+                }
+                _ => None,
+            };
+            if let Some(moved) = moved {
+                cost.host += visits * moved;
+                cost.bus += visits * voxels(&demand.cover) as f64 * step.element as f64 * BUS_BYTE;
+            }
+            let shares = if let Action::Reduce { steps, .. } = step.action {
+                steps.div_ceil(division.depth)
+            } else {
+                1
+            };
+            let calls = visits * (demand.boxes * shares) as f64;
+            compute +=
+                step.operation().map_or(0.0, |operation| calls * operation.cost(demand.extents()));
+            *(if on_gpu { &mut cost.bus } else { &mut cost.host }) +=
+                calls * if on_gpu { GPU_STEP } else { CPU_STEP };
+        }
+        if on_gpu {
+            Self { kernels: compute / GPU_SPEEDUP, ..cost }
+        } else {
+            Self { host: cost.host + compute, bus: 0.0, ..cost }
+        }
+    }
+
+    /// The time of all tiles, one after another.
+    pub fn serial(&self) -> f64 {
+        self.tiles * (self.host + self.bus + self.kernels)
+    }
+
+    /// The time of all tiles on `lanes` lanes of `lane_bytes` each.
+    pub fn overlapped(&self, lanes: usize, lane_bytes: usize) -> f64 {
+        let one = self.host + self.bus + self.kernels;
+        let busiest = (self.serial() / lanes as f64).max(self.tiles * self.bus.max(self.kernels));
+        // Lanes start and end unevenly, by about a tile.
+        let ragged = one * (1.0 - 1.0 / lanes as f64);
+        let fresh = if self.on_gpu { 0.0 } else { lane_bytes as f64 * FRESH_BYTE };
+        busiest + ragged + fresh + lanes as f64 * LANE_START
+    }
+}

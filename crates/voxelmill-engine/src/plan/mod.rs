@@ -1,0 +1,167 @@
+//! Deciding, without reading a pixel, where work runs and in what tiles.
+
+mod cost;
+pub mod demand;
+pub mod placement;
+pub mod schedule;
+pub mod slots;
+pub mod tiling;
+
+use std::fmt;
+
+use voxelmill_core::{Layout, Notice, Result, Shape, format_bytes, voxels};
+use voxelmill_device::DeviceInfo;
+
+use self::placement::{Allowance, Candidates, overhead_notice};
+use self::schedule::Schedule;
+use self::tiling::Precedent;
+use crate::contract::Value;
+use crate::stages::{Goal, Passes, Stager};
+use crate::store::check_scratch_space;
+use crate::{Image, Settings};
+
+/// What computing an image would take. Sizes are peaks, in bytes.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Plan {
+    /// The id of the device that it would run on.
+    pub device: String,
+    /// That device's name.
+    pub device_name: String,
+    /// The result's axes.
+    pub axes: String,
+    /// The result's shape.
+    pub shape: Vec<usize>,
+    /// The name of the result's element type.
+    pub dtype: String,
+    /// How many tiles. Each share of a projected axis counts as one.
+    pub tiles: usize,
+    /// The largest tile of the result.
+    pub tile_shape: Vec<usize>,
+    /// The working set on the device.
+    pub device_bytes: usize,
+    /// The working set on the host, beside the caller's own arrays.
+    pub host_bytes: usize,
+    /// Temporary files.
+    pub scratch_bytes: usize,
+    /// The share of the voxels read that are read again as halos, from 0 to 1.
+    pub overhead: f64,
+    /// What a run would warn of.
+    pub notices: Vec<Notice>,
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let shape = |lengths: &[usize]| {
+            lengths.iter().map(ToString::to_string).collect::<Vec<_>>().join(" x ")
+        };
+        writeln!(f, "device         {} ({})", self.device_name, self.device)?;
+        writeln!(f, "result         {} {} ({})", shape(&self.shape), self.dtype, self.axes)?;
+        writeln!(f, "tiles          {} of {}", self.tiles, shape(&self.tile_shape))?;
+        writeln!(f, "device memory  {}", format_bytes(self.device_bytes))?;
+        writeln!(f, "host memory    {}", format_bytes(self.host_bytes))?;
+        writeln!(f, "scratch files  {}", format_bytes(self.scratch_bytes))?;
+        write!(f, "halo overhead  {:.0}%", 100.0 * self.overhead)
+    }
+}
+
+/// The peaks over all passes.
+#[derive(Default)]
+pub(crate) struct Forecast {
+    pub passes: usize,
+    pub host_bytes: usize,
+    device_bytes: usize,
+    scratch_bytes: usize,
+    tiles: usize,
+    overhead: f64,
+    /// Of the last pass.
+    device: Option<DeviceInfo>,
+    tile: Shape,
+    notices: Vec<Notice>,
+}
+
+struct Planner<'a> {
+    settings: &'a Settings,
+    allowance: Allowance,
+    forecast: Forecast,
+}
+
+impl Passes for Planner<'_> {
+    const PLANS_ONLY: bool = true;
+
+    fn pass(&mut self, goals: &[Goal], stored_bytes: usize) -> Result<Vec<Option<Value>>> {
+        let (schedule, forecast) = (Schedule::new(goals), &mut self.forecast);
+        let allowance = Allowance { host: self.allowance.host - stored_bytes, ..self.allowance };
+        let (mut candidates, mut notices) =
+            Candidates::new(self.settings.choice(schedule.only_moves())?)?;
+        (forecast.passes, forecast.tile) = (forecast.passes + 1, schedule.shape);
+        while voxels(&schedule.shape) > 0 {
+            let budget = allowance.on(&candidates.current);
+            match allowance.fit(&schedule, &candidates.current, &budget, Precedent::default()) {
+                Err(refusal) => notices.push(candidates.give_up(refusal)?),
+                Ok(tiling) => {
+                    forecast.tile = tiling.division.tile;
+                    forecast.tiles = forecast.tiles.saturating_add(tiling.pieces(&schedule));
+                    forecast.device_bytes = forecast.device_bytes.max(tiling.device_bytes());
+                    forecast.host_bytes =
+                        forecast.host_bytes.max(tiling.host_bytes() + stored_bytes);
+                    forecast.overhead = forecast.overhead.max(tiling.overhead(&schedule));
+                    notices.extend(overhead_notice(&schedule, &tiling, &budget));
+                    break;
+                }
+            }
+        }
+        forecast.device = Some(candidates.current.info());
+        notices.retain(|notice| !forecast.notices.contains(notice));
+        forecast.notices.extend(notices);
+        Ok(vec![None; goals.len()])
+    }
+}
+
+/// Plans every pass, and checks the disk for their scratch files.
+pub(crate) fn forecast(
+    goals: Vec<Goal>,
+    settings: &Settings,
+    allowance: Allowance,
+) -> Result<Forecast> {
+    let mut planner = Planner { settings, allowance, forecast: Forecast::default() };
+    let mut stager = Stager::new(&mut planner, allowance.host);
+    stager.reach(goals)?;
+    let scratch_bytes = stager.scratch_bytes;
+    if scratch_bytes > 0 {
+        check_scratch_space(scratch_bytes)?;
+    }
+    Ok(Forecast { scratch_bytes, ..planner.forecast })
+}
+
+/// Plans writing `image` to a sink with this layout.
+pub fn plan(image: &Image, layout: Layout, settings: &Settings) -> Result<Plan> {
+    let goal = Goal::Deliver { image: image.clone(), layout, sink: None };
+    let Forecast {
+        device,
+        tiles,
+        tile,
+        device_bytes,
+        host_bytes,
+        scratch_bytes,
+        overhead,
+        notices,
+        ..
+    } = forecast(vec![goal], settings, Allowance::new(settings))?;
+    let info = image.info();
+    let device = device.expect("a goal takes at least one pass");
+    Ok(Plan {
+        device: device.id,
+        device_name: device.name,
+        axes: info.axes.to_string(),
+        shape: info.axes.pick(&info.shape),
+        dtype: info.dtype.to_string(),
+        tiles,
+        tile_shape: info.axes.pick(&tile),
+        device_bytes,
+        host_bytes,
+        scratch_bytes,
+        overhead,
+        notices,
+    })
+}

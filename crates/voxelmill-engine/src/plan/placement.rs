@@ -1,0 +1,125 @@
+//! Fitting a pass to a device, and explaining when it does not fit.
+
+use std::sync::Arc;
+
+use voxelmill_core::{Error, Notice, NoticeKind, format_bytes};
+use voxelmill_device::{Choice, Device};
+
+use super::schedule::Schedule;
+use super::tiling::{Budget, Precedent, Tiling, choose};
+use crate::Settings;
+
+/// The overhead at which the user is told that the budget is too tight.
+const WASTEFUL: f64 = 0.75;
+
+/// Why a device will not do.
+pub enum Refusal {
+    /// The user's own limit, or the host's, which another device would not help with.
+    Final(Error),
+    TryNext(Error),
+}
+
+/// The user's limits, with the host's read once for the run.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub memory: Option<usize>,
+    pub host: usize,
+}
+
+impl Allowance {
+    pub fn new(settings: &Settings) -> Self {
+        Self { memory: settings.memory, host: settings.host_budget() }
+    }
+
+    pub fn on(&self, device: &Device) -> Budget {
+        Budget {
+            device: device.usable_memory().min(self.memory.unwrap_or(usize::MAX)),
+            host: self.host,
+            largest_buffer: device.largest_buffer(),
+            gpu: device.limits(),
+            shares_host: device.uses_host_memory(),
+        }
+    }
+
+    pub fn fit(
+        &self,
+        schedule: &Schedule,
+        device: &Device,
+        budget: &Budget,
+        precedent: Precedent,
+    ) -> Result<Tiling, Refusal> {
+        choose(schedule, budget, precedent).map_err(|smallest| {
+            let (what, needed) = (schedule.describe(), smallest.slots.bytes());
+            let needs = format!("{what} needs at least {} on {}", format_bytes(needed), device.info());
+            if let Some(cap) = self.memory.filter(|&cap| needed > cap) {
+                Refusal::Final(Error::budget(format!("{needs}, and the limit is {}. Raise memory (--memory).", format_bytes(cap))))
+            } else if smallest.lane_host_bytes > budget.host {
+                Refusal::Final(Error::budget(format!(
+                    "{what} needs at least {} of host memory, and the limit is {}. Raise host_memory (--host-memory), or free some memory.",
+                    format_bytes(smallest.lane_host_bytes),
+                    format_bytes(budget.host)
+                )))
+            } else if needed > budget.device {
+                let usable = format_bytes(budget.device);
+                Refusal::TryNext(Error::budget(format!("{needs}, and only {usable} can be had. Free some of its memory, or use another device.")))
+            } else {
+                let (buffer, most) = (format_bytes(smallest.slots.largest()), format_bytes(budget.largest_buffer));
+                Refusal::TryNext(Error::budget(format!("{needs}, with {buffer} in one buffer, and it allows {most}. Use the device \"cpu\".")))
+            }
+        })
+    }
+}
+
+/// The devices that are left to try, best first.
+pub struct Candidates {
+    devices: std::vec::IntoIter<Arc<Device>>,
+    pub current: Arc<Device>,
+}
+
+impl Candidates {
+    /// Also gives a notice for each GPU that was passed over.
+    pub fn new(choice: Choice) -> voxelmill_core::Result<(Self, Vec<Notice>)> {
+        let mut devices = choice.devices.into_iter();
+        let current =
+            devices.next().ok_or_else(|| Error::input("No device was given. Use \"auto\"."))?;
+        let notices = choice
+            .passed_over
+            .iter()
+            .map(|gpu| fallback(&current, &format!("{}: {}", gpu.name, gpu.reason)))
+            .collect();
+        Ok((Self { devices, current }, notices))
+    }
+
+    /// Moves on and gives the notice that says so, or fails if there is nowhere to go.
+    pub fn give_up(&mut self, refusal: Refusal) -> voxelmill_core::Result<Notice> {
+        match (refusal, self.devices.next()) {
+            (Refusal::TryNext(reason), Some(next)) => {
+                self.current = next;
+                Ok(fallback(&self.current, &reason.to_string()))
+            }
+            (Refusal::TryNext(error) | Refusal::Final(error), _) => Err(error),
+        }
+    }
+}
+
+fn fallback(to: &Device, reason: &str) -> Notice {
+    Notice::new(
+        NoticeKind::Fallback,
+        format!("Using {} instead of a faster device. {reason}", to.info()),
+    )
+}
+
+/// A warning when the budget, rather than the work itself, makes tiles mostly halo.
+pub fn overhead_notice(schedule: &Schedule, tiling: &Tiling, budget: &Budget) -> Option<Notice> {
+    let is_tight =
+        4 * tiling.device_bytes() > budget.device || 4 * tiling.host_bytes() > budget.host;
+    let overhead = if is_tight { tiling.overhead(schedule) } else { 0.0 };
+    (overhead > WASTEFUL).then(|| {
+        let message = format!(
+            "Memory is so tight for {} that each voxel is read about {:.0} times, as part of halos. Raise memory (--memory) or host_memory (--host-memory) to go faster.",
+            schedule.describe(),
+            1.0 / (1.0 - overhead)
+        );
+        Notice::new(NoticeKind::Overhead, message)
+    })
+}

@@ -1,0 +1,230 @@
+//! The steps that every tile of a pass goes through, and what each needs from the others.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use voxelmill_core::{Cover, Layout, Region, Shape, Source, voxels};
+
+use crate::Image;
+use crate::contract::{Part, Summarizing, Tiled};
+use crate::graph::{Work, inputs_first};
+use crate::stages::Goal;
+
+pub enum Action {
+    Read(Arc<dyn Source>),
+    Compute(Arc<dyn Tiled>),
+    /// Its inputs come from `section`, which runs once for each share of the `steps`.
+    Reduce {
+        operation: Arc<dyn Tiled>,
+        steps: usize,
+        section: Section,
+    },
+    Summarize {
+        operation: Arc<dyn Summarizing>,
+        goal: usize,
+    },
+    Deliver {
+        layout: Layout,
+        goal: usize,
+    },
+}
+
+pub struct Step {
+    pub action: Action,
+    /// Indices of earlier steps.
+    pub inputs: Vec<usize>,
+    /// The size of an element of the step's image.
+    pub element: usize,
+}
+
+/// Steps that run once each, in this order.
+pub type Section = Vec<usize>;
+
+pub struct Schedule {
+    pub steps: Vec<Step>,
+    pub main: Section,
+    /// The space that is divided into tiles.
+    pub shape: Shape,
+}
+
+impl Step {
+    pub fn operation(&self) -> Option<&dyn Tiled> {
+        match &self.action {
+            Action::Compute(operation) | Action::Reduce { operation, .. } => Some(&**operation),
+            Action::Summarize { operation, .. } => Some(&**operation),
+            Action::Read(_) | Action::Deliver { .. } => None,
+        }
+    }
+
+    /// What `part` needs of each input.
+    pub fn needs(&self, part: &Part) -> Vec<Cover> {
+        let need = |input| {
+            self.operation()
+                .map_or_else(|| part.region.into(), |operation| operation.need(input, part))
+        };
+        (0..self.inputs.len()).map(need).collect()
+    }
+
+    /// The size of the step's output over `shape`.
+    pub fn output_bytes(&self, shape: &Shape) -> usize {
+        match &self.action {
+            Action::Summarize { operation, .. } => operation.partial_bytes(shape),
+            Action::Deliver { .. } => 0,
+            _ => voxels(shape).saturating_mul(self.element),
+        }
+    }
+}
+
+/// The shares in which a reduction's steps are handed over.
+pub fn share(steps: usize, depth: usize, index: usize) -> Range<usize> {
+    index * depth..steps.min((index + 1) * depth)
+}
+
+impl Schedule {
+    pub fn new(goals: &[Goal]) -> Self {
+        let mut schedule = Self { steps: Vec::new(), main: Vec::new(), shape: goals[0].shape() };
+        let roots: Vec<_> = goals.iter().flat_map(Goal::inputs).cloned().collect();
+        let (mut main, step_of) = schedule.add_section(&roots);
+        for (index, goal) in goals.iter().enumerate() {
+            let (action, element) = match goal {
+                Goal::Deliver { image, layout, .. } => {
+                    (Action::Deliver { layout: *layout, goal: index }, image.info().dtype.size())
+                }
+                Goal::Summarize(summary) => (
+                    Action::Summarize { operation: Arc::clone(&summary.operation), goal: index },
+                    1,
+                ),
+            };
+            main.push(schedule.steps.len());
+            schedule.steps.push(Step {
+                action,
+                inputs: goal.inputs().iter().map(|input| step_of[&input.id()]).collect(),
+                element,
+            });
+        }
+        Self { main, ..schedule }
+    }
+
+    /// Adds the steps that compute `roots`. Also gives the step of each image, by id.
+    fn add_section(&mut self, roots: &[Image]) -> (Section, HashMap<usize, usize>) {
+        let reduction = |image: &Image| match image.work() {
+            Work::Tiled(operation) => operation.reduction(),
+            _ => None,
+        };
+        let (mut section, mut step_of) = (Vec::new(), HashMap::new());
+        for image in inputs_first(roots, Image::id, |image| {
+            if reduction(image).is_some() { &[] } else { image.inputs() }
+        }) {
+            let find = |known: &HashMap<usize, usize>| {
+                image.inputs().iter().map(|input| known[&input.id()]).collect()
+            };
+            let (action, inputs) = match (image.work(), reduction(image)) {
+                (Work::Source(source), _) => (Action::Read(Arc::clone(source)), Vec::new()),
+                (Work::Tiled(operation), None) => {
+                    (Action::Compute(Arc::clone(operation)), find(&step_of))
+                }
+                (Work::Tiled(operation), Some(reduction)) => {
+                    let (section, inner) = self.add_section(image.inputs());
+                    (
+                        Action::Reduce {
+                            operation: Arc::clone(operation),
+                            steps: reduction.steps,
+                            section,
+                        },
+                        find(&inner),
+                    )
+                }
+                _ => unreachable!("stages are resolved before a pass is scheduled"),
+            };
+            step_of.insert(image.id(), self.steps.len());
+            section.push(self.steps.len());
+            self.steps.push(Step { action, inputs, element: image.info().dtype.size() });
+        }
+        (section, step_of)
+    }
+
+    /// What the goals ask of the main section for one tile.
+    pub fn tile_wishes(&self, tile: Region) -> Vec<(usize, Cover)> {
+        let is_goal = |&step: &usize| {
+            matches!(self.steps[step].action, Action::Deliver { .. } | Action::Summarize { .. })
+        };
+        self.main.iter().copied().filter(is_goal).map(|step| (step, tile.into())).collect()
+    }
+
+    /// Composes regions backwards: the cover that each step of `section` must produce, so that all
+    /// its consumers are served by one evaluation.
+    pub fn trace(
+        &self,
+        section: &[usize],
+        wishes: impl IntoIterator<Item = (usize, Cover)>,
+    ) -> Vec<Cover> {
+        let place = |step: usize| section.partition_point(|&other| other < step);
+        let mut asked = vec![Vec::new(); section.len()];
+        for (step, cover) in wishes {
+            asked[place(step)].push(cover);
+        }
+        let mut covers = vec![Cover::default(); section.len()];
+        for (at, &index) in section.iter().enumerate().rev() {
+            let step = &self.steps[index];
+            covers[at] = std::mem::take(&mut asked[at]).into_iter().collect();
+            if !matches!(step.action, Action::Read(_) | Action::Reduce { .. }) {
+                for (region, _) in covers[at].boxes() {
+                    for (&input, need) in
+                        step.inputs.iter().zip(step.needs(&Part { region, steps: 0..1 }))
+                    {
+                        asked[place(input)].push(need);
+                    }
+                }
+            }
+        }
+        covers
+    }
+
+    pub fn sources(&self) -> impl Iterator<Item = &dyn Source> {
+        self.steps.iter().filter_map(|step| match &step.action {
+            Action::Read(source) => Some(&**source),
+            _ => None,
+        })
+    }
+
+    pub fn only_moves(&self) -> bool {
+        self.steps.iter().filter_map(Step::operation).all(Tiled::only_moves)
+    }
+
+    /// The most steps of any reduction.
+    pub fn deepest_reduction(&self) -> usize {
+        let steps =
+            |step: &Step| if let Action::Reduce { steps, .. } = step.action { steps } else { 1 };
+        self.steps.iter().map(steps).max().unwrap_or(1)
+    }
+
+    /// The smallest shape that is whole chunks for every sink.
+    pub fn sink_quantum(&self) -> Shape {
+        let mut quantum = [1; 5];
+        for step in &self.steps {
+            let Action::Deliver { layout, .. } = &step.action else { continue };
+            for (axis, length) in quantum.iter_mut().enumerate() {
+                let extent = self.shape[axis].max(1);
+                let multiples = (*length..extent).step_by(*length);
+                *length = multiples
+                    .take(layout.chunk[axis])
+                    .find(|multiple| multiple % layout.chunk[axis] == 0)
+                    .unwrap_or(extent);
+            }
+        }
+        quantum
+    }
+
+    /// How messages refer to the pass.
+    pub fn describe(&self) -> String {
+        let mut names: Vec<_> =
+            self.steps.iter().filter_map(Step::operation).map(Tiled::describe).collect();
+        names.dedup();
+        match names.len() {
+            0 => "copying".into(),
+            1..=3 => names.join(", then "),
+            count => format!("a chain of {count} steps that starts with {}", names[0]),
+        }
+    }
+}

@@ -1,0 +1,260 @@
+//! Choosing tiles and lanes within a budget.
+//!
+//! Starting from the whole image, the search halves whichever length adds the least work, down to
+//! one voxel if it must. Of the tilings on that path that fit, it takes the fastest.
+
+use std::array::from_fn;
+
+use voxelmill_core::{Shape, host, voxels};
+use voxelmill_device::{Limits, Stream, allocation_size};
+
+use super::cost::{TileCost, visits};
+use super::demand::{Demand, Division, Sampling, measure};
+use super::schedule::{Action, Schedule};
+use super::slots::Slots;
+
+/// Transfers go in pieces of this size, which the host's caches hold.
+const STAGE_BYTES: usize = 4 << 20;
+/// Beyond this many lanes, the host's memory is saturated.
+const MOST_GPU_LANES: usize = 16;
+/// Bounds per-axis tables, and the tracing of strided slices along `t`, `c` and `z`.
+const LONGEST_TILE: Shape = [1024, 1024, 4096, 1 << 20, 1 << 20];
+/// A tiling that is this much slower and smaller is preferred.
+const THRIFT: f64 = 1.03;
+const QUICK: Sampling = Sampling::Diagonal(3);
+const CAREFUL: Sampling = Sampling::Diagonal(4096);
+
+fn knob(name: &str) -> Option<usize> {
+    std::env::var(name).ok()?.parse().ok()
+}
+
+/// What a pass may use, and on what.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub device: usize,
+    pub host: usize,
+    pub largest_buffer: usize,
+    pub gpu: Option<Limits>,
+    /// Whether the device's buffers count as host memory too.
+    pub shares_host: bool,
+}
+
+/// What an earlier attempt at the same pass settled or learnt.
+#[derive(Clone, Copy, Default)]
+pub struct Precedent {
+    /// Blocks stay as they are, so that finished ones stay finished.
+    pub block: Option<Shape>,
+    /// Some tile needed more than any on the diagonal, so all must be traced.
+    pub irregular: bool,
+}
+
+#[derive(Clone)]
+pub struct Tiling {
+    pub division: Division,
+    pub demands: Vec<Demand>,
+    pub slots: Slots,
+    pub stage_bytes: usize,
+    /// Host memory of one lane.
+    pub lane_host_bytes: usize,
+    /// Zero if not even one fits.
+    pub lanes: usize,
+    cost: TileCost,
+}
+
+impl Tiling {
+    fn new(schedule: &Schedule, division: Division, budget: &Budget, sampling: Sampling) -> Self {
+        let demands = measure(schedule, &division, sampling);
+        let slots = Slots::assign(schedule, &demands, budget.gpu);
+        let (mut stage_bytes, mut held, mut io_scratch) = (0, 0_usize, 0);
+        for (step, demand) in schedule.steps.iter().zip(&demands) {
+            let bytes = voxels(&demand.cover).saturating_mul(step.element);
+            let piece = knob("VM_STAGE").unwrap_or(STAGE_BYTES);
+            let (transfer, scratch) = match &step.action {
+                // In pieces, a chunk would be decoded for each piece that it reaches into.
+                Action::Read(source) if source.layout().is_chunked() => {
+                    (bytes, source.read_scratch(&demand.cover))
+                }
+                Action::Read(source) => (bytes.min(piece), source.read_scratch(&demand.cover)),
+                Action::Deliver { layout, .. } => {
+                    held = held.saturating_add(if layout.is_chunked() {
+                        voxels(&division.block).saturating_mul(step.element)
+                    } else {
+                        0
+                    });
+                    (bytes.min(piece), layout.scratch_bytes)
+                }
+                // The tile's partial, the block's and the pass's.
+                Action::Summarize { .. } => {
+                    held = held.saturating_add(step.output_bytes(&demand.cover).saturating_mul(3));
+                    (step.output_bytes(&demand.cover).min(piece), 0)
+                }
+                Action::Compute(_) | Action::Reduce { .. } => (0, 0),
+            };
+            (stage_bytes, io_scratch) = (stage_bytes.max(transfer), io_scratch.max(scratch));
+        }
+        let stage_bytes = if budget.gpu.is_some() { allocation_size(stage_bytes) } else { 0 };
+        let shared = if budget.shares_host { slots.bytes() } else { 0 };
+        let lane_host_bytes = [Stream::host_bytes(stage_bytes), io_scratch, shared]
+            .into_iter()
+            .fold(held, usize::saturating_add);
+
+        let threads = if budget.gpu.is_some() {
+            knob("VM_LANES").unwrap_or(host::cores().clamp(2, MOST_GPU_LANES))
+        } else {
+            host::cores()
+        };
+        let blocks = voxels(&from_fn(|axis| schedule.shape[axis].div_ceil(division.block[axis])));
+        let fitting =
+            (budget.device / slots.bytes().max(1)).min(budget.host / lane_host_bytes.max(1));
+        let lanes = if slots.largest() <= budget.largest_buffer {
+            threads.min(blocks).min(fitting)
+        } else {
+            0
+        };
+        let cost = TileCost::new(schedule, &division, &demands, budget.gpu.is_some());
+        Self { division, demands, slots, stage_bytes, lane_host_bytes, lanes, cost }
+    }
+
+    fn time(&self) -> f64 {
+        if let Some(bytes) = knob("VM_TILE") {
+            return if self.lanes == 0 {
+                f64::INFINITY
+            } else {
+                1.0 + (self.slots.bytes() as f64 / bytes as f64).ln().abs()
+            };
+        }
+        if self.lanes == 0 {
+            f64::INFINITY
+        } else {
+            self.cost.overlapped(self.lanes, self.slots.bytes())
+        }
+    }
+
+    pub fn device_bytes(&self) -> usize {
+        self.slots.bytes() * self.lanes
+    }
+
+    pub fn host_bytes(&self) -> usize {
+        self.lane_host_bytes * self.lanes
+    }
+
+    pub fn tiles(&self, schedule: &Schedule) -> usize {
+        voxels(&self.division.counts(&schedule.shape))
+    }
+
+    /// The number of pieces of input: each share of a reduction counts.
+    pub fn pieces(&self, schedule: &Schedule) -> usize {
+        self.tiles(schedule)
+            .saturating_mul(schedule.deepest_reduction().div_ceil(self.division.depth))
+    }
+
+    /// The share of the voxels read that are read again, as other tiles' halos.
+    pub fn overhead(&self, schedule: &Schedule) -> f64 {
+        let read = |demands: &[Demand], depth| -> f64 {
+            let steps = schedule.steps.iter().zip(demands).zip(visits(schedule, demands, depth));
+            steps
+                .filter(|((step, _), _)| matches!(step.action, Action::Read(_)))
+                .map(|((_, demand), visits)| visits * demand.mean_voxels())
+                .sum()
+        };
+        let whole = Division {
+            block: schedule.shape,
+            tile: schedule.shape,
+            depth: schedule.deepest_reduction(),
+        };
+        let once = read(&measure(schedule, &whole, QUICK), whole.depth);
+        let tiled = read(&self.demands, self.division.depth) * self.tiles(schedule) as f64;
+        (1.0 - once / tiled).max(0.0)
+    }
+}
+
+struct Search<'a> {
+    schedule: &'a Schedule,
+    quantum: Shape,
+    fixed_block: Option<Shape>,
+}
+
+impl Search<'_> {
+    /// The division with tiles of at most `lengths`, where the sixth is the depth.
+    fn division(&self, lengths: [usize; 6]) -> Division {
+        let even = |whole: usize, most: usize| whole.div_ceil(whole.div_ceil(most));
+        let block = self.fixed_block.unwrap_or_else(|| {
+            from_fn(|axis| {
+                let (whole, quantum) = (self.schedule.shape[axis], self.quantum[axis]);
+                let chunks = if lengths[axis] >= whole {
+                    whole.div_ceil(quantum)
+                } else {
+                    (lengths[axis] / quantum).max(1)
+                };
+                whole.min(even(whole.div_ceil(quantum), chunks) * quantum)
+            })
+        });
+        Division {
+            block,
+            tile: from_fn(|axis| even(block[axis], lengths[axis])),
+            depth: even(self.schedule.deepest_reduction(), lengths[5]),
+        }
+    }
+
+    fn first(&self) -> Division {
+        self.division(from_fn(|axis| LONGEST_TILE.get(axis).copied().unwrap_or(usize::MAX)))
+    }
+
+    /// Halves the length that adds the least work; on a tie the outermost, to keep rows whole.
+    fn next(&self, from: &Division, on_gpu: bool) -> Option<Division> {
+        let lengths: [usize; 6] =
+            from_fn(|axis| from.tile.get(axis).copied().unwrap_or(from.depth));
+        let halved = |axis: usize| {
+            let half = lengths[axis].div_ceil(2);
+            let quantum = self
+                .quantum
+                .get(axis)
+                .filter(|&&quantum| quantum < lengths[axis] && self.fixed_block.is_none());
+            let half = quantum.map_or(half, |&quantum| half.next_multiple_of(quantum));
+            self.division(from_fn(|other| if other == axis { half } else { lengths[other] }))
+        };
+        let work = |division: &Division| {
+            TileCost::new(self.schedule, division, &measure(self.schedule, division, QUICK), on_gpu)
+                .serial()
+        };
+        let options = (0..6).filter(|&axis| lengths[axis] > 1).map(halved);
+        options
+            .map(|division| (work(&division), division))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map(|(_, division)| division)
+    }
+}
+
+/// The best tiling of a pass that is not empty. If none fits, the error is the smallest there is.
+pub fn choose(
+    schedule: &Schedule,
+    budget: &Budget,
+    precedent: Precedent,
+) -> Result<Tiling, Box<Tiling>> {
+    let search =
+        Search { schedule, quantum: schedule.sink_quantum(), fixed_block: precedent.block };
+    let sampling = if precedent.irregular { Sampling::Everything } else { CAREFUL };
+    let mut path = std::iter::successors(Some(search.first()), |division| {
+        search.next(division, budget.gpu.is_some())
+    });
+    let (mut tried, mut best) = (Vec::new(), f64::INFINITY);
+    for division in path.by_ref() {
+        let time = Tiling::new(schedule, division, budget, QUICK).time();
+        tried.push((division, time));
+        best = best.min(time);
+        if time > 1.25 * best {
+            break;
+        }
+    }
+    let chosen = tried.iter().rposition(|(_, time)| *time <= best * THRIFT).unwrap_or(0);
+    // The careful trace may find a little more than the quick one; then a smaller tiling serves.
+    let candidates = tried[chosen..].iter().map(|(division, _)| *division).chain(path);
+    let mut smallest = None;
+    for tiling in candidates.map(|division| Tiling::new(schedule, division, budget, sampling)) {
+        if tiling.lanes > 0 {
+            return Ok(tiling);
+        }
+        smallest = Some(Box::new(tiling));
+    }
+    Err(smallest.expect("the search tries at least one tiling"))
+}

@@ -1,0 +1,103 @@
+//! A lane whose buffers are on a device, and reached through pinned memory.
+
+use std::ops::Range;
+
+use voxelmill_core::{Cover, Region, Result, Shape, Source, voxels};
+use voxelmill_device::{Arg, Kernel, Slot, Stream};
+
+use super::lane::{Call, Lane, Take, Window, read_packed};
+use crate::contract::GpuWork;
+use crate::plan::slots::{Slots, StepSlots};
+
+pub struct GpuLane {
+    pub stream: Stream,
+    stage_bytes: usize,
+}
+
+impl GpuLane {
+    pub fn new(mut stream: Stream, slots: &Slots, stage_bytes: usize) -> Result<Self> {
+        slots
+            .of_step
+            .iter()
+            .filter_map(|step| step.alarm)
+            .try_for_each(|alarm| stream.upload_table(alarm, &[0_u32]))?;
+        Ok(Self { stream, stage_bytes })
+    }
+
+    /// The pieces in which an array crosses the bus, each with its place in the buffer.
+    fn pieces(
+        &self,
+        shape: Shape,
+        element: usize,
+    ) -> impl Iterator<Item = (Range<usize>, Region)> + use<> {
+        Region::whole(shape).slabs(self.stage_bytes / element).cells().scan(
+            0,
+            move |offset, piece| {
+                let start = std::mem::replace(offset, *offset + piece.voxels() * element);
+                Some((start..*offset, piece))
+            },
+        )
+    }
+}
+
+/// A window's first element and its outer strides, in elements.
+fn addressing(window: &Window) -> impl Iterator<Item = usize> {
+    let strides = [1, 2, 3, 4, 5].map(|inner| window.array[inner..].iter().product::<usize>());
+    let start = window.region.start.iter().zip(strides).map(|(at, stride)| at * stride).sum();
+    std::iter::once(start).chain(strides.into_iter().take(4))
+}
+
+impl Lane for GpuLane {
+    fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()> {
+        self.pieces(cover.shape(), source.info().dtype.size()).try_for_each(|(range, piece)| {
+            self.stream
+                .upload(to, range, |staged| read_packed(source, &cover.select(&piece), staged))
+        })
+    }
+
+    fn compute(&mut self, call: &Call<'_>) -> Result<()> {
+        let &Call { part, inputs, output, slots, .. } = call;
+        let (state, scratch, alarm) = (slots.state, &slots.scratch, slots.alarm);
+        call.operation.run_gpu(GpuWork {
+            part,
+            inputs,
+            output,
+            state,
+            scratch,
+            alarm,
+            stream: &mut self.stream,
+        })
+    }
+
+    fn copy(&mut self, from: Window, to: Window, element: usize) -> Result<()> {
+        let kernel =
+            Kernel::new("copy_box", &[include_str!("copy.cl")], self.stream.limits().group_size)
+                .define("ELEMENT", format_args!("u{}", 8 * element));
+        let count = voxels(&from.region.shape);
+        let sizes = [count]
+            .into_iter()
+            .chain(from.region.shape.into_iter().skip(1))
+            .chain(addressing(&from))
+            .chain(addressing(&to));
+        let args: Vec<_> = [Arg::Buffer(from.slot), Arg::Buffer(to.slot)]
+            .into_iter()
+            .chain(sizes.map(Arg::Size))
+            .collect();
+        self.stream.launch(&kernel, kernel.groups_for(count), 1, &args)
+    }
+
+    fn fetch(&mut self, from: Slot, shape: Shape, element: usize, take: Take<'_>) -> Result<()> {
+        self.stream.download(from, self.pieces(shape, element), take)
+    }
+
+    fn alarm(&mut self, _: usize, slots: &StepSlots) -> Result<bool> {
+        let mut raised = false;
+        if let Some(alarm) = slots.alarm {
+            self.stream.download(alarm, [(0..size_of::<u32>(), ())], |(), word| {
+                raised = word.iter().any(|&byte| byte != 0);
+                Ok(())
+            })?;
+        }
+        Ok(raised)
+    }
+}

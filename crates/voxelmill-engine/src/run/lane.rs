@@ -1,0 +1,50 @@
+//! The few things that a back end does for a tile. A lane is one thread with buffers of its own;
+//! reading, transfers, kernels and writing overlap because several lanes run at once.
+
+use voxelmill_core::{Cover, Region, Result, Shape, Source, ViewMut};
+use voxelmill_device::Slot;
+
+use crate::contract::{Input, Part, Tiled};
+use crate::plan::slots::StepSlots;
+
+/// One call of an operation.
+pub struct Call<'a> {
+    pub operation: &'a dyn Tiled,
+    pub part: &'a Part,
+    pub inputs: &'a [Input<'a, Slot>],
+    pub output: Slot,
+    pub output_bytes: usize,
+    pub slots: &'a StepSlots,
+    /// The index of the step.
+    pub step: usize,
+}
+
+/// A box within the dense array that a slot holds.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub slot: Slot,
+    pub array: Shape,
+    pub region: Region,
+}
+
+pub type Take<'a> = &'a mut dyn FnMut(Region, &[u8]) -> Result<()>;
+
+pub trait Lane: Send {
+    fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()>;
+
+    fn compute(&mut self, call: &Call<'_>) -> Result<()>;
+
+    fn copy(&mut self, from: Window, to: Window, element: usize) -> Result<()>;
+
+    /// Hands the array in `from` to `take`, in pieces that follow each other.
+    fn fetch(&mut self, from: Slot, shape: Shape, element: usize, take: Take<'_>) -> Result<()>;
+
+    /// Whether any call of `step` on this lane has raised its alarm.
+    fn alarm(&mut self, step: usize, slots: &StepSlots) -> Result<bool>;
+}
+
+/// Reads `cover` into `bytes`, packed.
+pub fn read_packed(source: &dyn Source, cover: &Cover, bytes: &mut [u8]) -> Result<()> {
+    let mut packed = ViewMut::dense(bytes, cover.shape(), source.info().dtype.size());
+    cover.boxes().try_for_each(|(region, place)| source.read(&region, packed.window(&place)))
+}

@@ -1,0 +1,143 @@
+//! The calling thread's part in a run: it shows progress and listens for Ctrl-C while others work.
+
+use std::sync::{Mutex, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use voxelmill_core::host::{lock, no_thread};
+use voxelmill_core::{Cancel, Notice, Result, catch_panic};
+
+const TICK: Duration = Duration::from_millis(50);
+
+/// How far a run has come.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The device's name and id; empty until one is chosen.
+    pub device: String,
+    /// From 0 to 1.
+    pub fraction: f64,
+    /// Seconds since the call began.
+    pub elapsed: f64,
+    /// An estimate of the seconds left, once there is one.
+    pub remaining: Option<f64>,
+}
+
+/// Watches a run, on the thread that started it. An error from either method stops the run, which
+/// then fails with that error.
+pub trait Monitor {
+    /// Called about twenty times a second, and not at all for shorter runs.
+    fn tick(&mut self, _progress: &Progress) -> Result<()> {
+        Ok(())
+    }
+
+    fn notice(&mut self, _notice: &Notice) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// No monitor.
+impl Monitor for () {}
+
+/// What the working threads tell the calling one.
+#[derive(Default)]
+pub struct Status {
+    pub cancel: Cancel,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    device: String,
+    passes_expected: usize,
+    passes_done: usize,
+    pass_fraction: f64,
+    work_began: Option<Instant>,
+    notices: Vec<Notice>,
+}
+
+impl Status {
+    pub fn expect_passes(&self, passes: usize) {
+        lock(&self.state).passes_expected = passes;
+    }
+
+    /// Starts or resumes a pass that is already `fraction` done.
+    pub fn begin(&self, device: String, fraction: f64) {
+        let mut state = lock(&self.state);
+        (state.device, state.pass_fraction) = (device, fraction);
+        state.work_began.get_or_insert_with(Instant::now);
+    }
+
+    pub fn advance(&self, fraction: f64) {
+        lock(&self.state).pass_fraction += fraction;
+    }
+
+    pub fn end_pass(&self) {
+        let mut state = lock(&self.state);
+        (state.passes_done, state.pass_fraction) = (state.passes_done + 1, 0.0);
+    }
+
+    /// Each distinct notice is given once.
+    pub fn notify(&self, notices: impl IntoIterator<Item = Notice>) {
+        let mut state = lock(&self.state);
+        for notice in notices {
+            if !state.notices.contains(&notice) {
+                state.notices.push(notice);
+            }
+        }
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        lock(&self.state).notices.clone()
+    }
+
+    fn progress(&self, began: Instant) -> Progress {
+        let state = lock(&self.state);
+        // An iteration may take more passes than were planned.
+        let passes = state
+            .passes_expected
+            .max(state.passes_done + usize::from(state.pass_fraction > 0.0))
+            .max(1);
+        let fraction = ((state.passes_done as f64 + state.pass_fraction) / passes as f64).min(1.0);
+        let worked =
+            state.work_began.filter(|_| fraction > 0.0).map(|since| since.elapsed().as_secs_f64());
+        let remaining = worked.map(|seconds| seconds * (1.0 - fraction) / fraction);
+        Progress {
+            device: state.device.clone(),
+            fraction,
+            elapsed: began.elapsed().as_secs_f64(),
+            remaining,
+        }
+    }
+}
+
+/// Runs `work` on another thread, and `monitor` on this one.
+pub fn supervise<T: Send>(
+    monitor: &mut dyn Monitor,
+    work: impl FnOnce(&Status) -> Result<T> + Send,
+) -> Result<T> {
+    let (status, began) = (&Status::default(), Instant::now());
+    let (send, receive) = mpsc::channel();
+    thread::scope(|scope| {
+        let worker = thread::Builder::new().name("voxelmill-run".into()).stack_size(16 << 20);
+        worker
+            .spawn_scoped(scope, move || drop(send.send(catch_panic(|| work(status)))))
+            .map_err(no_thread)?;
+        let mut given = 0;
+        let watched = catch_panic(|| {
+            loop {
+                let outcome = receive.recv_timeout(TICK).ok();
+                for notice in &status.notices()[given..] {
+                    given += 1;
+                    monitor.notice(notice)?;
+                }
+                match outcome {
+                    Some(outcome) => return outcome,
+                    None => monitor.tick(&status.progress(began))?,
+                }
+            }
+        });
+        status.cancel.set();
+        watched
+    })
+}

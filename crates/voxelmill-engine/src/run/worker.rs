@@ -1,0 +1,268 @@
+//! Taking one block through the schedule, on any kind of lane.
+
+use voxelmill_core::{Cover, Error, HostBuffer, Region, Shape, View, ViewMut, voxels};
+use voxelmill_device::Slot;
+
+use super::lane::{Call, Lane, Window};
+use super::monitor::Status;
+use crate::contract::{Input, Part, Summarizing};
+use crate::plan::schedule::{Action, Schedule, share};
+use crate::plan::tiling::Tiling;
+use crate::stages::Goal;
+
+/// Why a block was not finished.
+pub enum Setback {
+    Failed(Error),
+    /// A tile needs more than any that the plan traced.
+    Misfit,
+}
+
+impl From<Error> for Setback {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+/// The merged partials of each goal that is a summary.
+pub type Totals = Vec<Option<Vec<u8>>>;
+
+pub fn merge_into(total: &mut Option<Vec<u8>>, operation: &dyn Summarizing, partial: Vec<u8>) {
+    match total {
+        Some(total) => operation.merge(total, &partial),
+        None => *total = Some(partial),
+    }
+}
+
+/// What all lanes of one attempt share.
+#[derive(Clone, Copy)]
+pub struct Job<'a> {
+    pub schedule: &'a Schedule,
+    pub tiling: &'a Tiling,
+    pub goals: &'a [Goal],
+    pub status: &'a Status,
+}
+
+pub struct Worker<'a> {
+    job: Job<'a>,
+    lane: &'a mut dyn Lane,
+    /// For each goal with a chunked sink, the block being put together.
+    assembly: Vec<Option<HostBuffer>>,
+    block: Region,
+    totals: Totals,
+}
+
+fn within(shape: &Shape, bound: &Shape) -> Result<(), Setback> {
+    shape
+        .iter()
+        .zip(bound)
+        .all(|(length, most)| length <= most)
+        .then_some(())
+        .ok_or(Setback::Misfit)
+}
+
+impl<'a> Worker<'a> {
+    pub fn new(job: Job<'a>, lane: &'a mut dyn Lane) -> voxelmill_core::Result<Self> {
+        let assembly = job.goals.iter().map(|goal| match goal {
+            Goal::Deliver { image, layout, .. } if layout.is_chunked() => {
+                HostBuffer::zeroed(voxels(&job.tiling.division.block) * image.info().dtype.size())
+                    .map(Some)
+            }
+            _ => Ok(None),
+        });
+        Ok(Self {
+            job,
+            lane,
+            assembly: assembly.collect::<Result<_, _>>()?,
+            block: Region::whole([0; 5]),
+            totals: Vec::new(),
+        })
+    }
+
+    /// Chunked sinks and the totals see the block only once all of it is computed, so a block that
+    /// fails can simply be done again.
+    pub fn run_block(&mut self, block: Region) -> Result<Totals, Setback> {
+        let Job { schedule, tiling, goals, status } = self.job;
+        (self.block, self.totals) = (block, vec![None; goals.len()]);
+        for tile in block.grid(tiling.division.tile).cells() {
+            let worth = tile.voxels() as f64 / voxels(&schedule.shape) as f64;
+            self.section(&schedule.main, schedule.tile_wishes(tile), worth)?;
+        }
+        for (index, step) in schedule.steps.iter().enumerate() {
+            if let Some(notice) = step.operation().and_then(|operation| operation.alarm())
+                && self.lane.alarm(index, &tiling.slots.of_step[index])?
+            {
+                status.notify([notice]);
+            }
+        }
+        for (goal, assembled) in goals.iter().zip(&self.assembly) {
+            if let (Goal::Deliver { image, sink: Some(sink), .. }, Some(pixels)) = (goal, assembled)
+            {
+                sink.write(&block, &pixels[..block.voxels() * image.info().dtype.size()])?;
+            }
+        }
+        Ok(std::mem::take(&mut self.totals))
+    }
+
+    /// Runs each step of `section`, and gives the covers that their slots then hold. Finishing it
+    /// is `worth` this share of the pass.
+    fn section(
+        &mut self,
+        section: &[usize],
+        wishes: Vec<(usize, Cover)>,
+        worth: f64,
+    ) -> Result<Vec<Cover>, Setback> {
+        let Job { schedule, tiling, status, .. } = self.job;
+        let covers = schedule.trace(section, wishes);
+        let reductions = section
+            .iter()
+            .filter(|&&index| matches!(schedule.steps[index].action, Action::Reduce { .. }))
+            .count();
+        for (&index, cover) in section.iter().zip(&covers) {
+            status.cancel.check()?;
+            let (step, slots) = (&schedule.steps[index], &tiling.slots.of_step[index]);
+            within(&cover.shape(), &tiling.demands[index].cover)?;
+            if let Action::Read(source) = &step.action {
+                self.lane.read(&**source, cover, self.output_of(index))?;
+                continue;
+            }
+            let boxes = cover.boxes().len();
+            for (region, place) in cover.boxes() {
+                let output = if boxes > 1 {
+                    Some(slots.one_box.ok_or(Setback::Misfit)?)
+                } else {
+                    slots.output
+                };
+                if let Action::Reduce { steps, section: inner, .. } = &step.action {
+                    let shares = steps.div_ceil(tiling.division.depth);
+                    for nth in 0..shares {
+                        let part =
+                            Part { region, steps: share(*steps, tiling.division.depth, nth) };
+                        let wishes = step.inputs.iter().copied().zip(step.needs(&part)).collect();
+                        let held = self.section(
+                            inner,
+                            wishes,
+                            worth / (reductions * boxes * shares) as f64,
+                        )?;
+                        self.call(index, &part, output, inner, &held)?;
+                    }
+                } else {
+                    self.call(index, &Part { region, steps: 0..1 }, output, section, &covers)?;
+                }
+                if let Some(slot) = output.filter(|_| boxes > 1) {
+                    let from =
+                        Window { slot, array: region.shape, region: Region::whole(region.shape) };
+                    self.lane.copy(
+                        from,
+                        Window { slot: self.output_of(index), array: cover.shape(), region: place },
+                        step.element,
+                    )?;
+                }
+            }
+        }
+        if reductions == 0 {
+            status.advance(worth);
+        }
+        Ok(covers)
+    }
+
+    fn output_of(&self, step: usize) -> Slot {
+        self.job.tiling.slots.of_step[step].output.expect("only deliveries have no output")
+    }
+
+    /// Does one part of a step whose inputs, the steps of `section`, hold the covers `held`.
+    fn call(
+        &mut self,
+        index: usize,
+        part: &Part,
+        output: Option<Slot>,
+        section: &[usize],
+        held: &[Cover],
+    ) -> Result<(), Setback> {
+        let Job { schedule, tiling, .. } = self.job;
+        let (step, slots, demand) =
+            (&schedule.steps[index], &tiling.slots.of_step[index], &tiling.demands[index]);
+        within(&part.region.shape, &demand.part)?;
+        let needs = step.needs(part);
+        let mut inputs = Vec::new();
+        for (nth, (&input, need)) in step.inputs.iter().zip(&needs).enumerate() {
+            within(&need.shape(), &demand.needs[nth])?;
+            let (held, mut slot) =
+                (&held[section.partition_point(|&other| other < input)], self.output_of(input));
+            if held != need && need.voxels() > 0 {
+                let repacked = slots.repacked[nth].ok_or(Setback::Misfit)?;
+                for (region, place) in need.boxes() {
+                    let from = Window { slot, array: held.shape(), region: held.locate(&region) };
+                    self.lane.copy(
+                        from,
+                        Window { slot: repacked, array: need.shape(), region: place },
+                        schedule.steps[input].element,
+                    )?;
+                }
+                slot = repacked;
+            }
+            inputs.push(Input { cover: need, data: slot });
+        }
+
+        let output_bytes = step.output_bytes(&part.region.shape);
+        if let (Some(operation), Some(output)) = (step.operation(), output) {
+            self.lane.compute(&Call {
+                operation,
+                part,
+                inputs: &inputs,
+                output,
+                output_bytes,
+                slots,
+                step: index,
+            })?;
+        }
+        match &step.action {
+            Action::Deliver { goal, .. } => {
+                self.deliver(*goal, inputs[0].data, part.region, step.element)?
+            }
+            Action::Summarize { operation, goal } => {
+                let mut partial = Vec::with_capacity(output_bytes);
+                self.lane.fetch(
+                    self.output_of(index),
+                    [1, 1, 1, 1, output_bytes],
+                    1,
+                    &mut |_, bytes| {
+                        partial.extend_from_slice(bytes);
+                        Ok(())
+                    },
+                )?;
+                merge_into(&mut self.totals[*goal], &**operation, partial);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        goal: usize,
+        from: Slot,
+        tile: Region,
+        element: usize,
+    ) -> voxelmill_core::Result<()> {
+        let Goal::Deliver { sink: Some(sink), .. } = &self.job.goals[goal] else {
+            return Err(Error::internal("a goal has no sink"));
+        };
+        let (block, assembly, cancel) =
+            (self.block, &mut self.assembly[goal], &self.job.status.cancel);
+        self.lane.fetch(from, tile.shape, element, &mut |piece, pixels| {
+            cancel.check()?;
+            let piece = Region {
+                start: std::array::from_fn(|axis| tile.start[axis] + piece.start[axis]),
+                ..piece
+            };
+            let Some(assembly) = assembly else { return sink.write(&piece, pixels) };
+            let mut assembly = ViewMut::dense(assembly, block.shape, element);
+            assembly.window(&piece.relative_to(&block.start)).copy_from(View::dense(
+                pixels,
+                piece.shape,
+                element,
+            ));
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,44 @@
+//! Where a run may work, and with how much memory.
+
+use std::sync::Arc;
+
+use voxelmill_core::{Result, host};
+use voxelmill_device::{Choice, Device, choose, host_ledger};
+
+#[derive(Clone)]
+pub enum Devices {
+    /// `"auto"`, an id, a back end or part of a name.
+    Named(String),
+    /// Tried in order.
+    Given(Vec<Arc<Device>>),
+}
+
+#[derive(Clone)]
+pub struct Settings {
+    pub devices: Devices,
+    /// Caps the working set of all threads on the device.
+    pub memory: Option<usize>,
+    /// Caps the host memory that all runs use, beside the caller's own arrays.
+    pub host_memory: Option<usize>,
+}
+
+impl Settings {
+    /// `only_moves` says that nothing is computed, so that `"auto"` need not load any driver.
+    pub(crate) fn choice(&self, only_moves: bool) -> Result<Choice> {
+        match &self.devices {
+            Devices::Named(name) if only_moves && name.trim().eq_ignore_ascii_case("auto") => {
+                Ok(Choice::only(Device::cpu()))
+            }
+            Devices::Named(name) => choose(name),
+            Devices::Given(devices) => {
+                Ok(Choice { devices: devices.clone(), passed_over: Vec::new() })
+            }
+        }
+    }
+
+    /// Without a cap, half of what is available: the rest is for results and the file cache.
+    pub(crate) fn host_budget(&self) -> usize {
+        let available = host::memory().available + host_ledger().held();
+        self.host_memory.map_or(available / 2, |cap| cap.min(available))
+    }
+}

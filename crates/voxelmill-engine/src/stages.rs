@@ -1,0 +1,185 @@
+//! Breaking a graph into passes, each of which is fused tile by tile.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use voxelmill_core::{Error, Layout, Result, Shape, Sink};
+
+use crate::contract::{Iterating, Value};
+use crate::graph::Work;
+use crate::store::Store;
+use crate::{Image, Summary};
+
+/// Something that a pass produces.
+#[derive(Clone)]
+pub enum Goal {
+    /// The sink is absent in a plan.
+    Deliver {
+        image: Image,
+        layout: Layout,
+        sink: Option<Arc<dyn Sink>>,
+    },
+    Summarize(Summary),
+}
+
+impl Goal {
+    pub fn write(image: Image, sink: Arc<dyn Sink>) -> Self {
+        Self::Deliver { image, layout: sink.layout(), sink: Some(sink) }
+    }
+
+    pub fn shape(&self) -> Shape {
+        match self {
+            Self::Deliver { image, .. } => image.info().shape,
+            Self::Summarize(summary) => summary.shape,
+        }
+    }
+
+    pub fn inputs(&self) -> &[Image] {
+        match self {
+            Self::Deliver { image, .. } => std::slice::from_ref(image),
+            Self::Summarize(summary) => &summary.inputs,
+        }
+    }
+
+    fn inputs_mut(&mut self) -> &mut [Image] {
+        match self {
+            Self::Deliver { image, .. } => std::slice::from_mut(image),
+            Self::Summarize(summary) => &mut summary.inputs,
+        }
+    }
+}
+
+/// Whether `goals` are one pass with nothing stored.
+pub fn is_one_pass(goals: &[Goal]) -> bool {
+    goals.iter().all(|goal| {
+        goal.shape() == goals[0].shape() && !goal.inputs().iter().any(Image::has_stages)
+    })
+}
+
+/// Runs passes, or only plans them.
+pub trait Passes {
+    const PLANS_ONLY: bool;
+
+    /// `goals` have one shape and no stages, and `stored_bytes` of the host budget are taken.
+    /// Gives a value for each summary, unless it only plans.
+    fn pass(&mut self, goals: &[Goal], stored_bytes: usize) -> Result<Vec<Option<Value>>>;
+}
+
+/// Puts passes in order, and keeps what they leave for each other.
+pub struct Stager<'a, P> {
+    passes: &'a mut P,
+    /// Stores go to disk once they would take more host memory than this.
+    store_budget: usize,
+    pub stored_bytes: usize,
+    pub scratch_bytes: usize,
+    /// The original is held so that its id is not reused.
+    resolved: HashMap<usize, (Image, Image)>,
+}
+
+impl<'a, P: Passes> Stager<'a, P> {
+    pub fn new(passes: &'a mut P, host_budget: usize) -> Self {
+        Self {
+            passes,
+            store_budget: host_budget / 2,
+            stored_bytes: 0,
+            scratch_bytes: 0,
+            resolved: HashMap::new(),
+        }
+    }
+
+    /// Reaches every goal, those of one shape in one pass.
+    pub fn reach(&mut self, mut goals: Vec<Goal>) -> Result<Vec<Option<Value>>> {
+        for input in goals.iter_mut().flat_map(Goal::inputs_mut) {
+            *input = self.resolve(input)?;
+        }
+        let mut values = vec![None; goals.len()];
+        let mut waiting: Vec<_> = goals.into_iter().enumerate().collect();
+        while let Some(shape) = waiting.first().map(|(_, goal)| goal.shape()) {
+            let (places, group): (Vec<_>, Vec<_>) =
+                waiting.extract_if(.., |(_, goal)| goal.shape() == shape).unzip();
+            for (place, value) in
+                places.into_iter().zip(self.passes.pass(&group, self.stored_bytes)?)
+            {
+                values[place] = value;
+            }
+        }
+        Ok(values)
+    }
+
+    /// Runs the passes that `image` depends on, and gives an equal image without stages.
+    fn resolve(&mut self, image: &Image) -> Result<Image> {
+        if !image.has_stages() {
+            return Ok(image.clone());
+        }
+        if let Some((_, known)) = self.resolved.get(&image.id()) {
+            return Ok(known.clone());
+        }
+        let inputs =
+            image.inputs().iter().map(|input| self.resolve(input)).collect::<Result<Vec<_>>>()?;
+        let built = match image.work() {
+            Work::Source(_) | Work::Tiled(_) => {
+                Image::new(image.work().clone(), inputs, image.info().clone())?
+            }
+            Work::Keep => {
+                let store = self.store(image)?;
+                self.reach(vec![Goal::write(inputs[0].clone(), store.clone())])?;
+                Image::source(store)
+            }
+            Work::Staged(operation) => {
+                let values = self.reach(
+                    operation.surveys(&inputs)?.into_iter().map(Goal::Summarize).collect(),
+                )?;
+                operation
+                    .build(&inputs, values.into_iter().collect::<Option<Vec<_>>>().as_deref())?
+            }
+            Work::Iterating(operation) => self.iterate(&**operation, &inputs)?,
+        };
+        let built = self.resolve(&built)?;
+        same_kind(&built, image)?;
+        self.resolved.insert(image.id(), (image.clone(), built.clone()));
+        Ok(built)
+    }
+
+    fn iterate(&mut self, operation: &dyn Iterating, inputs: &[Image]) -> Result<Image> {
+        let start = operation.start(inputs)?;
+        let (mut current, mut spare) = (self.store(&start)?, self.store(&start)?);
+        self.reach(vec![Goal::write(start.clone(), current.clone())])?;
+        let mut last = None;
+        for passes in 1.. {
+            let (next, measurement) =
+                operation.step(inputs, &Image::source(current.clone()), last.as_ref())?;
+            same_kind(&next, &start)?;
+            last = self
+                .reach(vec![Goal::write(next, spare.clone()), Goal::Summarize(measurement)])?
+                .pop()
+                .flatten();
+            std::mem::swap(&mut current, &mut spare);
+            // A plan has no value, and one pass stands for all.
+            if last.as_ref().is_none_or(|value| operation.is_done(passes, value)) {
+                break;
+            }
+        }
+        operation.finish(inputs, Image::source(current))
+    }
+
+    fn store(&mut self, like: &Image) -> Result<Arc<Store>> {
+        let (info, bytes) = (like.info(), like.info().bytes());
+        let in_memory = self.stored_bytes.saturating_add(bytes) <= self.store_budget;
+        let total = if in_memory { &mut self.stored_bytes } else { &mut self.scratch_bytes };
+        *total = total.saturating_add(bytes);
+        Ok(Arc::new(if P::PLANS_ONLY {
+            Store::stand_in(info, in_memory)
+        } else {
+            Store::new(info, in_memory)?
+        }))
+    }
+}
+
+fn same_kind(built: &Image, promised: &Image) -> Result<()> {
+    let kind = |image: &Image| (image.info().shape, image.info().dtype);
+    if kind(built) == kind(promised) {
+        Ok(())
+    } else {
+        Err(Error::internal("a stage changed its promised shape or type"))
+    }
+}
