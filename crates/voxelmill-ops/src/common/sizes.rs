@@ -1,0 +1,96 @@
+//! Radii and sigmas: one for all spatial axes, one each in array order, or by name.
+
+use serde_json::Value;
+use voxelmill_core::{Axis, Error, ImageInfo, Result};
+use voxelmill_engine::{Args, Fallback, Param};
+
+pub const UNIT: Param =
+    Param { name: "unit", help: "The unit of sizes: px or um", fallback: Fallback::Text("px") };
+
+/// Reads text such as `z=2,y=6,x=6`.
+pub fn parse_named(text: &str) -> Option<Vec<(Axis, f64)>> {
+    let pair = |pair: &str| {
+        let (axis, size) = pair.split_once('=')?;
+        Some((Axis::parse(axis.trim()).ok()?, size.trim().parse().ok()?))
+    };
+    text.split(',').map(pair).collect::<Option<Vec<_>>>().filter(|pairs| is_distinct(pairs))
+}
+
+fn is_distinct(pairs: &[(Axis, f64)]) -> bool {
+    pairs
+        .iter()
+        .enumerate()
+        .all(|(at, (axis, _))| pairs[..at].iter().all(|(earlier, _)| earlier != axis))
+}
+
+fn by_axis(args: &Args<'_>, name: &str, info: &ImageInfo) -> Result<Vec<(Axis, f64)>> {
+    let (value, spatial) = (args.value(name)?, info.axes.spatial());
+    if let Some(size) = Args::as_number(&value) {
+        return Ok(spatial.iter().map(|axis| (axis, size)).collect());
+    }
+    let pairs = match &*value {
+        Value::String(text) => parse_named(text),
+        Value::Object(sizes) => sizes
+            .iter()
+            .map(|(axis, size)| Axis::parse(axis).ok().zip(Args::as_number(size)))
+            .collect(),
+        Value::Array(sizes) => {
+            let axes = [spatial, info.axes].into_iter().find(|axes| axes.count() == sizes.len());
+            let axes = axes.ok_or_else(|| {
+                args.refuse(name, &format!("one number, or one for each of the axes \"{spatial}\""))
+            })?;
+            axes.iter()
+                .zip(sizes)
+                .map(|(axis, size)| Some((axis, Args::as_number(size)?)))
+                .collect()
+        }
+        _ => None,
+    };
+    pairs
+        .filter(|pairs| is_distinct(pairs))
+        .ok_or_else(|| args.refuse(name, "a number, or numbers by axis such as z=2,y=6,x=6"))
+}
+
+/// The argument `name` in pixels along z, y and x. Axes that it leaves out get zero.
+pub fn spatial_sizes(args: &Args<'_>, name: &str, info: &ImageInfo) -> Result<[f64; 3]> {
+    let in_microns = args.choice("unit", &[("px", false), ("um", true), ("µm", true)])?;
+    let operation = args.operation();
+    if info.axes.spatial().count() == 0 {
+        return Err(Error::input(format!(
+            "{operation} works along z, y and x, but the image's axes are \"{}\". Correct the axes.",
+            info.axes
+        )));
+    }
+    let mut sizes = [0.0; 5];
+    for (axis, size) in by_axis(args, name, info)? {
+        if !(size.is_finite() && size >= 0.0) {
+            return Err(args.refuse(name, "finite and not negative"));
+        } else if size == 0.0 {
+            continue;
+        } else if !axis.is_spatial() {
+            return Err(
+                args.refuse(name, "zero along t and c, which a spatial operation never mixes")
+            );
+        }
+        info.require_axis(axis, &format!("{operation}: {name}"))?;
+        sizes[axis.index()] =
+            if in_microns { to_pixels(size, axis, info, operation)? } else { size };
+    }
+    Ok([sizes[2], sizes[3], sizes[4]])
+}
+
+fn to_pixels(microns: f64, axis: Axis, info: &ImageInfo, operation: &str) -> Result<f64> {
+    let spacing = info.spacing[axis.index()].ok_or_else(|| {
+        Error::input(format!("{operation}: sizes in µm need the spacing along {axis}, which is unknown. Give spacing (--spacing), or use pixels."))
+    })?;
+    // 0.3 / 0.1 falls just short of 3, which would drop a footprint's outermost cells.
+    let pixels = microns / spacing;
+    Ok(if (pixels - pixels.round()).abs() <= 1e-6 * pixels { pixels.round() } else { pixels })
+}
+
+/// How messages show a size.
+pub fn describe(sizes: [f64; 3], info: &ImageInfo) -> String {
+    let present =
+        Axis::SPATIAL.into_iter().zip(sizes).filter(|(axis, _)| info.axes.contains(*axis));
+    present.map(|(axis, size)| format!("{axis}={size}")).collect::<Vec<_>>().join(",")
+}

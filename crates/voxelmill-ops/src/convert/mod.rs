@@ -1,0 +1,145 @@
+//! Changing the element type, without rescaling.
+
+use voxelmill_core::{Cover, DType, Notice, NoticeKind, Result};
+use voxelmill_device::{Arg, Kernel};
+use voxelmill_engine::contract::{CpuWork, GpuWork, Part, Tiled};
+use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
+
+use crate::common::element::{Element, NUMBERS_CL, kernel_type, with_element};
+use crate::common::{elements, elements_mut, with_simd};
+
+pub static ASTYPE: Declaration = Declaration {
+    name: "astype",
+    summary: "Change the element type; integers round and saturate, and nothing is rescaled",
+    inputs: 1,
+    params: &[Param {
+        name: "dtype",
+        help: "The new type, such as uint8, uint16 or float32",
+        fallback: Fallback::Required,
+    }],
+    build,
+};
+
+/// Values pass through a wide type in batches, which takes 24 loops instead of 144.
+const BATCH: usize = 512;
+
+fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
+    let (info, to): (_, DType) = (inputs[0].info(), args.text("dtype")?.parse()?);
+    if to == info.dtype {
+        return Ok(inputs[0].clone());
+    }
+    Image::tiled(Convert { from: info.dtype, to }, inputs, info.with_dtype(to))
+}
+
+struct Convert {
+    from: DType,
+    to: DType,
+}
+
+impl Convert {
+    /// Converts through `W`, which holds every input value exactly. Says whether any was clipped.
+    fn convert_through<W: Wide>(&self, from: &[u8], to: &mut [u8]) -> bool {
+        let (mut wide, mut clipped) = ([W::default(); BATCH], false);
+        for (from, to) in
+            from.chunks(BATCH * self.from.size()).zip(to.chunks_mut(BATCH * self.to.size()))
+        {
+            with_element!(self.from, T => widen::<T, W>(elements(from), &mut wide));
+            if self.to == DType::Bool {
+                to.iter_mut()
+                    .zip(&wide)
+                    .for_each(|(to, wide)| *to = u8::from(*wide != W::default()));
+            } else {
+                clipped |= with_element!(self.to, T => narrow::<W, T>(&wide, elements_mut(to)));
+            }
+        }
+        clipped
+    }
+}
+
+trait Wide: Copy + Default + PartialEq {
+    fn of(value: impl Element) -> Self;
+
+    fn to<T: Element>(self) -> (T, bool);
+}
+
+impl Wide for f64 {
+    #[inline(always)]
+    fn of(value: impl Element) -> Self {
+        value.to_f64()
+    }
+
+    #[inline(always)]
+    fn to<T: Element>(self) -> (T, bool) {
+        T::from_f64(self)
+    }
+}
+
+impl Wide for i128 {
+    fn of(value: impl Element) -> Self {
+        value.to_integer()
+    }
+
+    fn to<T: Element>(self) -> (T, bool) {
+        T::from_integer(self)
+    }
+}
+
+fn widen<T: Element, W: Wide>(from: &[T], to: &mut [W]) {
+    with_simd!(_ => for (to, &from) in to.iter_mut().zip(from) {
+        *to = W::of(from);
+    });
+}
+
+fn narrow<W: Wide, T: Element>(from: &[W], to: &mut [T]) -> bool {
+    let mut any_clipped = false;
+    with_simd!(_ => for (to, &from) in to.iter_mut().zip(from) {
+        let clipped;
+        (*to, clipped) = from.to();
+        any_clipped |= clipped;
+    });
+    any_clipped
+}
+
+impl Tiled for Convert {
+    fn describe(&self) -> String {
+        format!("conversion to {}", self.to)
+    }
+
+    fn need(&self, _: usize, part: &Part) -> Cover {
+        part.region.into()
+    }
+
+    fn alarm(&self) -> Option<Notice> {
+        let Self { from, to } = self;
+        (!to.is_float() && *to != DType::Bool).then(|| {
+            let nan = if from.is_float() { " (NaN becomes 0)" } else { "" };
+            Notice::new(NoticeKind::Clipped, format!("Some {from} values do not fit {to} and were clipped{nan}. Use a wider type to keep them."))
+        })
+    }
+
+    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
+        let from = work.inputs[0].data;
+        *work.alarm |= match self.from {
+            DType::U64 | DType::I64 => self.convert_through::<i128>(from, work.output),
+            _ => self.convert_through::<f64>(from, work.output),
+        };
+        Ok(())
+    }
+
+    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
+        let kernel = Kernel::new(
+            "convert",
+            &[NUMBERS_CL, include_str!("convert.cl")],
+            work.stream.limits().group_size,
+        )
+        .define("FROM", kernel_type(self.from))
+        .define("TO", kernel_type(self.to))
+        .define("TO_BOOL", u8::from(self.to == DType::Bool))
+        .define("CAN_CLIP", u8::from(work.alarm.is_some()));
+        let count = work.part.region.voxels();
+        let mut args =
+            vec![Arg::Buffer(work.inputs[0].data), Arg::Buffer(work.output), Arg::Size(count)];
+        args.extend(work.alarm.map(Arg::Buffer));
+        work.stream.launch(&kernel, kernel.groups_for(count), 1, &args)
+    }
+}

@@ -1,0 +1,5 @@
+//! Filters over a neighbourhood.
+
+pub mod gaussian;
+pub mod rank;
+mod separable;

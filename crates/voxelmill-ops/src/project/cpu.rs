@@ -1,0 +1,138 @@
+//! Projections on the CPU, with the arithmetic of `project.cl`.
+
+use bytemuck::Pod;
+use voxelmill_engine::contract::CpuWork;
+
+use super::{Method, Project};
+use crate::common::element::{Element, with_element};
+use crate::common::keys::with_key;
+use crate::common::{elements, elements_mut, with_simd};
+
+pub fn project(project: &Project, work: CpuWork<'_>) {
+    let CpuWork { part, inputs, output, state, alarm, .. } = work;
+    let (dtype, scale) = (project.dtype, project.reciprocal_count());
+    let fold = Fold {
+        input: inputs[0].data,
+        state,
+        output,
+        count: part.region.voxels(),
+        inner: project.inner(part),
+        length: part.steps.len(),
+        starts: part.steps.start == 0,
+        ends: part.steps.end == project.length,
+    };
+    match project.method {
+        Method::HighestKey(order) => {
+            with_key!(dtype.size(), K => fold.run(|_: K| 0, |highest: K, value| highest.max(order.key(value)), |key| order.value(key)))
+        }
+        // Narrow integers cannot overflow 64 bits, which vectorise.
+        Method::IntegerSum if dtype.size() <= 2 => {
+            with_element!(dtype, T => fold.run(|_: T| 0_i64, |sum, value| sum + value.to_integer() as i64, |sum| sum))
+        }
+        Method::IntegerSum => {
+            let saturate = |sum: [u64; 2]| {
+                let sum = bytemuck::cast(sum);
+                let (signed, unsigned) = (i64::from_integer(sum), u64::from_integer(sum));
+                let (bits, clipped) =
+                    if dtype.is_signed_integer() { (signed.0 as u64, signed.1) } else { unsigned };
+                *alarm |= clipped;
+                bits
+            };
+            let add =
+                |sum: [u64; 2], value: i128| bytemuck::cast(bytemuck::cast::<_, i128>(sum) + value);
+            with_element!(dtype, T => fold.run(|_: T| [0; 2], |sum, value| add(sum, value.to_integer()), saturate));
+        }
+        Method::FloatSum => with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| sum)),
+        Method::Mean => {
+            with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| (sum * scale) as f32))
+        }
+        Method::Deviation => {
+            with_element!(dtype, T => fold.run(moments_about::<T>, add_to_moments::<T>, |moments| deviation(moments, scale)))
+        }
+    }
+}
+
+fn zero<T>(_: T) -> f64 {
+    0.0
+}
+
+#[inline(always)]
+fn add<T: Element>(sum: f64, value: T) -> f64 {
+    sum + value.to_f64()
+}
+
+fn moments_about<T: Element>(first: T) -> [f64; 3] {
+    [first.to_f64(), 0.0, 0.0]
+}
+
+#[inline(always)]
+fn add_to_moments<T: Element>([first, sum, squares]: [f64; 3], value: T) -> [f64; 3] {
+    let offset = value.to_f64() - first;
+    [first, sum + offset, squares + offset * offset]
+}
+
+fn deviation([_, sum, squares]: [f64; 3], reciprocal_count: f64) -> f32 {
+    let mean = sum * reciprocal_count;
+    let variance = squares * reciprocal_count - mean * mean;
+    if variance < 0.0 { 0.0 } else { variance.sqrt() as f32 }
+}
+
+/// An array `[outer][length][inner]`, folded along its middle axis into `count` outputs.
+struct Fold<'a> {
+    input: &'a [u8],
+    state: &'a mut [u8],
+    output: &'a mut [u8],
+    count: usize,
+    inner: usize,
+    length: usize,
+    starts: bool,
+    ends: bool,
+}
+
+impl Fold<'_> {
+    fn run<T: Pod, S: Pod, R: Pod>(
+        self,
+        start: impl Fn(T) -> S,
+        step: impl Fn(S, T) -> S,
+        finish: impl FnMut(S) -> R,
+    ) {
+        let states = &mut elements_mut::<S>(self.state)[..self.count];
+        let blocks = || elements::<T>(self.input).chunks_exact(self.length * self.inner);
+        if self.starts {
+            for (states, block) in states.chunks_exact_mut(self.inner).zip(blocks()) {
+                states.iter_mut().zip(block).for_each(|(state, &value)| *state = start(value));
+            }
+        }
+        fold_blocks(states, elements(self.input), self.length, self.inner, step);
+        if self.ends {
+            elements_mut(self.output)
+                .iter_mut()
+                .zip(states.iter().copied().map(finish))
+                .for_each(|(to, result)| *to = result);
+        }
+    }
+}
+
+fn fold_blocks<T: Pod, S: Pod>(
+    states: &mut [S],
+    input: &[T],
+    length: usize,
+    inner: usize,
+    step: impl Fn(S, T) -> S,
+) {
+    with_simd!(_ => for (states, block) in states.chunks_exact_mut(inner).zip(input.chunks_exact(length * inner)) {
+        if let [state] = states {
+            let mut folded = *state;
+            for &value in block {
+                folded = step(folded, value);
+            }
+            *state = folded;
+            continue;
+        }
+        for slice in block.chunks_exact(inner) {
+            for (state, &value) in states.iter_mut().zip(slice) {
+                *state = step(*state, value);
+            }
+        }
+    });
+}

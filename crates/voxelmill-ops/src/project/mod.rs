@@ -1,0 +1,177 @@
+//! Projections along one axis. Integer sums are exact; float64 sums run in the order of the axis.
+
+mod cpu;
+
+use voxelmill_core::{Axis, Cover, DType, Error, Notice, NoticeKind, Result, voxels};
+use voxelmill_device::{Arg, Kernel};
+use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Reduction, Tiled};
+use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
+
+use crate::common::element::{NUMBERS_CL, kernel_type};
+use crate::common::keys::{KEYS_CL, Order, with_key_width};
+
+pub static PROJECT: Declaration = Declaration {
+    name: "project",
+    summary: "Project along one axis",
+    inputs: 1,
+    params: &[
+        Param {
+            name: "axis",
+            help: "The axis to remove: t, c, z, y or x",
+            fallback: Fallback::Required,
+        },
+        Param {
+            name: "method",
+            help: "max, min, sum, mean or std",
+            fallback: Fallback::Text("max"),
+        },
+    ],
+    build,
+};
+
+/// A thread folds at most this many values in one launch, which keeps even the first launch short.
+const STEPS_PER_LAUNCH: usize = 2048;
+
+#[derive(Clone, Copy)]
+enum Method {
+    /// The maximum in this order, in which NaN comes last and so spreads as it does in NumPy.
+    HighestKey(Order),
+    IntegerSum,
+    FloatSum,
+    Mean,
+    Deviation,
+}
+
+fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
+    let (source, axis) = (inputs[0].info(), Axis::parse(&args.text("axis")?)?);
+    source.require_axis(axis, "project")?;
+    let dtype = source.dtype;
+    let sum = match dtype {
+        _ if dtype.is_float() => (Method::FloatSum, DType::F64),
+        _ if dtype.is_signed_integer() || dtype == DType::Bool => (Method::IntegerSum, DType::I64),
+        _ => (Method::IntegerSum, DType::U64),
+    };
+    let methods = [
+        ("max", (Method::HighestKey(Order::ascending(dtype)), dtype)),
+        ("min", (Method::HighestKey(Order::descending(dtype)), dtype)),
+        ("sum", sum),
+        ("mean", (Method::Mean, DType::F32)),
+        ("std", (Method::Deviation, DType::F32)),
+    ];
+    let (method, result) = args.choice("method", &methods)?;
+    let (info, length) = (source.with_dtype(result).without_axis(axis), source.shape[axis.index()]);
+    if length == 0 && voxels(&info.shape) > 0 {
+        return Err(Error::input(format!(
+            "project: axis {axis} is empty, so there is nothing to project. Check the slice before it."
+        )));
+    }
+    Image::tiled(Project { axis, length: length.max(1), method, dtype }, inputs, info)
+}
+
+struct Project {
+    axis: Axis,
+    length: usize,
+    method: Method,
+    dtype: DType,
+}
+
+impl Project {
+    /// The number of voxels after the projected axis, in C order.
+    fn inner(&self, part: &Part) -> usize {
+        part.region.shape[self.axis.index()..].iter().product()
+    }
+
+    fn reciprocal_count(&self) -> f64 {
+        1.0 / self.length as f64
+    }
+
+    fn kernel(&self, group_size: usize) -> Kernel {
+        const METHODS: [&str; 5] = ["HIGHEST_KEY", "INTEGER_SUM", "FLOAT_SUM", "MEAN", "DEVIATION"];
+        let method = match self.method {
+            Method::HighestKey(_) => METHODS[0],
+            Method::IntegerSum => METHODS[1],
+            Method::FloatSum => METHODS[2],
+            Method::Mean => METHODS[3],
+            Method::Deviation => METHODS[4],
+        };
+        let kernel =
+            Kernel::new("project", &[NUMBERS_CL, KEYS_CL, include_str!("project.cl")], group_size);
+        let kernel = METHODS
+            .iter()
+            .zip(1..)
+            .fold(kernel, |kernel, (name, number)| kernel.define(name, number));
+        with_key_width(kernel, self.dtype.size())
+            .define("METHOD", method)
+            .define("FROM", kernel_type(self.dtype))
+            .define("SIGNED", u8::from(self.dtype.is_signed_integer()))
+    }
+}
+
+impl Tiled for Project {
+    fn describe(&self) -> String {
+        format!("projection along {}", self.axis)
+    }
+
+    fn need(&self, _: usize, part: &Part) -> Cover {
+        part.region.with_range(self.axis.index(), part.steps.clone()).into()
+    }
+
+    fn reduction(&self) -> Option<Reduction> {
+        let state_bytes = match self.method {
+            Method::HighestKey(_) => self.dtype.size(),
+            Method::FloatSum | Method::Mean => 8,
+            Method::IntegerSum => 16,
+            Method::Deviation => 24,
+        };
+        Some(Reduction { steps: self.length, state_bytes })
+    }
+
+    fn cost(&self, extents: Extents<'_>) -> f64 {
+        0.3 * voxels(&extents.inputs[0]) as f64 + voxels(&extents.output) as f64
+    }
+
+    fn alarm(&self) -> Option<Notice> {
+        let message = "Some sums do not fit 64 bits and were clipped. Convert to float64 first, or use the mean.";
+        matches!(self.method, Method::IntegerSum).then(|| Notice::new(NoticeKind::Clipped, message))
+    }
+
+    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
+        cpu::project(self, work);
+        Ok(())
+    }
+
+    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
+        let (kernel, steps, count) = (
+            self.kernel(work.stream.limits().group_size),
+            &work.part.steps,
+            work.part.region.voxels(),
+        );
+        for begin in (0..steps.len()).step_by(STEPS_PER_LAUNCH) {
+            let end = steps.len().min(begin + STEPS_PER_LAUNCH);
+            let (starts, ends) = (steps.start + begin == 0, steps.start + end == self.length);
+            let mut args: Vec<_> = [work.inputs[0].data, work.output]
+                .into_iter()
+                .chain(work.state)
+                .map(Arg::Buffer)
+                .collect();
+            args.extend(
+                [count, steps.len(), self.inner(work.part), begin, end, starts.into(), ends.into()]
+                    .map(Arg::Size),
+            );
+            match self.method {
+                Method::HighestKey(order) => args.extend(order.args()),
+                Method::IntegerSum => args.extend(work.alarm.map(Arg::Buffer)),
+                _ => args.push(Arg::U64(self.reciprocal_count().to_bits())),
+            }
+            // Threads along x read rows far apart, which costs a cache line for each value at worst.
+            let scattered = if self.inner(work.part) < 32 { 8 } else { 1 };
+            work.stream.launch(
+                &kernel,
+                kernel.groups_for(count),
+                (end - begin + 4) * scattered,
+                &args,
+            )?;
+        }
+        Ok(())
+    }
+}
