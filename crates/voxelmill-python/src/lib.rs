@@ -1,0 +1,60 @@
+//! The native half of the Python package: thin bindings, with no behaviour of their own.
+//!
+//! This crate is internal and may change in any release. The public API is `python/voxelmill`.
+//! Options and reports cross as JSON, so that an operation needs no binding.
+
+mod arrays;
+mod errors;
+mod graph;
+mod run;
+
+use pyo3::prelude::*;
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+    use std::path::PathBuf;
+
+    use pyo3::prelude::*;
+
+    use crate::errors::{detached, to_json, to_python};
+    #[pymodule_export]
+    use crate::graph::Graph;
+    #[pymodule_export]
+    use crate::run::{check_result_fits, compute, plan, save};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn devices(py: Python<'_>) -> PyResult<String> {
+        detached(py, || to_json(&voxelmill::devices()))
+    }
+
+    #[pyfunction]
+    fn release(py: Python<'_>) -> PyResult<()> {
+        detached(py, || {
+            voxelmill::release();
+            Ok(())
+        })
+    }
+
+    #[pyfunction]
+    fn scenes(py: Python<'_>, path: PathBuf) -> PyResult<Vec<String>> {
+        detached(py, || voxelmill::scenes(path))
+    }
+
+    #[pyfunction]
+    fn parse_bytes(text: &str) -> PyResult<usize> {
+        voxelmill_core::parse_bytes(text).map_err(to_python)
+    }
+
+    #[pyfunction]
+    fn main(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| {
+            voxelmill::internal::main(arguments, &|| {
+                Python::attach(|py| py.check_signals().is_err())
+            })
+        })
+    }
+}

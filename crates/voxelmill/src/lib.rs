@@ -1,0 +1,46 @@
+//! GPU image processing for microscopy images of any size.
+//!
+//! An [`Image`] is lazy: opening a file and applying [`Step`]s reads nothing. A [`Runner`] then
+//! computes it tile by tile, within the memory that is free.
+//!
+//! ```
+//! use voxelmill::{Image, Runner, Step};
+//!
+//! let image = Image::from_vec(vec![1_u16, 9, 2, 3, 4, 5], &[2, 3], "yx")?;
+//! let smooth = image.apply(Step::new("median").with("radius", [0, 1]))?;
+//! assert_eq!(Runner::new().to_vec::<u16>(&smooth)?.0, [1, 2, 2, 3, 4, 5]);
+//! # Ok::<(), voxelmill::Error>(())
+//! ```
+//!
+//! Operations have the names and options of the commands; see `voxelmill --help`.
+
+mod cli;
+mod image;
+mod open;
+mod runner;
+
+pub use image::{Image, Pixel, Step};
+pub use open::{OpenOptions, scenes};
+pub use runner::{Runner, SaveOptions};
+pub use voxelmill_core::{DType, Error, ErrorKind, Notice, NoticeKind, Result};
+pub use voxelmill_device::{DeviceInfo, DeviceKind};
+pub use voxelmill_engine::{Plan, Progress, Report};
+
+/// Every device, best first. The first call loads the drivers.
+pub fn devices() -> Vec<DeviceInfo> {
+    voxelmill_device::survey().devices.iter().map(|device| device.info()).collect()
+}
+
+/// Gives back all device memory that no running call is using.
+pub fn release() {
+    voxelmill_device::release();
+}
+
+/// For the command and the Python package. Not part of the public API.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::image::declaration;
+    pub use crate::open::open_graph;
+    pub use crate::runner::{check_result_fits, save_graphs, settings};
+}

@@ -1,0 +1,180 @@
+//! The lazy image, as the package's `Image` holds it.
+
+use std::any::Any;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::{PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::prelude::*;
+use serde_json::json;
+use voxelmill::OpenOptions;
+use voxelmill::internal::{declaration, open_graph};
+use voxelmill_core::{Axes, Axis, Error, ImageInfo, Result, StridedArray};
+use voxelmill_engine::{Image, Recipe};
+
+use crate::arrays::{Owner, Sliced, borrow};
+use crate::errors::{detached, to_json, to_python};
+
+#[pyclass(frozen, module = "voxelmill._native")]
+pub struct Graph(pub Image);
+
+/// What the package knows of an array. Its axes are in `tczyx` order.
+#[derive(FromPyObject)]
+struct Facts {
+    axes: String,
+    dtype: String,
+    spacing: Vec<(String, f64)>,
+}
+
+impl Facts {
+    fn info(&self, shape: &[usize]) -> Result<ImageInfo> {
+        let mut info =
+            ImageInfo::of_array(&Axes::parse_order(&self.axes)?, shape, self.dtype.parse()?)?;
+        self.spacing
+            .iter()
+            .try_for_each(|(axis, spacing)| info.set_spacing(Axis::parse(axis)?, *spacing))?;
+        Ok(info)
+    }
+}
+
+#[derive(FromPyObject)]
+enum Scene {
+    Index(usize),
+    Name(String),
+}
+
+#[pymethods]
+#[allow(clippy::needless_pass_by_value, reason = "pyo3 extracts owned arguments")]
+impl Graph {
+    #[staticmethod]
+    fn of_array(
+        array: &Bound<'_, PyUntypedArray>,
+        facts: Facts,
+        description: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let source = facts
+            .info(array.shape())
+            .and_then(|info| borrow(array, info, description))
+            .map_err(to_python)?;
+        Ok(Self(Image::source(Arc::new(source))))
+    }
+
+    #[staticmethod]
+    fn of_reader(
+        reader: Py<PyAny>,
+        shape: Vec<usize>,
+        chunks: Vec<usize>,
+        calls_back: bool,
+        facts: Facts,
+        description: Py<PyAny>,
+    ) -> PyResult<Self> {
+        let info = facts.info(&shape).map_err(to_python)?;
+        let mut chunk = [1; 5];
+        info.axes.iter().zip(chunks).for_each(|(axis, length)| {
+            chunk[axis.index()] = length.min(info.shape[axis.index()]).max(1)
+        });
+        Ok(Self(Image::source(Arc::new(Sliced { info, reader, chunk, calls_back, description }))))
+    }
+
+    /// Also gives the notices, as JSON.
+    #[staticmethod]
+    fn open(
+        py: Python<'_>,
+        path: PathBuf,
+        scene: Option<Scene>,
+        axes: Option<&str>,
+        spacing: Vec<(String, f64)>,
+        squeeze: bool,
+    ) -> PyResult<(Self, String)> {
+        detached(py, || {
+            let mut options =
+                axes.into_iter().fold(OpenOptions::new().squeeze(squeeze), OpenOptions::axes);
+            for (axis, spacing) in &spacing {
+                options = options.spacing(Axis::parse(axis)?.letter(), *spacing);
+            }
+            let options = match &scene {
+                Some(Scene::Index(index)) => options.scene_index(*index),
+                Some(Scene::Name(name)) => options.scene_name(name),
+                None => options,
+            };
+            let (image, opened) = open_graph(&path, &options)?;
+            Ok((Self(image), to_json(&opened.notices)?))
+        })
+    }
+
+    #[staticmethod]
+    fn apply(
+        py: Python<'_>,
+        name: &str,
+        inputs: Vec<Bound<'_, Self>>,
+        args: &str,
+    ) -> PyResult<Self> {
+        let inputs = images(&inputs);
+        detached(py, || {
+            declaration(name)?.apply(
+                &inputs,
+                serde_json::from_str(args).map_err(|cause| {
+                    Error::input(format!("{name}: an option cannot be used ({cause})."))
+                })?,
+            )
+        })
+        .map(Self)
+    }
+
+    #[staticmethod]
+    fn of_recipe(
+        py: Python<'_>,
+        text: String,
+        attachments: Vec<Bound<'_, Self>>,
+    ) -> PyResult<Self> {
+        let recipe = Recipe { text, attachments: images(&attachments) };
+        detached(py, || recipe.build(declaration)).map(Self)
+    }
+
+    /// The recipe's text, and the description of each array that it refers to.
+    fn recipe(&self, py: Python<'_>) -> PyResult<(String, Vec<Py<PyAny>>)> {
+        let recipe = self.0.recipe().map_err(to_python)?;
+        let describe = |image: &Image| {
+            let source: &dyn Any = &**image.as_source()?;
+            let borrowed = || {
+                Some(
+                    &source
+                        .downcast_ref::<StridedArray>()?
+                        .owner()
+                        .downcast_ref::<Owner>()?
+                        .description,
+                )
+            };
+            source
+                .downcast_ref::<Sliced>()
+                .map(|sliced| &sliced.description)
+                .or_else(borrowed)
+                .map(|description| description.clone_ref(py))
+        };
+        let descriptions = recipe.attachments.iter().map(describe).collect::<Option<_>>();
+        Ok((
+            recipe.text,
+            descriptions
+                .ok_or_else(|| to_python(Error::internal("an attachment is not Python's")))?,
+        ))
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.files()
+    }
+
+    fn fingerprint(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        detached(py, || Ok(self.0.fingerprint()?.map(|hash| format!("{hash:032x}"))))
+    }
+
+    /// As JSON, with one entry per axis in each list.
+    fn info(&self) -> String {
+        let ImageInfo { axes, shape, dtype, spacing, origin, channels } = self.0.info();
+        let (shape, spacing, origin) = (axes.pick(shape), axes.pick(spacing), axes.pick(origin));
+        json!({ "axes": axes.to_string(), "shape": shape, "dtype": dtype.name(), "spacing": spacing, "origin": origin, "channels": channels }).to_string()
+    }
+}
+
+fn images(graphs: &[Bound<'_, Graph>]) -> Vec<Image> {
+    graphs.iter().map(|graph| graph.get().0.clone()).collect()
+}

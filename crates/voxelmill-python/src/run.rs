@@ -1,0 +1,106 @@
+//! Planning and running, with the interpreter released. Each gives its report as JSON.
+#![allow(clippy::needless_pass_by_value, reason = "pyo3 extracts owned arguments")]
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use numpy::PyUntypedArray;
+use pyo3::prelude::*;
+use voxelmill::{SaveOptions, internal};
+use voxelmill_core::{Notice, Result, StridedArray};
+use voxelmill_engine::{Monitor, Progress};
+
+use crate::arrays::borrow;
+use crate::errors::{detached, from_python, to_json, to_python};
+use crate::graph::Graph;
+
+#[derive(FromPyObject)]
+pub struct Settings {
+    device: Option<String>,
+    memory: Option<usize>,
+    host_memory: Option<usize>,
+}
+
+impl Settings {
+    fn resolve(self) -> Result<voxelmill_engine::Settings> {
+        internal::settings(self.device, self.memory, self.host_memory)
+    }
+}
+
+/// The package's `Watcher`.
+struct Watcher(Py<PyAny>);
+
+impl Monitor for Watcher {
+    fn tick(&mut self, progress: &Progress) -> Result<()> {
+        let Progress { device, fraction, elapsed, remaining, .. } = progress;
+        Python::attach(|py| {
+            py.check_signals().and_then(|()| {
+                self.0.call_method1(py, "tick", (device, fraction, elapsed, remaining)).map(drop)
+            })
+        })
+        .map_err(from_python)
+    }
+
+    fn notice(&mut self, notice: &Notice) -> Result<()> {
+        let notices = to_json(&[notice])?;
+        Python::attach(|py| self.0.call_method1(py, "notice", (notices,)).map(drop))
+            .map_err(from_python)
+    }
+}
+
+/// Also gives the plan as a table.
+#[pyfunction]
+pub fn plan(py: Python<'_>, graph: &Graph, settings: Settings) -> PyResult<(String, String)> {
+    detached(py, || {
+        let plan =
+            voxelmill_engine::plan(&graph.0, StridedArray::SINK_LAYOUT, &settings.resolve()?)?;
+        Ok((to_json(&plan)?, plan.to_string()))
+    })
+}
+
+#[pyfunction]
+pub fn check_result_fits(graph: &Graph) -> PyResult<()> {
+    internal::check_result_fits(graph.0.info()).map_err(to_python)
+}
+
+#[pyfunction]
+pub fn compute(
+    py: Python<'_>,
+    graph: &Graph,
+    out: &Bound<'_, PyUntypedArray>,
+    settings: Settings,
+    watcher: Py<PyAny>,
+) -> PyResult<String> {
+    let sink = Arc::new(borrow(out, graph.0.info().clone(), py.None()).map_err(to_python)?);
+    detached(py, || {
+        to_json(&voxelmill_engine::write(
+            &[(graph.0.clone(), sink.clone())],
+            &settings.resolve()?,
+            &mut Watcher(watcher),
+        )?)
+    })
+}
+
+#[pyfunction]
+pub fn save(
+    py: Python<'_>,
+    outputs: Vec<(PathBuf, Bound<'_, Graph>)>,
+    overwrite: bool,
+    compression: Option<&str>,
+    settings: Settings,
+    watcher: Py<PyAny>,
+) -> PyResult<String> {
+    let outputs: Vec<_> =
+        outputs.into_iter().map(|(path, graph)| (path, graph.get().0.clone())).collect();
+    let options = compression
+        .into_iter()
+        .fold(SaveOptions::new().overwrite(overwrite), SaveOptions::compression);
+    detached(py, || {
+        to_json(&internal::save_graphs(
+            &outputs,
+            &options,
+            &settings.resolve()?,
+            &mut Watcher(watcher),
+        )?)
+    })
+}

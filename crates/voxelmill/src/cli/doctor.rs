@@ -1,0 +1,124 @@
+//! `voxelmill doctor`: what was found, what was rejected and why, and whether each device computes right.
+
+use std::fmt::Write;
+
+use clap::Command;
+use serde_json::json;
+use voxelmill_core::{Error, Result};
+use voxelmill_device::{cache_folder, survey};
+
+use super::console::Console;
+use super::{devices, flags};
+use crate::{DeviceKind, Image, Runner, Step};
+
+const DRIVER_ADVICE: &str = if cfg!(target_os = "macos") {
+    "  macOS includes OpenCL. A virtual machine usually has no GPU."
+} else if cfg!(windows) {
+    "  Install the graphics driver from NVIDIA, AMD or Intel; it includes OpenCL.
+  The OpenCL Compatibility Pack is only a slow layer over Direct3D."
+} else {
+    "  Loader     apt install ocl-icd-libopencl1 (or: dnf install ocl-icd)
+  NVIDIA     its driver includes OpenCL (Debian: nvidia-opencl-icd)
+  AMD        ROCm's OpenCL runtime, or mesa-opencl-icd with RUSTICL_ENABLE=radeonsi
+  Intel      apt install intel-opencl-icd
+  Container  pass the GPU in (docker run --gpus all); for NVIDIA, also write the line
+             libnvidia-opencl.so.1 to /etc/OpenCL/vendors/nvidia.icd
+  WSL2       NVIDIA offers no OpenCL there; run voxelmill on Windows itself"
+};
+
+pub fn command() -> Command {
+    Command::new("doctor").about("Check the drivers, and test each device").arg(flags::json())
+}
+
+pub fn run(console: &Console<'_>) -> Result<()> {
+    let (found, rejected) = (crate::devices(), &survey().rejected);
+    let mut text = format!(
+        "voxelmill {} on {} {}\n\n",
+        env!("CARGO_PKG_VERSION"),
+        std::env::consts::OS,
+        std::env::consts::ARCH
+    );
+    text += &devices::listing(&found);
+    if !rejected.is_empty() {
+        text += "\nRejected\n";
+    }
+    for rejected in rejected {
+        let _ = writeln!(text, "  {}: {}", rejected.name, rejected.reason);
+    }
+
+    text += "\nSelf-test\n";
+    let mut tests = Vec::new();
+    for device in &found {
+        console.check_interrupt()?;
+        let failure = self_test(&device.id).err().map(|error| error.to_string());
+        let _ = writeln!(
+            text,
+            "  {device}: {}",
+            failure.as_ref().map_or("passed".into(), |why| format!("FAILED. {why}"))
+        );
+        tests.push(json!({ "device": device.id, "passed": failure.is_none(), "error": failure }));
+    }
+
+    let best = &found[0];
+    let _ = writeln!(text, "\n\"auto\" uses {best}.");
+    if best.kind == DeviceKind::Cpu || rejected.iter().any(|rejected| rejected.loses_gpu) {
+        let opening = if best.kind == DeviceKind::Cpu {
+            "No usable GPU was found, so work runs on the CPU. "
+        } else {
+            ""
+        };
+        let _ = writeln!(text, "{opening}To get a missing driver:\n{DRIVER_ADVICE}");
+    }
+    let cache = cache_folder().map(|folder| folder.display().to_string());
+    let _ = writeln!(
+        text,
+        "Compiled kernels are kept in {}.",
+        cache.as_deref().unwrap_or("memory only; set VOXELMILL_CACHE_DIR")
+    );
+    console.result(
+        &json!({ "devices": found, "rejected": rejected, "tests": tests, "kernel_cache": cache }),
+        &text,
+    )?;
+    if tests[0]["passed"] == true {
+        Ok(())
+    } else {
+        Err(Error::device(format!(
+            "{best} failed its test. Update its driver, or choose another device."
+        )))
+    }
+}
+
+/// A tiled median and its sum along z, against a plain sort.
+fn self_test(device: &str) -> Result<()> {
+    const SHAPE: [usize; 3] = [6, 40, 50];
+    const RADIUS: [usize; 3] = [1, 2, 2];
+    let mut random = fastrand::Rng::with_seed(1);
+    let pixels: Vec<u16> = (0..SHAPE.iter().product()).map(|_| random.u16(..)).collect();
+    let around = |axis: usize, at: usize| {
+        (at..=at + 2 * RADIUS[axis])
+            .map(move |near| near.saturating_sub(RADIUS[axis]).min(SHAPE[axis] - 1))
+    };
+    let median = |z, y, x| {
+        let rows =
+            around(0, z).flat_map(|z| around(1, y).map(move |y| (z * SHAPE[1] + y) * SHAPE[2]));
+        let mut values: Vec<_> = rows
+            .flat_map(|row| around(2, x).map(move |x| row + x))
+            .map(|index| pixels[index])
+            .collect();
+        values.sort_unstable();
+        u64::from(values[values.len() / 2])
+    };
+    let expected: Vec<u64> = (0..SHAPE[1] * SHAPE[2])
+        .map(|at| (0..SHAPE[0]).map(|z| median(z, at / SHAPE[2], at % SHAPE[2])).sum())
+        .collect();
+
+    let image = Image::from_vec(pixels, &SHAPE, "zyx")?
+        .apply(Step::new("median").with("radius", RADIUS).with("footprint", "box"))?
+        .apply(Step::new("project").with("axis", "z").with("method", "sum"))?;
+    let (computed, _) = Runner::new()
+        .device(device)
+        .memory(64_000)
+        .host_memory(100_000_000)
+        .to_vec::<u64>(&image)?;
+    if computed == expected { Ok(()) } else { Err(Error::device("It computed a wrong image.")) }
+}

@@ -1,0 +1,106 @@
+//! The flags that several commands share.
+
+use std::path::{Path, PathBuf};
+
+use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use voxelmill_core::{Error, Result, parse_bytes};
+use voxelmill_engine::Settings;
+
+use crate::{OpenOptions, SaveOptions};
+
+pub fn switch(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+}
+
+/// Values may start with a hyphen, so that negative ones reach the checks that explain them.
+pub fn option(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name)
+        .long(name.replace('_', "-"))
+        .value_name(name.to_uppercase())
+        .allow_hyphen_values(true)
+        .help(help)
+}
+
+pub fn path(name: &'static str, help: &'static str) -> Arg {
+    Arg::new(name).required(true).value_parser(value_parser!(PathBuf)).help(help)
+}
+
+pub fn json() -> Arg {
+    switch("json", "Print the result as JSON on standard output")
+}
+
+pub fn for_reading() -> [Arg; 3] {
+    [
+        option("axes", "Relabel the file's dimensions, such as tyx"),
+        option("spacing", "Set the spacing in µm (seconds for t), such as z=0.5,y=0.1,x=0.1"),
+        option("scene", "One position or well, by name or index; all by default"),
+    ]
+    .map(|arg| arg.help_heading("Input"))
+}
+
+pub fn for_running() -> [Arg; 7] {
+    [
+        option("device", "auto, an id such as opencl:0 or cpu, a back end, or part of a name"),
+        option("memory", "The most memory to use on the device, such as 1.5GB"),
+        option("host_memory", "The most host memory to use"),
+        option("compression", "none (the default), zstd, deflate or lzw"),
+        switch("overwrite", "Replace existing output files"),
+        switch("quiet", "Show only warnings and errors"),
+        json(),
+    ]
+    .map(|arg| arg.help_heading("Run"))
+}
+
+/// False too where the command has no such switch.
+pub fn is_set(matches: &ArgMatches, name: &str) -> bool {
+    matches!(matches.try_get_one(name), Ok(Some(true)))
+}
+
+pub fn text<'a>(matches: &'a ArgMatches, name: &str) -> Option<&'a str> {
+    matches.get_one::<String>(name).map(String::as_str)
+}
+
+pub fn path_of<'a>(matches: &'a ArgMatches, name: &str) -> &'a Path {
+    matches.get_one::<PathBuf>(name).expect("paths are required or have a default")
+}
+
+pub fn settings(matches: &ArgMatches) -> Result<Settings> {
+    let size = |name| text(matches, name).map(parse_bytes).transpose();
+    crate::runner::settings(
+        text(matches, "device").map(String::from),
+        size("memory")?,
+        size("host_memory")?,
+    )
+}
+
+pub fn save_options(matches: &ArgMatches) -> SaveOptions {
+    text(matches, "compression")
+        .into_iter()
+        .fold(SaveOptions::new().overwrite(is_set(matches, "overwrite")), SaveOptions::compression)
+}
+
+/// How to open each scene that the flags ask for, with its name.
+pub fn scenes(matches: &ArgMatches, file: &Path) -> Result<Vec<(String, OpenOptions)>> {
+    let mut options = text(matches, "axes").into_iter().fold(OpenOptions::new(), OpenOptions::axes);
+    if let Some(spacing) = text(matches, "spacing") {
+        let by_axis = voxelmill_ops::parse_named(spacing)
+            .ok_or_else(|| Error::input(format!("--spacing must give numbers by axis, such as z=0.5,y=0.1,x=0.1, but is {spacing:?}.")))?;
+        options = by_axis
+            .into_iter()
+            .fold(options, |options, (axis, spacing)| options.spacing(axis.letter(), spacing));
+    }
+    let names = crate::scenes(file)?;
+    Ok(match text(matches, "scene") {
+        None => names
+            .into_iter()
+            .enumerate()
+            .map(|(index, name)| (name, options.clone().scene_index(index)))
+            .collect(),
+        Some(wanted) => match wanted.parse::<usize>() {
+            Ok(index) if !names.iter().any(|name| name == wanted) => {
+                vec![(names.get(index).cloned().unwrap_or_default(), options.scene_index(index))]
+            }
+            _ => vec![(wanted.into(), options.scene_name(wanted))],
+        },
+    })
+}

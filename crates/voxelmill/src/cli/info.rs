@@ -1,0 +1,60 @@
+//! `voxelmill info`: what a file holds.
+
+use std::collections::BTreeMap;
+
+use clap::{ArgMatches, Command};
+use serde_json::json;
+use voxelmill_core::{Axis, Result, format_bytes};
+
+use super::console::{Console, table};
+use super::flags;
+use crate::open::open_graph;
+
+pub fn command() -> Command {
+    Command::new("info")
+        .about("Describe a file without reading its pixels")
+        .arg(flags::path("FILE", "The image to describe"))
+        .args(flags::for_reading())
+        .arg(flags::json())
+}
+
+pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
+    let file = flags::path_of(matches, "FILE");
+    for (scene, options) in flags::scenes(matches, file)? {
+        let (image, opened) = open_graph(file, &options)?;
+        console.warn(&opened.notices);
+        let info = image.info();
+        let shape = info.axes.pick(&info.shape);
+        let spacing: Vec<_> =
+            info.axes.iter().filter_map(|axis| Some((axis, info.spacing[axis.index()]?))).collect();
+        let with_unit = |&(axis, spacing): &(Axis, f64)| {
+            format!("{axis}={} {}", spacing as f32, if axis == Axis::T { "s" } else { "µm" })
+        };
+        let or_unknown =
+            |parts: Vec<String>| if parts.is_empty() { "unknown".into() } else { parts.join(", ") };
+        let rows = [
+            ("format", opened.format.to_owned()),
+            ("scene", scene.escape_debug().to_string()),
+            ("axes", info.axes.to_string()),
+            ("shape", shape.iter().map(ToString::to_string).collect::<Vec<_>>().join(" x ")),
+            ("type", info.dtype.to_string()),
+            ("size", format_bytes(info.bytes())),
+            ("spacing", or_unknown(spacing.iter().map(with_unit).collect())),
+            (
+                "channels",
+                or_unknown(info.channels.iter().map(|name| format!("{name:?}")).collect()),
+            ),
+        ];
+        let data = json!({
+            "format": opened.format,
+            "scene": scene,
+            "axes": info.axes.to_string(),
+            "shape": shape,
+            "dtype": info.dtype.name(),
+            "spacing": spacing.iter().map(|(axis, spacing)| (axis.letter(), spacing)).collect::<BTreeMap<_, _>>(),
+            "channels": info.channels,
+        });
+        console.result(&data, &table(&rows.map(|(label, value)| [label.into(), value])))?;
+    }
+    Ok(())
+}

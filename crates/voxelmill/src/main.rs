@@ -1,0 +1,19 @@
+//! The `voxelmill` command.
+
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+
+fn main() -> ExitCode {
+    // Without a handler the signal still ends the process, only less tidily.
+    let _ = ctrlc::set_handler(|| {
+        if INTERRUPTED.swap(true, Ordering::Relaxed) {
+            std::process::exit(130);
+        }
+    });
+    voxelmill::internal::main(std::env::args_os().collect(), &|| {
+        INTERRUPTED.load(Ordering::Relaxed)
+    })
+    .into()
+}

@@ -1,0 +1,151 @@
+//! Opening files, as a step that a stored graph can repeat.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use voxelmill_core::{Axis, Error, Result};
+use voxelmill_engine::{Args, Declaration, Fallback, Param};
+use voxelmill_io::{Opened, Scene};
+
+use crate::Image;
+
+/// Choices about how a file is opened.
+#[derive(Clone, Debug)]
+pub struct OpenOptions {
+    scene: Option<Value>,
+    axes: Option<String>,
+    spacing: Vec<(String, f64)>,
+    squeeze: bool,
+}
+
+impl Default for OpenOptions {
+    fn default() -> Self {
+        Self { scene: None, axes: None, spacing: Vec::new(), squeeze: true }
+    }
+}
+
+impl OpenOptions {
+    /// The file as it describes itself.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Chooses one of several positions or wells by its place in [`scenes`].
+    pub fn scene_index(self, index: usize) -> Self {
+        Self { scene: Some(index.into()), ..self }
+    }
+
+    /// Chooses one of several positions or wells by name.
+    pub fn scene_name(self, name: &str) -> Self {
+        Self { scene: Some(name.into()), ..self }
+    }
+
+    /// Relabels the dimensions that the file would otherwise open with.
+    pub fn axes(self, axes: &str) -> Self {
+        Self { axes: Some(axes.into()), ..self }
+    }
+
+    /// Sets the spacing along one axis, in µm, or in seconds for `t`.
+    pub fn spacing(mut self, axis: char, spacing: f64) -> Self {
+        self.spacing.push((axis.into(), spacing));
+        self
+    }
+
+    /// Whether `t`, `c` and `z` of length one are left out, as they are by default.
+    pub fn squeeze(self, squeeze: bool) -> Self {
+        Self { squeeze, ..self }
+    }
+
+    /// Reads the file's description, and no pixels.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Image> {
+        let (graph, opened) = open_graph(path.as_ref(), self)?;
+        Ok(Image { graph, notices: opened.notices })
+    }
+
+    fn for_reader(&self) -> Result<voxelmill_io::OpenOptions> {
+        let mut spacing = [None; 5];
+        for (axis, value) in &self.spacing {
+            spacing[Axis::parse(axis)?.index()] = Some(*value);
+        }
+        let scene = |scene: &Value| {
+            scene.as_u64().map_or_else(
+                || Scene::Name(scene.as_str().unwrap_or_default().into()),
+                |index| Scene::Index(index as usize),
+            )
+        };
+        Ok(voxelmill_io::OpenOptions {
+            scene: self.scene.as_ref().map(scene),
+            axes: self.axes.clone(),
+            spacing,
+            squeeze: self.squeeze,
+        })
+    }
+}
+
+impl Image {
+    /// Opens a file as it describes itself. See [`OpenOptions`] for more.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        OpenOptions::new().open(path)
+    }
+}
+
+/// The names of a file's positions or wells.
+pub fn scenes(path: impl AsRef<Path>) -> Result<Vec<String>> {
+    voxelmill_io::scenes(path.as_ref())
+}
+
+const fn stored(name: &'static str) -> Param {
+    Param { name, help: "Open the file again", fallback: Fallback::Absent }
+}
+
+pub static OPEN: Declaration = Declaration {
+    name: "open",
+    summary: "Open a file",
+    inputs: 0,
+    params: &[
+        stored("path"),
+        stored("scene"),
+        stored("axes"),
+        stored("spacing"),
+        stored("squeeze"),
+    ],
+    build: |_, args| {
+        let path = args
+            .text("path")
+            .map(PathBuf::from)
+            .or_else(|_| read::<OsString>(args, "path").map(PathBuf::from))?;
+        let options = OpenOptions {
+            scene: read(args, "scene")?,
+            axes: read(args, "axes")?,
+            spacing: read(args, "spacing")?,
+            squeeze: read(args, "squeeze")?,
+        };
+        Ok(voxelmill_engine::Image::source(
+            voxelmill_io::open(&path, &options.for_reader()?)?.source,
+        ))
+    },
+};
+
+fn read<T: for<'a> Deserialize<'a>>(args: &Args<'_>, name: &str) -> Result<T> {
+    let value = if args.is_given(name) { args.value(name)?.into_owned() } else { Value::Null };
+    T::deserialize(value).map_err(|_| args.refuse(name, "as voxelmill stored it"))
+}
+
+/// The file as a graph that remembers how it was opened.
+pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engine::Image, Opened)> {
+    let opened = voxelmill_io::open(path, &options.for_reader()?)?;
+    let absolute = std::path::absolute(path).map_err(|cause| Error::read_io(path, cause))?;
+    let OpenOptions { scene, axes, spacing, squeeze } = options;
+    let path = absolute.to_str().map_or_else(|| json!(absolute.as_os_str()), Value::from);
+    let args = [
+        ("path", path),
+        ("scene", json!(scene)),
+        ("axes", json!(axes)),
+        ("spacing", json!(spacing)),
+        ("squeeze", json!(squeeze)),
+    ];
+    let args: Map<_, _> = args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+    Ok((OPEN.record(voxelmill_engine::Image::source(opened.source.clone()), &[], args), opened))
+}

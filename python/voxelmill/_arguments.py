@@ -1,0 +1,113 @@
+"""Checking the arguments that several functions share, and putting them in the engine's terms."""
+
+import json
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._errors import InputError
+
+AXES = "tczyx"
+
+
+def plain(value: Any) -> Any:
+    """Give `value` as JSON holds it. The engine refuses by name whatever it cannot use."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, bool | str | None):
+        return value
+    if isinstance(value, numbers.Integral):
+        return int(value) if -(2**63) <= int(value) < 2**64 else str(value)
+    if isinstance(value, numbers.Real):
+        return float(value) if math.isfinite(value) else str(float(value))
+    return repr(value)
+
+
+def to_json(options: Mapping[str, Any]) -> str:
+    """Give an operation's options as the engine takes them."""
+    return json.dumps(plain(options))
+
+
+def path_of(path: Any) -> str:
+    """Give a path as text."""
+    try:
+        return os.path.expanduser(os.fsdecode(path))  # noqa: PTH111 - keeps a trailing slash
+    except TypeError:
+        raise InputError(f"Expected a path, but got {type(path).__name__}.") from None
+
+
+def axes_of(axes: Any, ndim: int) -> str:
+    """Give the letter of each dimension, in the array's own order."""
+    if axes is None and 1 <= ndim <= 3:
+        return AXES[-ndim:]
+    if not 1 <= ndim <= len(AXES):
+        raise InputError(f"An image has 1 to 5 dimensions, but this array has {ndim}. Reshape it.")
+    if axes is None:
+        raise InputError(
+            f"An array of {ndim} dimensions needs axes= to say which is which, "
+            f'such as axes="{AXES[-ndim:]}".'
+        )
+    letters = axes.lower() if isinstance(axes, str) else ""
+    if len(letters) != ndim or len(set(letters) & set(AXES)) != ndim:
+        raise InputError(
+            f"axes must be {ndim} different letters of t, c, z, y, x, one for each of the array's "
+            f"dimensions, but is {axes!r}."
+        )
+    return letters
+
+
+def in_order(axes: str) -> str:
+    """Sort letters into the order ``tczyx``."""
+    return "".join(axis for axis in AXES if axis in axes)
+
+
+def spatial(axes: str) -> str:
+    """Leave out ``t`` and ``c``."""
+    return "".join(axis for axis in axes if axis in "zyx")
+
+
+def by_name(name: str, sizes: Any, axes: str) -> Any:
+    """Name the entries of a sequence that is in the order of `axes`. Anything else passes."""
+    sizes = plain(sizes)
+    if not isinstance(sizes, list):
+        return sizes
+    for letters in (spatial(axes), axes):
+        if len(letters) == len(sizes):
+            return dict(zip(letters, sizes, strict=True))
+    raise InputError(
+        f'{name} must be one number, or one for each of the axes "{spatial(axes)}", '
+        f"but has {len(sizes)}: {tuple(sizes)}."
+    )
+
+
+def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
+    """Give a number, sequence or mapping of spacings as pairs."""
+    given = by_name("spacing", spacing, axes)
+    if not isinstance(given, dict):
+        given = dict.fromkeys(spatial(axes), given)
+    try:
+        return [(axis, float(value)) for axis, value in given.items() if value is not None]
+    except (TypeError, ValueError):
+        raise InputError(
+            f'spacing must be numbers, such as {{"z": 0.5, "y": 0.1, "x": 0.1}}, but is {spacing!r}.'
+        ) from None
+
+
+def element_type(dtype: Any) -> np.dtype[Any]:
+    """Give the native type in which values of `dtype` are computed."""
+    try:
+        found: np.dtype[Any] = np.dtype(dtype)
+    except TypeError:
+        raise InputError(f"{dtype!r} is not an element type. Use one such as uint16.") from None
+    if found.kind not in "biuf":
+        remedy = "Take its abs or its real part" if found.kind == "c" else "Convert it"
+        raise InputError(f"Images hold real numbers, but the type is {found}. {remedy} first.")
+    return np.dtype(f"{found.kind}{min(found.itemsize, 8)}")

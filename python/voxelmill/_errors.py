@@ -1,0 +1,80 @@
+"""Exceptions and warnings."""
+
+import sys
+import warnings
+from collections.abc import Iterable, Mapping
+from types import FrameType
+
+
+class Error(Exception):
+    """The base of every voxelmill error."""
+
+
+class InputError(Error, ValueError):
+    """An argument or image that the operation cannot take."""
+
+
+class FileError(Error, OSError):
+    """A file that cannot be read or written."""
+
+
+class DeviceError(Error, RuntimeError):
+    """A device that is missing or has failed."""
+
+
+class BudgetError(Error, MemoryError):
+    """Work that does not fit the memory or disk that it may use."""
+
+
+class MissingFileError(FileError, FileNotFoundError):
+    """A file or folder that does not exist."""
+
+
+class ExistingFileError(FileError, FileExistsError):
+    """An output that exists and may not be replaced."""
+
+
+class UnknownDeviceError(DeviceError, InputError):
+    """A name that matches no device: mistyped, or without its driver."""
+
+
+class InputIndexError(InputError, IndexError):
+    """An index that an image does not have."""
+
+
+class Warning(UserWarning):
+    """The base of every voxelmill warning."""
+
+
+class FallbackWarning(Warning):
+    """``"auto"`` left a GPU for something slower."""
+
+
+class AxesWarning(Warning):
+    """A file does not say what an axis is, so it was guessed."""
+
+
+class ClippingWarning(Warning):
+    """Values did not fit an integer type."""
+
+
+class OverheadWarning(Warning):
+    """Memory is so tight that most of the work is repeated in halos."""
+
+
+_CATEGORIES = {
+    "axes": AxesWarning,
+    "clipped": ClippingWarning,
+    "fallback": FallbackWarning,
+    "overhead": OverheadWarning,
+}
+
+
+def warn(notices: Iterable[Mapping[str, str]]) -> None:
+    """Give the engine's notices as warnings at the user's line."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    for notice in notices:
+        warnings.warn(notice["message"], _CATEGORIES[notice["kind"]], stacklevel=level)

@@ -1,0 +1,117 @@
+"""Where work runs, and within what limits."""
+
+import contextlib
+import dataclasses
+import enum
+import numbers
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any
+
+from . import _native
+from ._errors import InputError
+
+
+class _Keep(enum.Enum):
+    KEEP = enum.auto()
+
+    def __repr__(self) -> str:
+        return "<unchanged>"
+
+
+_KEEP = _Keep.KEEP
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """What is None comes from the environment, or else is automatic."""
+
+    device: str | None = None
+    memory: int | None = None
+    host_memory: int | None = None
+    progress: bool | None = None
+
+
+_defaults: dict[str, Any] = {}
+_overrides: ContextVar[Mapping[str, Any]] = ContextVar("voxelmill", default=MappingProxyType({}))
+
+
+def current() -> Settings:
+    """Give the settings of this thread or task."""
+    return Settings(**{**_defaults, **_overrides.get()})
+
+
+def _checked(**given: Any) -> dict[str, Any]:
+    changes = {name: value for name, value in given.items() if value is not _KEEP}
+    device, progress = changes.get("device"), changes.get("progress")
+    if not isinstance(device, str | None):
+        device = changes["device"] = getattr(device, "id", device)
+    if not isinstance(device, str | None) or device == "all":
+        raise InputError(
+            f'device must name one device, such as "auto", "cpu" or "opencl:0", but is {device!r}.'
+        )
+    if not isinstance(progress, bool | None):
+        raise InputError(f"progress must be True, False or None, but is {progress!r}.")
+    for name in ("memory", "host_memory"):
+        size = changes.get(name)
+        if size is not None:
+            text = str(size) if isinstance(size, str | numbers.Real) else repr(size)
+            changes[name] = _native.parse_bytes(text)
+    return changes
+
+
+def configure(
+    *,
+    device: Any = _KEEP,
+    memory: float | str | None | _Keep = _KEEP,
+    host_memory: float | str | None | _Keep = _KEEP,
+    progress: bool | None | _Keep = _KEEP,
+) -> None:
+    """Set the process's defaults.
+
+    An option that is left out stays as it is. None goes back to ``VOXELMILL_DEVICE``,
+    ``VOXELMILL_MEMORY`` or ``VOXELMILL_HOST_MEMORY``, or else to the automatic choice.
+
+    Parameters
+    ----------
+    device : str or Device
+        ``"auto"``, an id such as ``"opencl:1"`` or ``"cpu"``, a back end, or part of a name. It is
+        looked up when work starts. Only ``"auto"`` ever moves to another device.
+    memory : int or str
+        The most that all threads together use on the device, in bytes or as text: ``"2GB"`` is
+        2·10⁹ and ``"2GiB"`` is 2³¹.
+    host_memory : int or str
+        The most host memory that is used beside your own arrays.
+    progress : bool
+        Whether calls longer than a second show progress. By default they do in terminals and
+        notebooks.
+    """
+    _defaults.update(
+        _checked(device=device, memory=memory, host_memory=host_memory, progress=progress)
+    )
+
+
+@contextlib.contextmanager
+def using(
+    *,
+    device: Any = _KEEP,
+    memory: float | str | None | _Keep = _KEEP,
+    host_memory: float | str | None | _Keep = _KEEP,
+    progress: bool | None | _Keep = _KEEP,
+) -> Iterator[None]:
+    """Apply the options of `configure` to work that this thread or task starts within the block.
+
+    Examples
+    --------
+    >>> with vm.using(device="cpu", memory="1MB"):
+    ...     smooth = vm.gaussian(np.ones((500, 500)), 2)
+    >>> vm.last_run().device_bytes <= 1_000_000
+    True
+    """
+    changes = _checked(device=device, memory=memory, host_memory=host_memory, progress=progress)
+    token = _overrides.set({**_overrides.get(), **changes})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)

@@ -1,0 +1,108 @@
+"""Arrays of any library as sources of pixels."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native
+from ._arguments import axes_of, element_type, in_order, spacing_of
+from ._errors import InputError
+
+
+class Facts(NamedTuple):
+    """What the engine needs to know of an array whose axes are in the order ``tczyx``."""
+
+    axes: str
+    dtype: str
+    spacing: list[tuple[str, float]]
+
+
+def library_of(array: Any) -> str:
+    """Name the package that an array's class, or a base of it, comes from, without importing it."""
+    packages = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
+    known = ("dask", "xarray", "torch", "cupy", "zarr", "h5py")
+    return next((package for package in packages if package in known), packages[0])
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    """Give the values of anything array-like, in host memory."""
+    library = library_of(array)
+    if library == "dask":
+        # The engine's own threads already read in parallel.
+        array = array.compute(scheduler="synchronous")
+    elif library == "torch":
+        array = array.detach().cpu()
+        array = array.float() if str(array.dtype) == "torch.bfloat16" else array
+    elif library == "cupy":
+        array = array.get()
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        raise InputError("A masked array's mask would be ignored. Use its filled() method first.")
+    try:
+        return np.asarray(array)
+    except ValueError as cause:
+        raise InputError(f"The image is not an array: {cause}") from None
+
+
+def _computable(array: NDArray[Any]) -> NDArray[Any]:
+    dtype = element_type(array.dtype)
+    return array if dtype.itemsize == array.dtype.itemsize else array.astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Wrapped:
+    """An array with its axes, in its own order, and its spacing."""
+
+    array: Any
+    axes: str
+    spacing: list[tuple[str, float]]
+
+    @classmethod
+    def of(cls, array: Any, axes: Any, spacing: Any = None) -> "Wrapped":
+        """Check the user's description of an array. Whatever can be sliced stays unread."""
+        if library_of(array) == "xarray":
+            letters = "".join(map(str, array.dims)).lower()
+            is_labelled = len(letters) == array.ndim == len(in_order(letters))
+            array, axes = array.data, letters if axes is None and is_labelled else axes
+        is_sliceable = all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__"))
+        is_in_memory = isinstance(array, np.ndarray) or library_of(array) in ("torch", "cupy")
+        if is_in_memory or not is_sliceable:
+            array = to_numpy(array)
+        element_type(array.dtype)
+        letters = axes_of(axes, len(array.shape))
+        return cls(array, letters, spacing_of(spacing, letters))
+
+    @property
+    def _order(self) -> list[int]:
+        return [self.axes.index(axis) for axis in in_order(self.axes)]
+
+    def graph(self) -> _native.Graph:
+        """Give the array as a source."""
+        array = self.array
+        facts = Facts(in_order(self.axes), element_type(array.dtype).name, self.spacing)
+        if isinstance(array, np.ndarray):
+            return _native.Graph.of_array(_computable(array).transpose(self._order), facts, self)
+        try:
+            shape = [int(array.shape[dimension]) for dimension in self._order]
+        except (TypeError, ValueError):
+            raise InputError(
+                f"The array's shape is not known: {array.shape}. Compute its chunk sizes first."
+            ) from None
+        chunks = getattr(array, "chunksize", None) or getattr(array, "chunks", None)
+        is_regular = isinstance(chunks, tuple) and [type(n) for n in chunks] == [int] * len(shape)
+        chunks = [chunks[dimension] for dimension in self._order] if chunks and is_regular else []
+        calls_back = library_of(array) not in ("zarr", "h5py")
+        return _native.Graph.of_reader(self._read, shape, chunks, calls_back, facts, self)
+
+    def _read(self, ranges: list[tuple[int, int]]) -> NDArray[Any]:
+        by_axis = dict(zip(in_order(self.axes), ranges, strict=True))
+        key = tuple(slice(*by_axis[axis]) for axis in self.axes)
+        piece = to_numpy(self.array[key])
+        shape, dtype = tuple(part.stop - part.start for part in key), element_type(self.array.dtype)
+        if piece.shape != shape or element_type(piece.dtype) != dtype:
+            raise InputError(
+                f"Slicing the array should give {shape} {dtype}, but gave {piece.shape} "
+                f"{piece.dtype}. Correct its shape or dtype."
+            )
+        return _computable(piece).transpose(self._order)

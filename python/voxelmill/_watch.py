@@ -1,0 +1,74 @@
+"""Showing a run's progress and warnings, in a terminal or a notebook."""
+
+import contextlib
+import html
+import json
+import sys
+from typing import Any
+
+from ._errors import warn
+
+_QUIET_SECONDS = 1.0
+_REDRAW_SECONDS = 0.2
+_BAR_WIDTH = 24
+
+
+def _in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def _time_left(seconds: float | None) -> str:
+    if seconds is None:
+        return "starting"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{rest:02} left"
+
+
+class Watcher:
+    """Called by the engine, on the thread that started the run."""
+
+    def __init__(self, progress: bool | None) -> None:
+        self._wanted = progress
+        self._next_draw = _QUIET_SECONDS
+        self._display: Any = None
+        self._line_length = 0
+
+    def notice(self, notices: str) -> None:
+        """Give notices, which come as JSON, as warnings."""
+        self.close()
+        warn(json.loads(notices))
+
+    def tick(self, device: str, fraction: float, elapsed: float, remaining: float | None) -> None:
+        """Redraw the progress if it is time to."""
+        if self._wanted is False or elapsed < self._next_draw:
+            return
+        self._next_draw = elapsed + _REDRAW_SECONDS
+        text = f"{fraction:4.0%}  {_time_left(remaining)}  {device}"
+        if _in_notebook():
+            self._show(f'<progress value="{fraction:.3f}"></progress> {html.escape(text)}')
+        elif self._wanted or getattr(sys.stderr, "isatty", bool)():
+            bar = "#" * round(fraction * _BAR_WIDTH)
+            self._write(f"[{bar:{_BAR_WIDTH}}] {text}"[:79])
+
+    def close(self) -> None:
+        """Remove whatever was drawn."""
+        if self._display is not None:
+            self._show("")
+        if self._line_length:
+            self._write("")
+
+    def _show(self, markup: str) -> None:
+        from IPython.display import HTML, display
+
+        if self._display is None:
+            self._display = display(HTML(markup), display_id=True)
+        else:
+            self._display.update(HTML(markup))
+
+    def _write(self, line: str) -> None:
+        # A closed or missing stream must not end the run.
+        with contextlib.suppress(OSError, ValueError, AttributeError):
+            sys.stderr.write(f"\r{line:{self._line_length}}\r")
+            sys.stderr.flush()
+        self._line_length = len(line)
