@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from ._operand import Operand
@@ -17,6 +18,8 @@ def _rank(
 ) -> Any:
     operand = Operand(image, axes)
     radius, footprint = operand.sizes("radius", radius), operand.footprint(footprint)
+    if isinstance(options["cval"], bool | np.bool_):
+        options["cval"] = int(options["cval"])
     return operand.apply(operation, radius=radius, footprint=footprint, **options)
 
 

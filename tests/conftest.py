@@ -1,0 +1,63 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import voxelmill as vm
+
+pytest.register_assert_rewrite("support")
+
+DEVICES = [name.strip() for name in os.getenv("VOXELMILL_TEST_DEVICES", "cpu,opencl").split(",")]
+DATA = Path(os.getenv("VOXELMILL_TEST_DATA") or Path(__file__).parents[2] / "shared" / "data")
+
+
+def lacking(reason):
+    """In CI a missing driver would hide every kernel from the tests."""
+    (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(reason)
+
+
+def find_device(name):
+    if name.startswith("opencl") and not any(d.id.startswith("opencl") for d in vm.devices()):
+        lacking("no OpenCL device was found")
+    with vm.using(device=name):
+        return vm.plan(vm.gaussian(vm.lazy([1.0]), 1)).device
+
+
+@pytest.fixture(autouse=True)
+def _own_settings(monkeypatch):
+    for name in ("VOXELMILL_DEVICE", "VOXELMILL_MEMORY", "VOXELMILL_HOST_MEMORY"):
+        monkeypatch.delenv(name, raising=False)
+    yield
+    vm.configure(device=None, memory=None, host_memory=None, progress=None)
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    """The id of each device under test, which is in use throughout."""
+    found = find_device(request.param)
+    with vm.using(device=found):
+        yield found
+
+
+@pytest.fixture(params=[name for name in DEVICES if name != "cpu"])
+def opencl(request):
+    """As `device`, without the CPU."""
+    found = find_device(request.param)
+    with vm.using(device=found):
+        yield found
+
+
+@pytest.fixture
+def cpu():
+    with vm.using(device="cpu"):
+        yield "cpu"
+
+
+@pytest.fixture
+def sample():
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"the sample files are not in {DATA}; set VOXELMILL_TEST_DATA")
+        return DATA / name
+
+    return find

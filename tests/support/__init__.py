@@ -1,0 +1,1 @@
+"""What the tests share: inputs, expected results and checks."""
