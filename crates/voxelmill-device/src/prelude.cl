@@ -14,9 +14,8 @@ typedef float f32;
 #pragma OPENCL FP_CONTRACT OFF
 
 // A kernel's grid is one line of groups of GROUP threads. A launch may be any slice of that line,
-// and `first_group` says where the slice starts.
-#define KERNEL(name, ...) \
-    __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void name(u32 first_group, __VA_ARGS__)
+// and every kernel's first parameter, `u32 first_group`, says where the slice starts.
+#define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP, 1, 1))) void
 #define GROUP_INDEX (first_group + (u32)get_group_id(0))
 #define THREAD_IN_GROUP ((u32)get_local_id(0))
 #define THREAD_INDEX (GROUP_INDEX * GROUP + THREAD_IN_GROUP)

@@ -1,6 +1,6 @@
 // Copies a box from one dense array to another. ELEMENT is an unsigned type of the elements' size.
 
-KERNEL(copy_box, INPUT(ELEMENT) from, OUTPUT(ELEMENT) to, u32 count,
+KERNEL copy_box(u32 first_group, INPUT(ELEMENT) from, OUTPUT(ELEMENT) to, u32 count,
        u32 length_c, u32 length_z, u32 length_y, u32 length_x,
        u32 from_start, u32 from_t, u32 from_c, u32 from_z, u32 from_y,
        u32 to_start, u32 to_t, u32 to_c, u32 to_z, u32 to_y) {

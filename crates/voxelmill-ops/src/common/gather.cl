@@ -1,7 +1,7 @@
 // Builds a dense array by looking up each coordinate in a table of its axis; see gather.rs.
 // A thread makes RUN neighbours along x, which share the work of finding their row.
 
-KERNEL(gather, INPUT(KEY) from, OUTPUT(KEY) to, INPUT(i32) tables,
+KERNEL gather(u32 first_group, INPUT(KEY) from, OUTPUT(KEY) to, INPUT(i32) tables,
        u32 to_t, u32 to_c, u32 to_z, u32 to_y, u32 to_x,
        u32 from_c, u32 from_z, u32 from_y, u32 from_x, u64 outside, ORDER_PARAMETERS) {
     const u32 runs = (to_x + RUN - 1) / RUN;

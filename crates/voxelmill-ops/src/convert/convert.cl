@@ -1,6 +1,6 @@
 // Converts FROM to TO. Integers round and saturate, and `alarm` is raised if any did not fit.
 
-KERNEL(convert, INPUT(FROM) from, OUTPUT(TO) to, u32 count
+KERNEL convert(u32 first_group, INPUT(FROM) from, OUTPUT(TO) to, u32 count
 #if CAN_CLIP
        , OUTPUT(u32) alarm
 #endif

@@ -79,7 +79,7 @@ typedef f64 Result;
 #endif
 
 // Takes `begin..end` of the middle axis. `starts` and `ends` say whether the whole fold does so here.
-KERNEL(project, INPUT(Value) from, OUTPUT(Result) to, OUTPUT(State) states,
+KERNEL project(u32 first_group, INPUT(Value) from, OUTPUT(Result) to, OUTPUT(State) states,
        u32 count, u32 length, u32 inner, u32 begin, u32 end, u32 starts, u32 ends, METHOD_PARAMETERS) {
     const u32 index = THREAD_INDEX;
     if (index >= count) return;

@@ -19,7 +19,7 @@
         }                                                                           \
     }
 
-KERNEL(rank_by_columns, INPUT(KEY) keys, TILE_PARAMETERS, u32 groups_per_plane, u32 rank) {
+KERNEL rank_by_columns(u32 first_group, INPUT(KEY) keys, TILE_PARAMETERS, u32 groups_per_plane, u32 rank) {
     const u32 row_z[] = {ROW_Z}, row_y[] = {ROW_Y};
     const u32 word_x[] = {WORD_X}, word_group[] = {WORD_GROUP};
     u32 candidates[] = {WORD_MASK};

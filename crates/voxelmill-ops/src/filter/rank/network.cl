@@ -1,6 +1,6 @@
 // Selects place RANK of CELLS values by STEPS compare-and-swap steps, all in registers.
 
-KERNEL(rank_by_network, INPUT(KEY) keys, TILE_PARAMETERS) {
+KERNEL rank_by_network(u32 first_group, INPUT(KEY) keys, TILE_PARAMETERS) {
     const u32 cell_z[] = {CELL_Z}, cell_y[] = {CELL_Y}, cell_x[] = {CELL_X};
     const u32 step_low[] = {STEP_LOW}, step_high[] = {STEP_HIGH};
     const u32 index = THREAD_INDEX;

@@ -4,7 +4,7 @@
 // by side. The footprint is a table of (offset, mask) pairs, each up to 32 cells of one row.
 // GROUP / LANES threads share the segments of one output, and add up their counts for each bit.
 
-KERNEL(build_planes, INPUT(KEY) keys, OUTPUT(u32) planes, u32 rows, u32 keys_x, u32 plane_words) {
+KERNEL build_planes(u32 first_group, INPUT(KEY) keys, OUTPUT(u32) planes, u32 rows, u32 keys_x, u32 plane_words) {
     const u32 index = THREAD_INDEX, row = index % rows, first = index / rows * 32;
     if (index >= plane_words) return;
     u32 words[KEY_BITS] = {0};
@@ -20,7 +20,7 @@ KERNEL(build_planes, INPUT(KEY) keys, OUTPUT(u32) planes, u32 rows, u32 keys_x, 
 #define WINDOW(bit, at) \
     (u32)(((u64)planes[(bit) * plane_words + (at) + rows] << 32 | planes[(bit) * plane_words + (at)]) >> x % 32)
 
-KERNEL(rank_by_segments, INPUT(u32) planes, TILE_PARAMETERS, INPUT(u32) segments, u32 segment_count,
+KERNEL rank_by_segments(u32 first_group, INPUT(u32) planes, TILE_PARAMETERS, INPUT(u32) segments, u32 segment_count,
        u32 rows, u32 plane_words, u32 rank) {
     // Three, so that one barrier per bit separates clearing, adding and reading.
     SHARED u32 counts[3][LANES];

@@ -10,7 +10,7 @@
 
 // Along z or y. A thread makes RUN outputs from a window that slides through registers, so each
 // load serves RUN sums, and neighbouring threads read neighbouring voxels.
-KERNEL(pass_across_rows, PASS_PARAMETERS) {
+KERNEL pass_across_rows(u32 first_group, PASS_PARAMETERS) {
     const u32 runs = (to_length + RUN - 1) / RUN, line = THREAD_INDEX / inner, within = THREAD_INDEX % inner;
     const u32 block = line / runs, first = line % runs * RUN, last_entry = to_length + taps - 2;
     if (block >= outer) return;
@@ -44,7 +44,7 @@ KERNEL(pass_across_rows, PASS_PARAMETERS) {
 }
 
 // Along x, where `inner` is 1: one output per thread.
-KERNEL(pass_along_rows, PASS_PARAMETERS) {
+KERNEL pass_along_rows(u32 first_group, PASS_PARAMETERS) {
     const u32 index = THREAD_INDEX, row = index / to_length, x = index % to_length;
     if (row >= outer) return;
     const u32 row_start = row * from_length;
