@@ -22,8 +22,9 @@ from ._errors import (
     OverheadWarning,
     Warning,
 )
+from ._files import open, save, scenes
 from ._filters import gaussian, maximum, median, minimum, percentile
-from ._image import Image, lazy, open, plan, save, scenes
+from ._image import Image, lazy, plan
 from ._native import VERSION as __version__
 from ._reports import Plan, Run, last_run
 from ._settings import configure, using

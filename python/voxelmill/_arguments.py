@@ -12,6 +12,10 @@ import numpy as np
 from ._errors import InputError
 
 AXES = "tczyx"
+# Longer than any axis, with room for the engine's 64-bit arithmetic.
+LONGEST = 2**62
+
+PathLike = str | os.PathLike[str]
 
 
 def plain(value: Any) -> Any:
@@ -97,16 +101,19 @@ def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
         return [(axis, float(value)) for axis, value in given.items() if value is not None]
     except (TypeError, ValueError):
         raise InputError(
-            f'spacing must be numbers, such as {{"z": 0.5, "y": 0.1, "x": 0.1}}, but is {spacing!r}.'
+            f'spacing must be numbers, such as {{"y": 0.1, "x": 0.1}}, but is {spacing!r}.'
         ) from None
 
 
 def element_type(dtype: Any) -> np.dtype[Any]:
     """Give the native type in which values of `dtype` are computed."""
     try:
-        found: np.dtype[Any] = np.dtype(dtype)
-    except TypeError:
-        raise InputError(f"{dtype!r} is not an element type. Use one such as uint16.") from None
+        # NumPy would take None for float64.
+        found: np.dtype[Any] | None = None if dtype is None else np.dtype(dtype)
+    except (TypeError, ValueError):
+        found = None
+    if found is None:
+        raise InputError(f"{dtype!r} is not an element type. Use one such as uint16.")
     if found.kind not in "biuf":
         remedy = "Take its abs or its real part" if found.kind == "c" else "Convert it"
         raise InputError(f"Images hold real numbers, but the type is {found}. {remedy} first.")

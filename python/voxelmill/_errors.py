@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from types import FrameType
+from typing import Any
 
 
 class Error(Exception):
@@ -16,6 +17,10 @@ class InputError(Error, ValueError):
 
 class FileError(Error, OSError):
     """A file that cannot be read or written."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # OSError keeps errno only if it was an argument, which would change the message.
+        return type(self), self.args, {**vars(self), "errno": self.errno}
 
 
 class DeviceError(Error, RuntimeError):

@@ -1,25 +1,17 @@
-"""The lazy image, and getting one in and out of files."""
+"""The lazy image."""
 
 import dataclasses
 import json
-import operator
-import os
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from . import _native, _settings
-from ._arguments import element_type, path_of, spacing_of, to_json
-from ._errors import BudgetError, InputError, InputIndexError, warn
-from ._reports import Plan, read_plan, record_run
+from . import _indexing, _native, _running, _settings
+from ._arguments import PathLike, element_type, path_of, to_json
+from ._errors import InputError
+from ._reports import Plan, read_plan
 from ._sources import Wrapped
-from ._watch import Watcher
-
-PathLike = str | os.PathLike[str]
-_LONGEST = 2**62
 
 
 class Image:
@@ -92,34 +84,15 @@ class Image:
         >>> image.isel(t=0, x=slice(10, 20)).shape
         (2, 30, 10)
         """
-        selectors = {axis: self._selector(axis, index) for axis, index in indices.items()}
+        lengths = dict(zip(self.axes, self.shape, strict=True))
+        selectors = {
+            axis: _indexing.selector(axis, index, lengths, self.channels)
+            for axis, index in indices.items()
+        }
         return self._apply("slice", **selectors)
 
-    def _selector(self, axis: str, index: Any) -> int | list[int | None]:
-        if len(axis) != 1 or axis not in self.axes:
-            raise InputIndexError(f'The image has no axis {axis!r}. Its axes are "{self.axes}".')
-        if axis == "c" and isinstance(index, str):
-            if index not in self.channels:
-                raise InputIndexError(f"No channel is named {index!r}. Names: {self.channels}.")
-            return self.channels.index(index)
-        if isinstance(index, slice):
-            bounds = [index.start, index.stop, index.step]
-            return [None if bound is None else _integer(bound) for bound in bounds]
-        position, length = _integer(index), self.shape[self.axes.index(axis)]
-        if not -length <= position < length:
-            raise InputIndexError(
-                f"Index {index} is outside axis {axis}, which has length {length}."
-            )
-        return position
-
     def __getitem__(self, key: Any) -> "Image":
-        indices = list(key) if isinstance(key, tuple) else [key]
-        ellipses = [place for place, index in enumerate(indices) if index is Ellipsis]
-        if len(ellipses) > 1 or len(indices) - len(ellipses) > self.ndim:
-            raise InputIndexError(f'There are too many indices for the axes "{self.axes}".')
-        for place in ellipses:
-            indices[place : place + 1] = [slice(None)] * (self.ndim - len(indices) + 1)
-        return self.isel(**dict(zip(self.axes, indices, strict=False)))
+        return self.isel(**_indexing.by_axis(key, self.axes))
 
     def astype(self, dtype: DTypeLike) -> "Image":
         """Change the element type, as `voxelmill.astype` does."""
@@ -140,41 +113,11 @@ class Image:
             Before any work, if the result is too large for host memory. Use `save`.
         """
         if out is None:
-            out = self._allocate(self.shape)
+            out = _running.allocate(self._graph, self.shape, self.dtype)
         else:
-            self._check_out(out)
-        self._fill(out)
+            _running.check_out(self._graph, self.shape, self.dtype, out)
+        _running.fill(self._graph, out)
         return out
-
-    def _allocate(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        _native.check_result_fits(self._graph)
-        try:
-            return np.empty(shape, self.dtype)
-        except MemoryError as cause:
-            raise BudgetError(f"{cause}. Use save to stream the result to a file.") from None
-
-    def _fill(self, out: NDArray[Any]) -> None:
-        _run(_native.compute, self._graph, out)
-
-    def _check_out(self, out: Any) -> None:
-        if not (
-            isinstance(out, np.ndarray)
-            and out.flags.writeable
-            and (out.shape, out.dtype.newbyteorder("=")) == (self.shape, self.dtype)
-            and not _repeats_elements(out)
-        ):
-            raise InputError(f"out must be a writable NumPy array of {self.shape} {self.dtype}.")
-        arrays = [wrapped.array for wrapped in self._graph.recipe()[1]]
-        arrays = [array for array in arrays if isinstance(array, np.ndarray)]
-        files = [*self._graph.files(), *filter(None, map(_mapped_file, arrays))]
-        target = _mapped_file(out)
-        if any(np.may_share_memory(out, array) for array in arrays) or (
-            target is not None and any(file.exists() and target.samefile(file) for file in files)
-        ):
-            raise InputError(
-                "out overlaps the input, so tiles would read what others have overwritten. "
-                "Use a separate array."
-            )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
@@ -185,7 +128,7 @@ class Image:
         self, path: PathLike, *, overwrite: bool = False, compression: str | None = None
     ) -> None:
         """Stream the image to a file, with the options of `voxelmill.save`."""
-        save({path_of(path): self}, overwrite=overwrite, compression=compression)
+        _running.write([(path_of(path), self._graph)], overwrite, compression)
 
     def to_dask(self, chunks: Any = "auto") -> Any:
         """Give a lazy dask array whose chunks are computed under the settings that hold now."""
@@ -237,36 +180,6 @@ class _Chunks:
             return self._image[key].compute()
 
 
-def _integer(index: Any) -> int:
-    if isinstance(index, bool | np.bool_) or not hasattr(index, "__index__") or np.ndim(index):
-        raise InputIndexError(
-            f"An Image takes integers, slices and ... as indices, but not {type(index).__name__}. "
-            "Compute it first."
-        )
-    return max(-_LONGEST, min(operator.index(index), _LONGEST))
-
-
-def _repeats_elements(array: NDArray[Any]) -> bool:
-    pairs = zip(array.strides, array.shape, strict=True)
-    return array.size > 0 and any(stride == 0 and length > 1 for stride, length in pairs)
-
-
-def _mapped_file(array: Any) -> Path | None:
-    while array is not None and not isinstance(array, np.memmap):
-        array = getattr(array, "base", None)
-    name = getattr(array, "filename", None)
-    return Path(name) if name and Path(name).exists() else None
-
-
-def _run(function: Any, *arguments: Any) -> None:
-    settings = _settings.current()
-    watcher = Watcher(settings.progress)
-    try:
-        record_run(function(*arguments, settings, watcher))
-    finally:
-        watcher.close()
-
-
 def lazy(array: Any, *, axes: str | None = None, spacing: Any = None) -> Image:
     """Wrap an array as an `Image`, without reading or copying it.
 
@@ -289,74 +202,6 @@ def lazy(array: Any, *, axes: str | None = None, spacing: Any = None) -> Image:
             "To change them, give them to the vm.open or vm.lazy call that made it."
         )
     return array
-
-
-def open(
-    path: PathLike,
-    *,
-    scene: int | str | None = None,
-    axes: str | None = None,
-    spacing: Any = None,
-    squeeze: bool = True,
-) -> Image:
-    """Open a TIFF, BigTIFF, ImageJ or OME-TIFF file as an `Image`, without reading its pixels.
-
-    Parameters
-    ----------
-    path : str or path
-        The file.
-    scene : int or str, optional
-        Which position or well; needed if there are several. See `scenes`.
-    axes : str, optional
-        New labels for the axes that the image would otherwise have: ``"tyx"`` makes a movie of
-        what opens as ``zyx``.
-    spacing : float, tuple or dict, optional
-        Replaces the file's calibration, as in `lazy`.
-    squeeze : bool
-        Whether ``t``, ``c`` and ``z`` of length one are left out.
-    """
-    if not isinstance(scene, str | None):
-        if isinstance(scene, bool) or not hasattr(scene, "__index__") or not 0 <= scene < _LONGEST:
-            raise InputError(f"scene must be a name or an index from 0, but is {scene!r}.")
-        scene = operator.index(scene)
-    if not isinstance(axes, str | None):
-        raise InputError(f'axes must be text such as "zyx", but is {axes!r}.')
-    path, squeeze = path_of(path), bool(squeeze)
-    graph, notices = _native.Graph.open(path, scene, axes, [], squeeze)
-    if spacing is not None:
-        pairs = spacing_of(spacing, axes.lower() if axes else Image(graph).axes)
-        graph, notices = _native.Graph.open(path, scene, axes, pairs, squeeze)
-    warn(json.loads(notices))
-    return Image(graph)
-
-
-def scenes(path: PathLike) -> list[str]:
-    """List the names of a file's positions or wells."""
-    return _native.scenes(path_of(path))
-
-
-def save(
-    outputs: Mapping[Any, Any], *, overwrite: bool = False, compression: str | None = None
-) -> None:
-    """Stream images to files. Each file appears under its name only when all are complete.
-
-    Images of one shape are written in one pass, with their common steps computed once.
-
-    Parameters
-    ----------
-    outputs : dict
-        The `Image` or array for each path: ``.ome.tif`` for OME-TIFF, ``.tif`` for ImageJ.
-    overwrite : bool
-        Whether existing files may be replaced. A file that is being read never is.
-    compression : {None, "zstd", "deflate", "lzw"}
-        All are lossless.
-    """
-    if not isinstance(outputs, Mapping):
-        raise InputError('save takes a dict of images by path, such as {"out.ome.tif": image}.')
-    if not isinstance(compression, str | None):
-        raise InputError(f'compression must be a name such as "zstd", but is {compression!r}.')
-    graphs = [(path_of(path), lazy(image)._graph) for path, image in outputs.items()]
-    _run(_native.save, graphs, bool(overwrite), compression)
 
 
 def plan(image: Image) -> Plan:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from . import _running
 from ._arguments import by_name, in_order, spatial
 from ._errors import InputError
 from ._image import Image, lazy
-from ._sources import Wrapped, library_of
+from ._sources import Wrapped, library_of, to_numpy
 
 
 class Operand:
@@ -16,6 +17,7 @@ class Operand:
 
     def __init__(self, given: Any, axes: str | None) -> None:
         self._given = given
+        self._data: Any
         if isinstance(given, Image):
             self._image, self._data, self.axes = lazy(given, axes=axes), given, given.axes
         else:
@@ -39,7 +41,7 @@ class Operand:
         if isinstance(footprint, str):
             return footprint
         letters = spatial(self.axes)
-        cells = np.asarray(footprint, dtype=object if footprint is None else None)
+        cells = to_numpy(footprint, "footprint")
         if cells.ndim == len(self.axes):
             others = tuple(place for place, axis in enumerate(self.axes) if axis not in letters)
             cells = cells.squeeze(others) if all(cells.shape[n] == 1 for n in others) else cells
@@ -63,8 +65,9 @@ class Operand:
             chunks = tuple(self._data.chunks[self.axes.index(axis)] for axis in result.axes)
             array = result.to_dask(chunks).transpose(to_callers)
         else:
-            array = result._allocate(tuple(result.shape[place] for place in to_callers))
-            result._fill(array.transpose(np.argsort(to_callers).tolist()))
+            shape = tuple(result.shape[place] for place in to_callers)
+            array = _running.allocate(result._graph, shape, result.dtype)
+            _running.fill(result._graph, array.transpose(np.argsort(to_callers).tolist()))
         return self._like_given(array, axes)
 
     def _like_given(self, array: Any, axes: str) -> Any:

@@ -64,9 +64,9 @@ def _checked(**given: Any) -> dict[str, Any]:
 def configure(
     *,
     device: Any = _KEEP,
-    memory: float | str | None | _Keep = _KEEP,
-    host_memory: float | str | None | _Keep = _KEEP,
-    progress: bool | None | _Keep = _KEEP,
+    memory: float | str | _Keep | None = _KEEP,
+    host_memory: float | str | _Keep | None = _KEEP,
+    progress: bool | _Keep | None = _KEEP,
 ) -> None:
     """Set the process's defaults.
 
@@ -96,9 +96,9 @@ def configure(
 def using(
     *,
     device: Any = _KEEP,
-    memory: float | str | None | _Keep = _KEEP,
-    host_memory: float | str | None | _Keep = _KEEP,
-    progress: bool | None | _Keep = _KEEP,
+    memory: float | str | _Keep | None = _KEEP,
+    host_memory: float | str | _Keep | None = _KEEP,
+    progress: bool | _Keep | None = _KEEP,
 ) -> Iterator[None]:
     """Apply the options of `configure` to work that this thread or task starts within the block.
 

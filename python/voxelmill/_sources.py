@@ -1,14 +1,17 @@
 """Arrays of any library as sources of pixels."""
 
 import dataclasses
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import axes_of, element_type, in_order, spacing_of
+from ._arguments import AXES, axes_of, element_type, in_order, spacing_of
 from ._errors import InputError
+
+_DIMENSIONS = {**{axis: axis for axis in AXES}, "time": "t", "channel": "c"}
 
 
 class Facts(NamedTuple):
@@ -26,7 +29,7 @@ def library_of(array: Any) -> str:
     return next((package for package in packages if package in known), packages[0])
 
 
-def to_numpy(array: Any) -> NDArray[Any]:
+def to_numpy(array: Any, role: str = "image") -> NDArray[Any]:
     """Give the values of anything array-like, in host memory."""
     library = library_of(array)
     if library == "dask":
@@ -42,7 +45,18 @@ def to_numpy(array: Any) -> NDArray[Any]:
     try:
         return np.asarray(array)
     except ValueError as cause:
-        raise InputError(f"The image is not an array: {cause}") from None
+        raise InputError(f"The {role} is not an array: {cause}") from None
+
+
+def _axes_of_dims(dims: tuple[Any, ...]) -> str:
+    """Give letters for xarray's dimensions, so that time and channels are never taken for z."""
+    known = [_DIMENSIONS.get(str(name).lower()) for name in dims]
+    if None not in known:
+        return "".join(filter(None, known))
+    assumed = axes_of(None, len(dims))
+    if any(letter not in (None, guess) for letter, guess in zip(known, assumed, strict=True)):
+        raise InputError(f"The dimensions {dims} need axes= to say which of tczyx each one is.")
+    return assumed
 
 
 def _computable(array: NDArray[Any]) -> NDArray[Any]:
@@ -61,10 +75,10 @@ class Wrapped:
     @classmethod
     def of(cls, array: Any, axes: Any, spacing: Any = None) -> "Wrapped":
         """Check the user's description of an array. Whatever can be sliced stays unread."""
+        if isinstance(array, str | os.PathLike):
+            raise InputError(f"Expected an image, but got the path {array}. Use vm.open on it.")
         if library_of(array) == "xarray":
-            letters = "".join(map(str, array.dims)).lower()
-            is_labelled = len(letters) == array.ndim == len(in_order(letters))
-            array, axes = array.data, letters if axes is None and is_labelled else axes
+            array, axes = array.data, _axes_of_dims(array.dims) if axes is None else axes
         is_sliceable = all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__"))
         is_in_memory = isinstance(array, np.ndarray) or library_of(array) in ("torch", "cupy")
         if is_in_memory or not is_sliceable:

@@ -11,11 +11,19 @@ from ._errors import warn
 _QUIET_SECONDS = 1.0
 _REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24
+# A closed or missing stream must not end the run.
+_STREAM_ERRORS = (OSError, ValueError, AttributeError)
 
 
 def _in_notebook() -> bool:
     ipython = sys.modules.get("IPython")
     return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
+def _in_terminal() -> bool:
+    with contextlib.suppress(*_STREAM_ERRORS):
+        return sys.stderr.isatty()
+    return False
 
 
 def _time_left(seconds: float | None) -> str:
@@ -47,7 +55,7 @@ class Watcher:
         text = f"{fraction:4.0%}  {_time_left(remaining)}  {device}"
         if _in_notebook():
             self._show(f'<progress value="{fraction:.3f}"></progress> {html.escape(text)}')
-        elif self._wanted or getattr(sys.stderr, "isatty", bool)():
+        elif self._wanted or _in_terminal():
             bar = "#" * round(fraction * _BAR_WIDTH)
             self._write(f"[{bar:{_BAR_WIDTH}}] {text}"[:79])
 
@@ -67,8 +75,7 @@ class Watcher:
             self._display.update(HTML(markup))
 
     def _write(self, line: str) -> None:
-        # A closed or missing stream must not end the run.
-        with contextlib.suppress(OSError, ValueError, AttributeError):
+        with contextlib.suppress(*_STREAM_ERRORS):
             sys.stderr.write(f"\r{line:{self._line_length}}\r")
             sys.stderr.flush()
         self._line_length = len(line)

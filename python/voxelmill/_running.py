@@ -1,0 +1,94 @@
+"""Running a graph into an array or into files, without harming its inputs."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _native, _settings
+from ._errors import BudgetError, InputError
+from ._reports import record_run
+from ._watch import Watcher
+
+
+def allocate(graph: _native.Graph, shape: tuple[int, ...], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Make room for a graph's result."""
+    _native.check_result_fits(graph)
+    try:
+        return np.empty(shape, dtype)
+    except MemoryError as cause:
+        raise BudgetError(f"{cause}. Use save to stream the result to a file.") from None
+
+
+def check_out(graph: _native.Graph, shape: tuple[int, ...], dtype: np.dtype[Any], out: Any) -> None:
+    """Refuse an array that cannot take a graph's result."""
+    if not (
+        isinstance(out, np.ndarray)
+        and out.flags.writeable
+        and (out.shape, out.dtype.newbyteorder("=")) == (shape, dtype)
+        and not _repeats_elements(out)
+    ):
+        raise InputError(f"out must be a writable NumPy array of {shape} {dtype}.")
+    arrays, target = _arrays(graph), _mapped_file(out)
+    if any(np.may_share_memory(out, array) for array in arrays) or (
+        target is not None and _is_among(target, [*graph.files(), *map(_mapped_file, arrays)])
+    ):
+        raise InputError(
+            "out overlaps the input, so tiles would read what others have overwritten. "
+            "Use a separate array."
+        )
+
+
+def fill(graph: _native.Graph, out: NDArray[Any]) -> None:
+    """Compute a graph into an array."""
+    _run(_native.compute, graph, out)
+
+
+def write(outputs: list[tuple[str, _native.Graph]], overwrite: Any, compression: Any) -> None:
+    """Compute graphs into files."""
+    if not isinstance(compression, str | None):
+        raise InputError(f'compression must be a name such as "zstd", but is {compression!r}.')
+    # The engine knows the files that it opened itself, but not those behind memory maps.
+    mapped = [_mapped_file(array) for _, graph in outputs for array in _arrays(graph)]
+    for path, _ in outputs:
+        if _is_among(Path(path), mapped):
+            raise InputError(f"{path} is an input, through a memory map. Choose another name.")
+    _run(_native.save, outputs, bool(overwrite), compression)
+
+
+def _run(function: Callable[..., str], *arguments: Any) -> None:
+    settings = _settings.current()
+    watcher = Watcher(settings.progress)
+    try:
+        record_run(function(*arguments, settings, watcher))
+    finally:
+        watcher.close()
+
+
+def _arrays(graph: _native.Graph) -> list[NDArray[Any]]:
+    sources = [wrapped.array for wrapped in graph.recipe()[1]]
+    return [array for array in sources if isinstance(array, np.ndarray)]
+
+
+def _repeats_elements(array: NDArray[Any]) -> bool:
+    pairs = zip(array.strides, array.shape, strict=True)
+    return array.size > 0 and any(stride == 0 and length > 1 for stride, length in pairs)
+
+
+def _mapped_file(array: Any) -> Path | None:
+    while array is not None and not isinstance(array, np.memmap):
+        array = getattr(array, "base", None)
+    name = getattr(array, "filename", None)
+    return Path(name) if name else None
+
+
+def _is_among(path: Path, files: list[Path | None]) -> bool:
+    def is_same(file: Path) -> bool:
+        try:
+            return path.samefile(file)
+        except (OSError, ValueError):
+            return False
+
+    return any(map(is_same, filter(None, files)))
