@@ -61,3 +61,14 @@ def sample():
         return DATA / name
 
     return find
+
+
+@pytest.fixture
+def pocl():
+    """Part of a name that selects PoCL, whose variables can shape a device."""
+    found = [device for device in vm.devices() if "Portable Computing" in device.driver]
+    if not found:
+        # A real driver is enough for CI, so only having none is a failure.
+        find_device("opencl")
+        pytest.skip("PoCL is not installed")
+    return found[0].name

@@ -92,14 +92,17 @@ def test_a_filter_between_projections(device):
     assert_same(assert_tiles_agree(vm.project(flat, "t"), 0.05), right)
 
 
-def test_opencl_equals_the_cpu(opencl):
-    array = noise((13, 67, 101))
-    smooth = vm.median(vm.lazy(array), (2, 6, 6))
-    exact = [smooth, *(vm.project(smooth, "y", method) for method in ("sum", "mean", "std"))]
-    images = [*exact, vm.gaussian(smooth, (1, 2, 2))]
-    results = [image.compute() for image in images]
+@pytest.mark.parametrize("method", ["max", "sum", "mean", "std"])
+def test_opencl_equals_the_cpu(opencl, method):
+    image = vm.project(vm.median(vm.lazy(noise((13, 67, 101))), (2, 6, 6)), "y", method)
+    result = image.compute()
     assert vm.last_run().device == opencl
     with vm.using(device="cpu"):
-        for image, result in zip(exact, results, strict=False):
-            assert_same_bits(result, image.compute())
-        assert_blurred(results[-1], images[-1].compute(), array.max())
+        assert_same_bits(result, image.compute())
+
+
+def test_a_blur_on_opencl_is_as_close_to_the_cpus_as_to_scipys(opencl):
+    array = noise((13, 67, 101))
+    result = vm.gaussian(array, (1, 2, 2))
+    with vm.using(device="cpu"):
+        assert_blurred(result, vm.gaussian(array, (1, 2, 2)), array.max())
