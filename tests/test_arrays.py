@@ -103,7 +103,6 @@ def test_an_unfit_out_is_refused(cpu, tmp_path):
     assert np.array_equal(mapped, STACK)
 
 
-@pytest.mark.filterwarnings("ignore::voxelmill.OverheadWarning")
 @pytest.mark.parametrize("scheduler", ["threads", "synchronous"])
 def test_dask_gives_lazy_dask(device, scheduler):
     da, source = pytest.importorskip("dask.array"), Duck(STACK)

@@ -60,6 +60,13 @@ def test_a_budget_barely_above_the_halo_warns(device):
             image.compute()
 
 
+@pytest.mark.filterwarnings("error::voxelmill.OverheadWarning")
+@pytest.mark.parametrize("shape", [(6, 16, 16), (134, 1536, 1536)], ids=str)
+def test_a_roomy_budget_does_not_warn(device, shape):
+    with vm.using(memory="1.5GB"):
+        assert vm.plan(vm.median(vm.lazy(virtual(shape)), (2, 6, 6))).device_bytes <= 1.5e9
+
+
 def test_a_result_too_large_for_the_host_points_to_save(device):
     source = Duck(virtual((20_000,) * 3))
     for compute in (lambda: vm.median(source, 1), lambda: np.asarray(vm.lazy(source))):

@@ -15,7 +15,6 @@ from support.inputs import noise
 pytestmark = pytest.mark.timeout(120)
 
 
-@pytest.mark.filterwarnings("ignore::voxelmill.OverheadWarning")
 @pytest.mark.parametrize("memory", [None, 60_000])
 def test_threads_share_a_device_while_its_memory_is_released(device, memory):
     def work(seed):
@@ -72,7 +71,6 @@ def test_each_thread_has_its_own_last_run(cpu):
     assert vm.last_run() is mine
 
 
-@pytest.mark.filterwarnings("ignore::voxelmill.OverheadWarning")
 def test_a_source_that_itself_calls_the_package_within_one_budget(device):
     array = noise((8, 60, 60))
     vm.configure(device=device, memory="50KB")

@@ -1,7 +1,6 @@
 """Comparing results, and computing them under tight budgets."""
 
 import re
-import warnings
 
 import numpy as np
 import pytest
@@ -38,8 +37,7 @@ def least_memory(image):
 
 
 def compute_within(image, budget):
-    with vm.using(memory=budget), warnings.catch_warnings():
-        warnings.simplefilter("ignore", vm.OverheadWarning)
+    with vm.using(memory=budget):
         plan, result = vm.plan(image), image.compute()
     run = vm.last_run()
     assert 0 < run.device_bytes <= plan.device_bytes <= budget
@@ -54,10 +52,14 @@ def compute_tiled(image, share=0.2):
     """
     least, roomy = least_memory(image), vm.plan(image).device_bytes
     budget = least + int(share * max(roomy - least, 0))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", vm.OverheadWarning)
-        while _tiles(image, budget) > _MOST_TILES and budget < roomy - 1:
-            budget += max((roomy - budget) // 8, 1)
+    # One tile can take less than the several that threads would share.
+    while budget > least and _tiles(image, budget) == 1:
+        budget = (least + budget) // 2
+    while _tiles(image, budget) > _MOST_TILES:
+        larger = budget + (roomy - budget) // 8
+        if larger <= budget or _tiles(image, larger) == 1:
+            break
+        budget = larger
     result = compute_within(image, budget)
     assert vm.last_run().tiles > 1 or least >= roomy
     return result
