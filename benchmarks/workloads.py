@@ -1,0 +1,108 @@
+"""What is timed, on what data, and how each result is checked."""
+
+import dataclasses
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import scipy.ndimage
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+STACK = (134, 1536, 1536)
+
+
+@dataclasses.dataclass(frozen=True)
+class Workload:
+    """One row of the table. `size` is a radius or a sigma, per axis."""
+
+    name: str
+    operation: str
+    size: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: str = "uint16"
+    footprint: str = "ball"
+    peer: str | None = "cupy"
+    target: float = 1
+    memory: str | None = None
+
+    def options(self) -> dict[str, str]:
+        """Give voxelmill's keyword arguments."""
+        return {"footprint": self.footprint} if self.operation == "median" else {}
+
+    def with_ndimage(self, ndimage: Any, image: Any) -> Any:
+        """Do the same work with SciPy's or CuPy's ndimage."""
+        if self.operation == "gaussian":
+            return ndimage.gaussian_filter(image, self.size, output=np.float32, mode="nearest")
+        if self.footprint == "box":
+            return ndimage.median_filter(image, [2 * r + 1 for r in self.size], mode="nearest")
+        cells = np.asarray(self._ball(), like=image)
+        return ndimage.median_filter(image, footprint=cells, mode="nearest")
+
+    def _ball(self) -> Array:
+        scale = int(np.prod(self.size))
+        offsets = np.ogrid[tuple(slice(-r, r + 1) for r in self.size)]
+        terms = ((d * (scale // r)) ** 2 for d, r in zip(offsets, self.size, strict=True))
+        return np.asarray(sum(terms) <= scale**2)
+
+    def agree(self, result: Array, reference: Array) -> bool:
+        """Compare exactly, or for a Gaussian within 1e-5 of the maximum."""
+        if self.operation == "median":
+            return np.array_equal(result, reference)
+        return bool(np.abs(result - reference).max() <= 1e-5 * reference.max())
+
+    def check_samples(self, image: Array, result: Array) -> bool:
+        """Compare both corners and seeded random voxels with their definition."""
+        random = np.random.default_rng(0)
+        corners = [np.zeros(image.ndim, int), np.array(image.shape) - 1]
+        places = [*corners, *random.integers(0, image.shape, (300, image.ndim))]
+        expected = np.array([self._value_at(image, place) for place in places], result.dtype)
+        return self.agree(np.array([result[tuple(place)] for place in places]), expected)
+
+    def _value_at(self, image: Array, place: Array) -> Any:
+        reach = [4 * size if self.operation == "gaussian" else size for size in self.size]
+        spans = zip(place, reach, image.shape, strict=True)
+        around = image[np.ix_(*(np.arange(p - r, p + r + 1).clip(0, n - 1) for p, r, n in spans))]
+        if self.operation == "gaussian":
+            return self.with_ndimage(scipy.ndimage, around)[tuple(reach)]
+        values = np.sort(around[self._ball()] if self.footprint == "ball" else around, axis=None)
+        return values[values.size // 2]
+
+
+GPU = [
+    Workload("median", "median", (2, 6, 6), STACK, target=40),
+    Workload("median, 1.5 GB", "median", (2, 6, 6), STACK, target=40 / 1.5, memory="1.5GB"),
+    Workload("gaussian", "gaussian", (2, 2, 2), STACK, target=5),
+    Workload("gaussian, 1.5 GB", "gaussian", (2, 2, 2), STACK, target=5 / 1.5, memory="1.5GB"),
+    Workload("median, radius 6", "median", (6, 6, 6), STACK, peer=None),
+    Workload("median, radius 15", "median", (15, 15, 15), STACK, peer=None),
+    Workload("median, float32", "median", (2, 6, 6), STACK, "float32"),
+    Workload("gaussian, float32", "gaussian", (2, 2, 2), STACK, "float32"),
+    Workload("median, 2D 3x3", "median", (1, 1), (16384, 16384), footprint="box"),
+    Workload("median, 2D 3x3, one frame", "median", (1, 1), (2048, 2048), footprint="box"),
+    Workload("median, 2D radius 25", "median", (25, 25), (2048, 2048)),
+]
+
+# SciPy would take a quarter of an hour over the whole stack's median.
+CPU = [
+    Workload("median", "median", (2, 6, 6), (32, 384, 384), peer="scipy", target=20),
+    Workload("gaussian", "gaussian", (2, 2, 2), STACK, peer="scipy", target=4),
+    Workload("median, whole stack", "median", (2, 6, 6), STACK, peer=None),
+]
+
+
+def specimen(shape: tuple[int, ...], dtype: str) -> Array:
+    """Make blurred random points on an offset of 100, with shot noise."""
+    random = np.random.default_rng(0)
+    block = (random.random([min(n, 256) for n in shape]) < 1e-3) * np.float32(50_000)
+    block = scipy.ndimage.gaussian_filter(block, 2, mode="wrap") + 100
+    image = np.empty(shape, dtype)
+    inner = np.ix_(*(np.arange(n) % m for n, m in zip(shape[1:], block.shape[1:], strict=True)))
+
+    def fill(index: int) -> None:
+        image[index] = np.random.default_rng(index).poisson(block[index % len(block)][inner])
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(fill, range(shape[0])))
+    return image
