@@ -1,0 +1,149 @@
+//! A failing driver leads to the right result or a typed error, and the next call works.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use voxelmill_core::{ErrorKind, Layout, NoticeKind, Shape};
+use voxelmill_device::Device;
+use voxelmill_engine::contract::Value;
+use voxelmill_engine::{Devices, Image, Settings, plan, summarize, write};
+
+use crate::faulty::{Call, Faults};
+use crate::operations::{Combine, Total, left_neighbour};
+use crate::support::{Array, compute, gpu, on};
+
+const SHAPE: Shape = [1, 1, 4, 32, 32];
+const MEMORY: Option<usize> = Some(8000);
+const ALWAYS: std::ops::Range<usize> = 0..usize::MAX;
+const IN_A_RUN: [Call; 6] =
+    [Call::Allocate, Call::Pin, Call::Upload, Call::Launch, Call::LaunchLate, Call::Download];
+
+fn job() -> (Arc<Array>, Image, Vec<u32>) {
+    let (source, operation) = (Array::random(SHAPE, 1), Combine::sum(SHAPE, left_neighbour));
+    let image = source.image();
+    (
+        source.clone(),
+        operation.of(&image, &image),
+        operation.reference(&source.to_vec(), &source.to_vec()),
+    )
+}
+
+fn or_the_cpu(device: Arc<Device>) -> Settings {
+    Settings {
+        devices: Devices::Given(vec![device, Device::cpu()]),
+        memory: MEMORY,
+        host_memory: None,
+    }
+}
+
+#[test]
+fn a_failed_allocation_anywhere_shrinks_the_tiles_and_keeps_finished_blocks() {
+    let Some(gpu) = gpu() else { return };
+    for call in IN_A_RUN {
+        for nth in if matches!(call, Call::Allocate | Call::Pin) { [0, 1] } else { [0, 7] } {
+            let (device, faults) =
+                Faults::at(call, nth..nth + 1, ErrorKind::OutOfMemory).inject(&gpu);
+            let ((source, image, expected), sink) = (job(), Array::blank(SHAPE, [1, 1, 1, 4, 32]));
+            let report = write(&[(image, sink.clone())], &on(&device, MEMORY), &mut ()).unwrap();
+            assert!(faults.fired() && report.retries == 1, "{call:?} {nth}: {report:?}");
+            assert_eq!(sink.to_vec(), expected, "{call:?} {nth}");
+            assert_eq!(sink.most_visits(), 1);
+            let read_again =
+                source.visits.lock().unwrap().iter().filter(|&&visits| visits > 1).count();
+            assert!(
+                read_again < expected.len() / 4,
+                "{call:?} {nth}: {read_again} voxels were read again"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_block_that_is_done_again_counts_once_in_a_summary() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    for nth in 0..8 {
+        let (device, faults) =
+            Faults::at(Call::LaunchLate, 3 * nth..3 * nth + 1, ErrorKind::OutOfMemory).inject(&gpu);
+        let (total, _) = summarize(Total::of(&image), &on(&device, MEMORY), &mut ()).unwrap();
+        assert!(faults.fired());
+        assert_eq!(total, Value::Scalar(expected.iter().copied().map(f64::from).sum()));
+    }
+}
+
+#[test]
+fn tiles_fit_the_free_memory_and_shrink_when_the_driver_overstates_it() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    for (capacity, shrinks) in [(20_000, false), (1500, true)] {
+        let mut faults = Faults::none();
+        (faults.free, faults.capacity) = (Some(20_000), capacity);
+        let (computed, report) = compute(&image, &on(&faults.inject(&gpu).0, None)).unwrap();
+        assert_eq!(computed, expected);
+        assert!(report.tiles > 1 && (report.retries > 0) == shrinks, "{report:?}");
+    }
+}
+
+#[test]
+fn the_driver_never_holds_more_than_planned_and_gets_it_all_back() {
+    let Some(gpu) = gpu() else { return };
+    let ((device, faults), (_, image, _)) = (Faults::none().inject(&gpu), job());
+    let planned = plan(&image, Layout::MEMORY, &on(&device, MEMORY)).unwrap();
+    let (_, report) = compute(&image, &on(&device, MEMORY)).unwrap();
+    assert_eq!([faults.peak.load(SeqCst), report.device_bytes], [planned.device_bytes; 2]);
+
+    // Other shapes leave other buffers idle, and those count too.
+    for width in 1..40 {
+        let shape = [1, 1, 1, 20, width];
+        let source = Array::random(shape, 0).image();
+        compute(&Combine::sum(shape, left_neighbour).of(&source, &source), &on(&device, MEMORY))
+            .unwrap();
+    }
+    assert!(Some(faults.peak.load(SeqCst)) <= MEMORY);
+    device.release_idle();
+    assert_eq!(faults.held.load(SeqCst), 0);
+}
+
+#[test]
+fn a_named_device_that_fails_raises_and_the_next_call_works() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    for call in IN_A_RUN.into_iter().chain([Call::Open]) {
+        let (device, _) = Faults::at(call, 0..1, ErrorKind::Device).inject(&gpu);
+        let error = compute(&image, &on(&device, MEMORY)).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Device && error.to_string().contains("injected"),
+            "{call:?}: {error}"
+        );
+        assert_eq!(compute(&image, &on(&device, MEMORY)).unwrap().0, expected);
+    }
+}
+
+#[test]
+fn memory_that_never_comes_ends_in_a_budget_error() {
+    let Some(gpu) = gpu() else { return };
+    let (device, faults) = Faults::at(Call::Allocate, ALWAYS, ErrorKind::OutOfMemory).inject(&gpu);
+    let error = compute(&job().1, &on(&device, None)).unwrap_err();
+    assert!(error.kind() == ErrorKind::Budget && faults.calls.load(SeqCst) < 20, "{error}");
+}
+
+#[test]
+fn the_next_device_takes_over_and_the_reason_is_given() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    let cases = [
+        (Call::Open, ALWAYS, ErrorKind::Device),
+        (Call::Build, ALWAYS, ErrorKind::Device),
+        (Call::Allocate, ALWAYS, ErrorKind::OutOfMemory),
+        (Call::LaunchLate, 7..usize::MAX, ErrorKind::Device),
+    ];
+    for (call, failing, kind) in cases {
+        let (device, _) = Faults::at(call, failing, kind).inject(&gpu);
+        let (computed, report) = compute(&image, &or_the_cpu(device)).unwrap();
+        assert_eq!((computed, report.device.as_str()), (expected.clone(), "cpu"));
+        let explained = |notice: &voxelmill_core::Notice| {
+            notice.kind == NoticeKind::Fallback && notice.message.contains("injected")
+        };
+        assert!(report.notices.iter().any(explained), "{call:?}: {report:?}");
+    }
+}

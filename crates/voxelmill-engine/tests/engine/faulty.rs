@@ -1,0 +1,200 @@
+//! A real driver that fails where a test says, and counts the memory that it really hands out.
+#![allow(unsafe_code)]
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use voxelmill_core::{Error, ErrorKind, Result};
+use voxelmill_device::driver::{Adapter, Driver, Event, Handle, Pinned, Queue, RawArg};
+use voxelmill_device::{Device, Limits};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Call {
+    Open,
+    Build,
+    Allocate,
+    Pin,
+    Upload,
+    Launch,
+    Download,
+    /// A launch that is accepted and does nothing, which only its event tells.
+    LaunchLate,
+}
+
+pub struct Faults {
+    call: Call,
+    kind: ErrorKind,
+    /// Which calls of that sort fail, counting from zero.
+    failing: std::ops::Range<usize>,
+    pub calls: AtomicUsize,
+    /// What the driver says is free, and what it will really give.
+    pub free: Option<usize>,
+    pub capacity: usize,
+    pub held: AtomicUsize,
+    pub peak: AtomicUsize,
+}
+
+impl Faults {
+    pub fn at(call: Call, failing: std::ops::Range<usize>, kind: ErrorKind) -> Self {
+        Self {
+            call,
+            kind,
+            failing,
+            calls: 0.into(),
+            free: None,
+            capacity: usize::MAX,
+            held: 0.into(),
+            peak: 0.into(),
+        }
+    }
+
+    pub fn none() -> Self {
+        Self::at(Call::Open, 0..0, ErrorKind::Device)
+    }
+
+    pub fn inject(self, device: &Device) -> (Arc<Device>, Arc<Self>) {
+        let faults = Arc::new(self);
+        (device.wrapped(|real| Arc::new(Faulty(real, faults.clone()))), faults)
+    }
+
+    pub fn fired(&self) -> bool {
+        self.calls.load(SeqCst) > self.failing.start
+    }
+
+    fn check(&self, call: Call) -> Result<()> {
+        let fails = call == self.call && self.failing.contains(&self.calls.fetch_add(1, SeqCst));
+        if fails {
+            Err(Error::new(self.kind, format!("an injected fault at {call:?}")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+struct Faulty<T>(T, Arc<Faults>);
+
+impl Adapter for Faulty<Arc<dyn Adapter>> {
+    fn limits(&self) -> Limits {
+        self.0.limits()
+    }
+
+    fn free_memory(&self) -> Option<usize> {
+        self.1.free.map(|free| free - self.1.held.load(SeqCst)).or_else(|| self.0.free_memory())
+    }
+
+    fn open(&self) -> Result<Arc<dyn Driver>> {
+        self.1.check(Call::Open)?;
+        Ok(Arc::new(Faulty(self.0.open()?, self.1.clone())))
+    }
+}
+
+struct Counted {
+    real: Handle,
+    bytes: usize,
+    faults: Arc<Faults>,
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.faults.held.fetch_sub(self.bytes, SeqCst);
+    }
+}
+
+fn real(buffer: &Handle) -> &Handle {
+    &(**buffer).downcast_ref::<Counted>().unwrap().real
+}
+
+impl Driver for Faulty<Arc<dyn Driver>> {
+    fn fingerprint(&self) -> &str {
+        self.0.fingerprint()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Handle> {
+        self.1.check(Call::Allocate)?;
+        if self.1.held.load(SeqCst) + bytes > self.1.capacity {
+            return Err(Error::new(ErrorKind::OutOfMemory, "another program holds the memory"));
+        }
+        let real = self.0.allocate(bytes)?;
+        self.1.peak.fetch_max(self.1.held.fetch_add(bytes, SeqCst) + bytes, SeqCst);
+        Ok(Box::new(Counted { real, bytes, faults: self.1.clone() }))
+    }
+
+    fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
+        self.1.check(Call::Pin).and_then(|()| self.0.allocate_pinned(bytes))
+    }
+
+    fn compile(&self, source: &str) -> Result<Handle> {
+        self.1.check(Call::Build).and_then(|()| self.0.compile(source))
+    }
+
+    fn binary(&self, program: &Handle) -> Result<Vec<u8>> {
+        self.0.binary(program)
+    }
+
+    fn load(&self, binary: &[u8]) -> Result<Handle> {
+        self.1.check(Call::Build).and_then(|()| self.0.load(binary))
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(Faulty(self.0.queue()?, self.1.clone())))
+    }
+}
+
+impl Queue for Faulty<Box<dyn Queue>> {
+    fn flush(&mut self) -> Result<()> {
+        self.0.flush()
+    }
+
+    unsafe fn upload(&mut self, from: &[u8], to: &Handle, offset: usize) -> Result<Box<dyn Event>> {
+        self.1.check(Call::Upload)?;
+        // SAFETY: the caller's contract is passed on.
+        unsafe { self.0.upload(from, real(to), offset) }
+    }
+
+    unsafe fn download(
+        &mut self,
+        from: &Handle,
+        offset: usize,
+        to: &mut [u8],
+    ) -> Result<Box<dyn Event>> {
+        self.1.check(Call::Download)?;
+        // SAFETY: the caller's contract is passed on.
+        unsafe { self.0.download(real(from), offset, to) }
+    }
+
+    fn launch(
+        &mut self,
+        program: &Handle,
+        entry: &'static str,
+        args: &[RawArg<'_>],
+        groups: usize,
+        group_size: usize,
+    ) -> Result<Box<dyn Event>> {
+        self.1.check(Call::Launch)?;
+        if self.1.check(Call::LaunchLate).is_err() {
+            return Ok(Box::new(Failed(self.1.kind)));
+        }
+        let args: Vec<_> = args
+            .iter()
+            .map(|arg| match *arg {
+                RawArg::Buffer(buffer) => RawArg::Buffer(real(buffer)),
+                RawArg::Word(word) => RawArg::Word(word),
+                RawArg::Long(long) => RawArg::Long(long),
+            })
+            .collect();
+        self.0.launch(program, entry, &args, groups, group_size)
+    }
+}
+
+struct Failed(ErrorKind);
+
+impl Event for Failed {
+    fn is_done(&self) -> Result<bool> {
+        Err(Error::new(self.0, "an injected fault at read-back"))
+    }
+
+    fn duration(&self) -> Result<Duration> {
+        self.is_done().map(|_| Duration::ZERO)
+    }
+}

@@ -1,0 +1,7 @@
+//! The engine, driven through small operations of every kind and through faulty drivers.
+
+mod faults;
+mod faulty;
+mod kinds;
+mod operations;
+mod support;
