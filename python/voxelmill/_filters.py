@@ -47,7 +47,7 @@ def median(
     mode : {"nearest", "reflect", "mirror", "wrap", "constant"}
         What lies beyond the image's edge, with SciPy's meanings.
     cval : float
-        The value beyond the edge in ``"constant"`` mode.
+        The value beyond the edge in ``"constant"`` mode. Other modes refuse one.
     unit : {"px", "um"}
         The unit of `radius`. µm need an `Image` with a spacing.
     axes : str, optional

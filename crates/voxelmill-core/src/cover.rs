@@ -172,7 +172,7 @@ mod tests {
                 prop_assert_eq!(runs.position(index), position);
             }
             let selected: Vec<_> = runs.select(skip..skip + take).indices().collect();
-            prop_assert_eq!(selected, Vec::from_iter(members.into_iter().skip(skip).take(take)));
+            prop_assert_eq!(selected, members.into_iter().skip(skip).take(take).collect::<Vec<_>>());
         }
     }
 }

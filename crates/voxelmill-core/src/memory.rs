@@ -2,14 +2,20 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::view::Strided;
 use crate::{ImageInfo, Layout, Region, Result, Sink, Source, View, ViewMut};
+
+const HUGE_PAGE: usize = 2 << 20;
 
 /// An array in host memory with any strides and byte order, kept alive by its owner.
 pub struct StridedArray {
     info: ImageInfo,
     elements: Strided,
+    /// Which huge pages some thread has begun to write, from the one with the lowest address.
+    touched: OnceLock<(usize, Vec<AtomicBool>)>,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -21,7 +27,7 @@ impl StridedArray {
     ///
     /// # Safety
     /// Every element must stay readable while `owner` lives. To serve as a [`Sink`] it must be
-    /// writable too, and no element may be read or written while a `write` to it is under way.
+    /// writable too, and no element may be read or written while a `write` or `prepare` of it is under way.
     pub unsafe fn new(
         info: ImageInfo,
         first: *mut u8,
@@ -31,7 +37,7 @@ impl StridedArray {
     ) -> Self {
         let elements =
             Strided { first, shape: info.shape, strides, element: info.dtype.size(), swapped };
-        Self { info, elements, owner }
+        Self { info, elements, touched: OnceLock::new(), owner }
     }
 
     /// Takes over `values`, a dense array with the shape and type of `info`.
@@ -45,7 +51,7 @@ impl StridedArray {
         let bytes = size_of_val(values.as_slice());
         let elements =
             Strided::dense(values.as_mut_ptr().cast(), bytes, info.shape, info.dtype.size());
-        Self { info, elements, owner: Box::new(values) }
+        Self { info, elements, touched: OnceLock::new(), owner: Box::new(values) }
     }
 
     pub fn owner(&self) -> &(dyn Any + Send + Sync) {
@@ -78,9 +84,27 @@ impl Sink for StridedArray {
         Self::SINK_LAYOUT
     }
 
-    fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
+    /// Makes the system supply the region's pages. Tiles side by side share pages, and threads that
+    /// fault on one at once each zero all of it. So each takes only the pages that nobody has begun.
+    fn prepare(&self, region: &Region) {
+        let (lowest, touched) = self.touched.get_or_init(|| {
+            let bytes = self.elements.span();
+            let (lowest, highest) = (bytes.start / HUGE_PAGE, bytes.end / HUGE_PAGE);
+            (lowest, (lowest..=highest).map(|_| AtomicBool::new(false)).collect())
+        });
         // SAFETY: the constructor's contract.
         let mut window = unsafe { ViewMut::new(self.elements.window(region)) };
+        window.touch_pages(HUGE_PAGE, |page| {
+            let flag = &touched[page - lowest];
+            !flag.load(Ordering::Relaxed) && !flag.swap(true, Ordering::Relaxed)
+        });
+    }
+
+    fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
+        self.prepare(region);
+        // SAFETY: the constructor's contract.
+        let window = unsafe { ViewMut::new(self.elements.window(region)) };
+        let mut window = window.bypassing_cache(self.info.bytes() > HUGE_PAGE);
         window.copy_from(View::dense(pixels, region.shape, self.elements.element));
         Ok(())
     }

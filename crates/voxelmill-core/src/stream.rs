@@ -22,9 +22,14 @@ pub struct Layout {
 impl Layout {
     /// An array in memory.
     pub const MEMORY: Self =
-        Self { chunk: [1; 5], scratch_bytes: 0, byte_cost: 0.2, seek_cost: 40.0 };
+        Self { chunk: [1; 5], scratch_bytes: 0, byte_cost: 0.2, seek_cost: 300.0 };
     /// An uncompressed file, with one system call per run.
     pub const RAW_FILE: Self = Self { byte_cost: 0.5, seek_cost: 1500.0, ..Self::MEMORY };
+
+    /// Whether a region can be split among threads at no cost in work or memory.
+    pub fn is_divisible(&self) -> bool {
+        !self.is_chunked() && self.scratch_bytes == 0
+    }
 
     pub fn is_chunked(&self) -> bool {
         self.chunk != [1; 5]
@@ -67,6 +72,9 @@ pub trait Sink: Send + Sync {
     /// clipped to the image. Concurrent calls never overlap. A chunked sink gets each chunk once;
     /// another may get a region again after a fault, and the later pixels count.
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()>;
+
+    /// Does ahead of time what it can of the work of writing `region`, which is the caller's to write.
+    fn prepare(&self, _region: &Region) {}
 
     /// Completes the output, once every region is written.
     fn finish(&self) -> Result<()> {

@@ -39,6 +39,18 @@ impl Strided {
         self.first.wrapping_offset((0..5).map(|axis| at[axis] as isize * self.strides[axis]).sum())
     }
 
+    /// The addresses from the lowest element to the end of the highest.
+    pub fn span(&self) -> std::ops::Range<usize> {
+        let corner = |upward: bool| {
+            let last = |axis: usize| self.shape[axis].saturating_sub(1);
+            self.address(&std::array::from_fn(|axis| {
+                if (self.strides[axis] > 0) == upward { last(axis) } else { 0 }
+            }))
+            .addr()
+        };
+        corner(false)..corner(true) + self.element
+    }
+
     pub fn window(&self, region: &Region) -> Self {
         let inside =
             |axis: usize| region.start[axis].saturating_add(region.shape[axis]) <= self.shape[axis];
@@ -112,60 +124,92 @@ impl<'a> View<'a> {
 
 /// An exclusively borrowed array with any strides.
 #[derive(Debug)]
-pub struct ViewMut<'a>(Strided, PhantomData<&'a mut [u8]>);
+pub struct ViewMut<'a> {
+    elements: Strided,
+    bypasses_cache: bool,
+    borrow: PhantomData<&'a mut [u8]>,
+}
 
 impl<'a> ViewMut<'a> {
     /// A C-order array of `element`-byte elements at the start of `bytes`.
     pub fn dense(bytes: &'a mut [u8], shape: Shape, element: usize) -> Self {
-        Self(Strided::dense(bytes.as_mut_ptr(), bytes.len(), shape, element), PhantomData)
+        let elements = Strided::dense(bytes.as_mut_ptr(), bytes.len(), shape, element);
+        Self { elements, bypasses_cache: false, borrow: PhantomData }
     }
 
     /// # Safety
     /// Every element must be writable, and used by nothing else, for `'a`.
-    pub(crate) unsafe fn new(strided: Strided) -> Self {
-        Self(strided, PhantomData)
+    pub(crate) unsafe fn new(elements: Strided) -> Self {
+        Self { elements, bypasses_cache: false, borrow: PhantomData }
+    }
+
+    /// Says that this core will not read the bytes soon. Copies then write straight to memory,
+    /// which saves fetching each line first.
+    pub fn bypassing_cache(self, bypasses_cache: bool) -> Self {
+        Self { bypasses_cache, ..self }
     }
 
     pub fn shape(&self) -> Shape {
-        self.0.shape
+        self.elements.shape
     }
 
     /// Reorders the axes: axis `i` of the result is axis `order[i]` of this view.
     pub fn permuted(self, order: [usize; 5]) -> Self {
-        Self(View(self.0, PhantomData).permuted(order).0, PhantomData)
+        Self { elements: View(self.elements, PhantomData).permuted(order).0, ..self }
     }
 
     pub fn window(&mut self, region: &Region) -> ViewMut<'_> {
-        ViewMut(self.0.window(region), PhantomData)
+        ViewMut { elements: self.elements.window(region), ..*self }
     }
 
     /// Splits the view before index `at` of `axis`, so that two threads can fill it.
     pub fn split_at(self, axis: usize, at: usize) -> (Self, Self) {
-        let whole = Region::whole(self.0.shape);
-        let part = |range| Self(self.0.window(&whole.with_range(axis, range)), PhantomData);
+        let whole = Region::whole(self.elements.shape);
+        let part =
+            |range| Self { elements: self.elements.window(&whole.with_range(axis, range)), ..self };
         (part(0..at), part(at..whole.shape[axis]))
     }
 
     /// The view as one slice, if it has no gaps.
     pub fn as_dense(&mut self) -> Option<&mut [u8]> {
-        let bytes = voxels(&self.0.shape) * self.0.element;
+        let bytes = voxels(&self.elements.shape) * self.elements.element;
         // SAFETY: without gaps these bytes are exactly the view's elements, which it borrows.
-        (self.0.dense_from() == 0 && !self.0.swapped)
-            .then(|| unsafe { slice::from_raw_parts_mut(self.0.first, bytes) })
+        (self.elements.dense_from() == 0 && !self.elements.swapped)
+            .then(|| unsafe { slice::from_raw_parts_mut(self.elements.first, bytes) })
+    }
+
+    /// Overwrites one element in each page of `page` bytes for which `wanted`, given the page's
+    /// number, says so.
+    pub(crate) fn touch_pages(&mut self, page: usize, wanted: impl Fn(usize) -> bool) {
+        let inner = self.elements.dense_from();
+        let run = self.elements.shape[inner..].iter().product::<usize>() * self.elements.element;
+        if inner == 5 {
+            return;
+        }
+        self.elements.for_each_outer(inner, |at| {
+            let start = self.elements.address(at);
+            for number in (start.addr() / page..=(start.addr() + run - 1) / page)
+                .filter(|&number| wanted(number))
+            {
+                // SAFETY: the byte is the run's first in that page, so it lies inside the view.
+                unsafe {
+                    start.add((number * page).saturating_sub(start.addr())).write_volatile(0);
+                };
+            }
+        });
     }
 
     /// Copies `from`, which has the same shape and element size, correcting the byte order.
     pub fn copy_from(&mut self, from: View<'_>) {
-        let (to, from) = (self.0, from.0);
+        let (to, from) = (self.elements, from.0);
         assert!(to.shape == from.shape && to.element == from.element);
         let swap = to.swapped != from.swapped;
         let inner = to.dense_from().max(from.dense_from());
         if inner < 5 && !swap {
             let run = to.shape[inner..].iter().product::<usize>() * to.element;
+            let copy = if self.bypasses_cache { copy_past_cache } else { ptr::copy_nonoverlapping };
             // SAFETY: both runs lie inside their views, and an exclusive view overlaps no other.
-            to.for_each_outer(inner, |at| unsafe {
-                ptr::copy_nonoverlapping(from.address(at), to.address(at), run)
-            });
+            to.for_each_outer(inner, |at| unsafe { copy(from.address(at), to.address(at), run) });
             return;
         }
         match to.element {
@@ -176,6 +220,39 @@ impl<'a> ViewMut<'a> {
         }
     }
 }
+
+/// # Safety
+/// As for `ptr::copy_nonoverlapping`.
+#[cfg(target_arch = "x86_64")]
+#[allow(clippy::cast_ptr_alignment, reason = "loads are unaligned, and stores start on a line")]
+unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{
+        _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
+    };
+    const LINE: usize = 64;
+    let head = to.align_offset(LINE).min(bytes);
+    let tail = bytes - (bytes - head) % LINE;
+    // SAFETY: every access is within `bytes`, a prefetch may point anywhere, and the fence ends the
+    // streaming stores before anything else can touch them.
+    unsafe {
+        // The fence costs more than a short run saves.
+        if bytes < 64 * LINE {
+            return ptr::copy_nonoverlapping(from, to, bytes);
+        }
+        ptr::copy_nonoverlapping(from, to, head);
+        for line in (head..tail).step_by(LINE) {
+            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(line + 32 * LINE).cast());
+            for at in [line, line + 16, line + 32, line + 48] {
+                _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+            }
+        }
+        _mm_sfence();
+        ptr::copy_nonoverlapping(from.add(tail), to.add(tail), bytes - tail);
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+use ptr::copy_nonoverlapping as copy_past_cache;
 
 /// Copies in narrow bands of `x`, so that a transposed array's cache lines serve many rows.
 fn copy_elements<const SIZE: usize>(to: &Strided, from: &Strided, swap: bool) {

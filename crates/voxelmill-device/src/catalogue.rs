@@ -68,7 +68,7 @@ impl Report {
     /// as partitions of a card share a PCI address. Between drivers any match counts, as each may
     /// derive UUIDs in its own way.
     fn is_same_card(&self, other: &Self) -> bool {
-        fn equal<T: PartialEq>(a: Option<T>, b: Option<T>) -> bool {
+        fn equal<T: PartialEq + Copy>(a: Option<T>, b: Option<T>) -> bool {
             a.is_some() && a == b
         }
         let same_driver = self.platform == other.platform;

@@ -64,6 +64,9 @@ pub enum RawArg<'a> {
 
 /// Commands that run in order, beside those of other queues. No call waits.
 pub trait Queue: Send {
+    /// Makes sure that what is queued gets started.
+    fn flush(&mut self) -> Result<()>;
+
     /// # Safety
     /// `from` must stay alive and unchanged until the event has ended.
     unsafe fn upload(&mut self, from: &[u8], to: &Handle, offset: usize) -> Result<Box<dyn Event>>;
@@ -94,6 +97,4 @@ pub trait Event: Send {
 
     /// How long a command that is done ran, by the device's clock.
     fn duration(&self) -> Result<Duration>;
-
-    fn block(&self);
 }

@@ -30,12 +30,26 @@ pub struct Reservation<'a> {
 impl Ledger {
     /// Waits until `amount` more stays within `limit`, which it must not exceed by itself.
     pub fn reserve(&self, amount: usize, limit: usize, cancel: &Cancel) -> Result<Reservation<'_>> {
+        self.reserve_unless(amount, limit, cancel, || false)
+    }
+
+    /// As `reserve`, but goes beyond the limit once `would_deadlock` says that waiting is hopeless.
+    pub fn reserve_unless(
+        &self,
+        amount: usize,
+        limit: usize,
+        cancel: &Cancel,
+        would_deadlock: impl Fn() -> bool,
+    ) -> Result<Reservation<'_>> {
         assert!(amount <= limit, "a reservation of {amount} can never fit {limit}");
         let mut state = lock(&self.state);
         let ticket = state.next_ticket;
         state.next_ticket += 1;
         state.waiting.push_back(ticket);
-        while !cancel.is_set() && (state.waiting[0] != ticket || state.held > limit - amount) {
+        while !cancel.is_set()
+            && (state.waiting[0] != ticket || state.held > limit - amount)
+            && !would_deadlock()
+        {
             let woken = self.changed.wait_timeout(state, Duration::from_millis(20));
             state = woken.unwrap_or_else(PoisonError::into_inner).0;
         }

@@ -10,6 +10,9 @@ typedef ulong u64;
 typedef long i64;
 typedef float f32;
 
+// Many GPUs have no float64, so no kernel may use it, even where the device has it.
+#define double portable_kernels_have_no_float64
+
 // Results must not depend on which code path a voxel takes, so every fma is written out.
 #pragma OPENCL FP_CONTRACT OFF
 

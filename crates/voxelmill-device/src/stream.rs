@@ -45,17 +45,8 @@ struct Pending {
 }
 
 enum Purpose {
-    Transfer {
-        stage: usize,
-    },
-    /// Holds the bytes that the driver is still reading.
-    Table {
-        _bytes: Vec<u8>,
-    },
-    Launch {
-        pace: Arc<Pace>,
-        work: f64,
-    },
+    Transfer { stage: usize },
+    Launch { pace: Arc<Pace>, work: f64 },
 }
 
 /// A queue with its buffers, which outlive every command that uses them.
@@ -65,6 +56,7 @@ pub struct Stream {
     resources: Option<Resources>,
     pending: VecDeque<Pending>,
     next_stage: usize,
+    is_flushed: bool,
     longest_launch: Duration,
     /// After a failure the queue may be unusable, so nothing is reused.
     failed: bool,
@@ -84,6 +76,7 @@ impl Stream {
             resources: Some(resources),
             pending,
             next_stage: 0,
+            is_flushed: true,
             longest_launch,
             failed: false,
             cancel,
@@ -123,13 +116,16 @@ impl Stream {
         self.track(queued, Purpose::Transfer { stage })
     }
 
-    /// Queues a small table of constants to the start of `to`.
+    /// Queues a table of constants to the start of `to`. It is staged like pixels are, since
+    /// NVIDIA's driver holds up every thread during a transfer from pageable memory.
     pub fn upload_table<T: bytemuck::Pod>(&mut self, to: Slot, table: &[T]) -> Result<()> {
-        let bytes = bytemuck::cast_slice(table).to_vec();
-        let Resources { queue, slots, .. } = self.resources();
-        // SAFETY: the bytes are kept, unchanged, for as long as the transfer is pending.
-        let queued = unsafe { queue.upload(&bytes, &slots[to.0].1, 0) };
-        self.track(queued, Purpose::Table { _bytes: bytes })
+        let (bytes, most) = (bytemuck::cast_slice::<_, u8>(table), self.resources().stages[0].0);
+        bytes.chunks(most).zip((0..).step_by(most)).try_for_each(|(piece, start)| {
+            self.upload(to, start..start + piece.len(), |staged| {
+                staged.copy_from_slice(piece);
+                Ok(())
+            })
+        })
     }
 
     /// Hands each range of `from` to `take`, while the next is transferred. Bytes are handed over
@@ -218,8 +214,21 @@ impl Stream {
 
     fn track(&mut self, queued: Result<Box<dyn Event>>, purpose: Purpose) -> Result<()> {
         let event = queued.inspect_err(|_| self.failed = true)?;
+        // Driver calls share one lock, so launches wait for the transfer that follows to start them.
+        let starts_now = matches!(purpose, Purpose::Transfer { .. });
         self.pending.push_back(Pending { event, purpose });
+        self.is_flushed = false;
+        if starts_now {
+            self.flush()?;
+        }
         self.retire(self.pending.len().saturating_sub(MOST_PENDING))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.is_flushed, true) {
+            self.resources().queue.flush().inspect_err(|_| self.failed = true)?;
+        }
+        Ok(())
     }
 
     fn free_stage(&mut self) -> Result<usize> {
@@ -236,6 +245,7 @@ impl Stream {
     fn retire(&mut self, count: usize) -> Result<()> {
         self.cancel.check()?;
         for _ in 0..count {
+            self.flush()?;
             let Pending { event, purpose } = &self.pending[0];
             let ended =
                 wait(&**event, |_| self.cancel.is_set()).inspect_err(|_| self.failed = true)?;
@@ -257,9 +267,6 @@ impl Stream {
 /// a driver's own wait cannot be interrupted, and NVIDIA's spins on a core that copies need.
 fn wait(event: &dyn Event, give_up: impl Fn(Duration) -> bool) -> Result<bool> {
     let began = Instant::now();
-    if std::env::var_os("VM_BLOCK").is_some() {
-        event.block();
-    }
     while !event.is_done()? {
         let waited = began.elapsed();
         if give_up(waited) {
@@ -275,6 +282,7 @@ fn wait(event: &dyn Event, give_up: impl Fn(Duration) -> bool) -> Result<bool> {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        let _ = self.flush();
         let Some(resources) = self.resources.take() else { return };
         let (pending, deadline) =
             (std::mem::take(&mut self.pending), Instant::now() + Duration::from_millis(200));

@@ -44,14 +44,14 @@ impl Stride {
     }
 
     /// Python's `slice.indices`. Also gives the number of indices.
-    fn of_range([start, stop, step]: [Option<i64>; 3], length: usize) -> (Self, usize) {
+    fn of_range([start, end, step]: [Option<i64>; 3], length: usize) -> (Self, usize) {
         let (length, step) = (length as i64, step.unwrap_or(1));
         let (lowest, highest) = if step > 0 { (0, length) } else { (-1, length - 1) };
         let bound =
             |index: i64| (if index < 0 { index + length } else { index }).clamp(lowest, highest);
         let (from, to) = if step > 0 { (lowest, highest) } else { (highest, lowest) };
-        let (start, stop) = (start.map_or(from, bound), stop.map_or(to, bound));
-        let count = (((stop - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
+        let (start, end) = (start.map_or(from, bound), end.map_or(to, bound));
+        let count = (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
         (Self { first: start.max(0) as usize, step }, count as usize)
     }
 }
@@ -64,8 +64,8 @@ enum Selector {
 fn selector(value: &Value, names: &[String]) -> Option<Selector> {
     let bounds: Vec<Option<i64>> = match value {
         Value::String(text) => {
-            let named = names.iter().position(|name| name == text).map(|index| index as i64);
-            if let Some(index) = named.or_else(|| text.trim().parse().ok()) {
+            let by_name = names.iter().position(|name| name == text).map(|index| index as i64);
+            if let Some(index) = by_name.or_else(|| text.trim().parse().ok()) {
                 return Some(Selector::Index(index));
             }
             text.split(':')
@@ -80,8 +80,8 @@ fn selector(value: &Value, names: &[String]) -> Option<Selector> {
         _ => return value.as_i64().map(Selector::Index),
     };
     match bounds[..] {
-        [start, stop] => Some(Selector::Range([start, stop, None])),
-        [start, stop, step] if step != Some(0) => Some(Selector::Range([start, stop, step])),
+        [start, end] => Some(Selector::Range([start, end, None])),
+        [start, end, step] if step != Some(0) => Some(Selector::Range([start, end, step])),
         _ => None,
     }
 }

@@ -71,7 +71,7 @@ impl Graph {
         let info = facts.info(&shape).map_err(to_python)?;
         let mut chunk = [1; 5];
         info.axes.iter().zip(chunks).for_each(|(axis, length)| {
-            chunk[axis.index()] = length.min(info.shape[axis.index()]).max(1)
+            chunk[axis.index()] = length.min(info.shape[axis.index()]).max(1);
         });
         Ok(Self(Image::source(Arc::new(Sliced { info, reader, chunk, calls_back, description }))))
     }

@@ -14,11 +14,11 @@ use super::queue::{CommandQueue, event_object};
 use super::{Object, failed_to, open_handle};
 use crate::driver::{Driver, Handle, Pinned, Queue};
 
-const BUILD_OPTIONS: &CStr = c"-cl-std=CL1.2 -w";
+const BUILD_OPTIONS: &CStr = c"-cl-std=CL1.2 -cl-single-precision-constant -w";
 
 pub struct Context {
     device: Object,
-    context: Object,
+    handle: Object,
     /// For touching and mapping buffers.
     chores: Arc<Object>,
     fingerprint: String,
@@ -46,7 +46,7 @@ fn create_queue(context: &Object, device: cl_device_id) -> Result<Object> {
 }
 
 impl Context {
-    pub fn open(device: cl_device_id, fingerprint: String) -> Result<Self> {
+    pub fn open(device: cl_device_id, fingerprint: &str) -> Result<Self> {
         let raw = context::create_context(&[device], ptr::null(), None, ptr::null_mut());
         let context =
             Object { raw: raw.map_err(failed_to("open it"))?, release: context::release_context };
@@ -54,7 +54,7 @@ impl Context {
         let fingerprint = format!("{fingerprint}|{BUILD_OPTIONS:?}");
         Ok(Self {
             device: Object { raw: device, release: |_| Ok(()) },
-            context,
+            handle: context,
             chores,
             fingerprint,
         })
@@ -62,7 +62,7 @@ impl Context {
 
     fn buffer(&self, flags: u64, bytes: usize) -> Result<Object> {
         // SAFETY: no host pointer is passed.
-        let raw = unsafe { memory::create_buffer(self.context.raw, flags, bytes, ptr::null_mut()) };
+        let raw = unsafe { memory::create_buffer(self.handle.raw, flags, bytes, ptr::null_mut()) };
         Ok(Object {
             raw: raw.map_err(failed_to("allocate memory"))?,
             release: memory::release_mem_object,
@@ -149,7 +149,7 @@ impl Driver for Context {
     }
 
     fn compile(&self, source: &str) -> Result<Handle> {
-        self.build(program::create_program_with_source(self.context.raw, &[source]))
+        self.build(program::create_program_with_source(self.handle.raw, &[source]))
     }
 
     fn binary(&self, program: &Handle) -> Result<Vec<u8>> {
@@ -169,12 +169,12 @@ impl Driver for Context {
     fn load(&self, binary: &[u8]) -> Result<Handle> {
         // SAFETY: the context was made for this device.
         self.build(unsafe {
-            program::create_program_with_binary(self.context.raw, &[self.device.raw], &[binary])
+            program::create_program_with_binary(self.handle.raw, &[self.device.raw], &[binary])
         })
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(CommandQueue(create_queue(&self.context, self.device.raw)?)))
+        Ok(Box::new(CommandQueue(create_queue(&self.handle, self.device.raw)?)))
     }
 }
 

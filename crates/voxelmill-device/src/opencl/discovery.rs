@@ -29,7 +29,7 @@ const AMD: u64 = 0x1002;
 /// Every usable device. What cannot be used goes to `rejected`.
 pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
     let mut reject = |name: &str, reason: String, loses_gpu| {
-        rejected.push(Rejected { name: name.into(), reason, loses_gpu })
+        rejected.push(Rejected { name: name.into(), reason, loses_gpu });
     };
     if !cl3::is_opencl_runtime_available() {
         reject("OpenCL", "The OpenCL loader library is not installed.".into(), false);
@@ -49,7 +49,7 @@ pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)>
                 true,
             ),
             Ok(ids) if ids.is_empty() => {
-                reject(&name, "This driver has no device here.".into(), false)
+                reject(&name, "This driver has no device here.".into(), false);
             }
             Ok(ids) => {
                 for device in ids.into_iter().map(Query) {
@@ -64,6 +64,9 @@ pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)>
                 }
             }
         }
+    }
+    if cfg!(target_os = "linux") {
+        rejected.extend(super::vendors::unloadable());
     }
     found
 }
@@ -202,7 +205,7 @@ impl Adapter for Found {
         let version = text(self.device.bytes(cl::CL_DEVICE_VERSION));
         Ok(Arc::new(Context::open(
             self.device.0,
-            format!("{platform}|{name}|{version}|{driver_version}"),
+            &format!("{platform}|{name}|{version}|{driver_version}"),
         )?))
     }
 }

@@ -20,20 +20,8 @@ pub fn event_object(raw: cl_event) -> Object {
     Object { raw, release: event::release_event }
 }
 
-impl CommandQueue {
-    fn submit(
-        &self,
-        queued: Result<cl_event, i32>,
-        action: &'static str,
-    ) -> Result<Box<dyn Event>> {
-        let event = event_object(queued.map_err(failed_to(action))?);
-        if let Err(status) = command_queue::flush(self.0.raw) {
-            // The caller gets no event to wait for, so the command must be over before it frees anything.
-            let _ = command_queue::finish(self.0.raw);
-            return Err(failed_to(action)(status));
-        }
-        Ok(Box::new(Command { event, action }))
-    }
+fn command(queued: Result<cl_event, i32>, action: &'static str) -> Result<Box<dyn Event>> {
+    Ok(Box::new(Command { event: event_object(queued.map_err(failed_to(action))?), action }))
 }
 
 /// # Safety
@@ -47,6 +35,10 @@ unsafe fn set_arg<T>(kernel: &Object, index: u32, value: &T) -> Result<()> {
 }
 
 impl Queue for CommandQueue {
+    fn flush(&mut self) -> Result<()> {
+        command_queue::flush(self.0.raw).map_err(failed_to("start queued work"))
+    }
+
     unsafe fn upload(&mut self, from: &[u8], to: &Handle, offset: usize) -> Result<Box<dyn Event>> {
         let (buffer, host) = (open_handle::<Object>(to)?.raw, from.as_ptr().cast());
         // SAFETY: the caller keeps `from` alive; the driver checks the range.
@@ -62,7 +54,7 @@ impl Queue for CommandQueue {
                 ptr::null(),
             )
         };
-        self.submit(queued, "upload")
+        command(queued, "upload")
     }
 
     unsafe fn download(
@@ -85,7 +77,7 @@ impl Queue for CommandQueue {
                 ptr::null(),
             )
         };
-        self.submit(queued, "download")
+        command(queued, "download")
     }
 
     fn launch(
@@ -133,8 +125,7 @@ impl Queue for CommandQueue {
                 ptr::null(),
             )
         };
-        drop(kernels);
-        self.submit(queued, "run a kernel")
+        command(queued, "run a kernel")
     }
 }
 
@@ -163,9 +154,5 @@ impl Event for Command {
         let (start, end) =
             (clock(event::CL_PROFILING_COMMAND_START)?, clock(event::CL_PROFILING_COMMAND_END)?);
         Ok(Duration::from_nanos(end.saturating_sub(start)))
-    }
-
-    fn block(&self) {
-        let _ = event::wait_for_events(&[self.event.raw]);
     }
 }

@@ -10,17 +10,23 @@ use super::schedule::{Action, Schedule};
 const GPU_SPEEDUP: f64 = 300.0;
 const BUS_BYTE: f64 = 0.025;
 /// What any step costs, however small.
-const GPU_STEP: f64 = 40_000.0;
+const GPU_STEP: f64 = 50_000.0;
 const CPU_STEP: f64 = 5_000.0;
 /// Starting a lane's thread, and touching a byte of a CPU lane's fresh buffers.
 const LANE_START: f64 = 40_000.0;
 const FRESH_BYTE: f64 = 0.4;
+/// What a thread that helps with a copy is worth.
+const HELPER: f64 = 0.4;
 
 /// The time of one tile, by the resource that it occupies.
 #[derive(Clone, Copy, Default)]
 pub struct TileCost {
     host: f64,
+    /// Host work that idle cores can help with.
+    copies: f64,
     bus: f64,
+    /// Driver calls, which hold up the other lanes' calls.
+    driver: f64,
     kernels: f64,
     tiles: f64,
     on_gpu: bool,
@@ -32,7 +38,9 @@ pub fn visits(schedule: &Schedule, demands: &[Demand], depth: usize) -> Vec<f64>
     for (index, step) in schedule.steps.iter().enumerate().rev() {
         if let Action::Reduce { steps, section, .. } = &step.action {
             let calls = visits[index] * (demands[index].boxes * steps.div_ceil(depth)) as f64;
-            section.iter().for_each(|&inner| visits[inner] = calls);
+            for &inner in section {
+                visits[inner] = calls;
+            }
         }
     }
     visits
@@ -53,57 +61,48 @@ impl TileCost {
     pub fn new(schedule: &Schedule, division: &Division, demands: &[Demand], on_gpu: bool) -> Self {
         let tiles = division.counts(&schedule.shape).iter().map(|&count| count as f64).product();
         let mut cost = Self { tiles, on_gpu, ..Self::default() };
-        let mut compute = 0.0;
-        for ((step, demand), visits) in
-            schedule.steps.iter().zip(demands).zip(visits(schedule, demands, division.depth))
-        {
-            let moved = match &step.action {
-                Action::Read(source) => Some(access(
-                    &source.layout(),
-                    &demand.cover,
-                    &source.info().shape,
-                    step.element,
-                    false,
-                )),
-                Action::Deliver { layout, .. } => {
-                    Some(access(layout, &demand.cover, &schedule.shape, step.element, true))
-                }
+        let (mut compute, mut calls) = (0.0, 0.0);
+        let visits = visits(schedule, demands, division.depth);
+        for ((step, demand), visits) in schedule.steps.iter().zip(demands).zip(visits) {
+            let store = match &step.action {
+                Action::Read(source) => Some((source.layout(), source.info().shape, false)),
+                Action::Deliver { layout, .. } => Some((*layout, schedule.shape, true)),
                 _ => None,
             };
-            if let Some(moved) = moved {
-                cost.host += visits * moved;
+            if let Some((layout, whole, aligned)) = store {
+                let time = visits * access(&layout, &demand.cover, &whole, step.element, aligned);
+                *(if layout.is_divisible() { &mut cost.copies } else { &mut cost.host }) += time;
                 cost.bus += visits * voxels(&demand.cover) as f64 * step.element as f64 * BUS_BYTE;
             }
-            let shares = if let Action::Reduce { steps, .. } = step.action {
-                steps.div_ceil(division.depth)
-            } else {
-                1
-            };
-            let calls = visits * (demand.boxes * shares) as f64;
-            compute +=
-                step.operation().map_or(0.0, |operation| calls * operation.cost(demand.extents()));
-            *(if on_gpu { &mut cost.bus } else { &mut cost.host }) +=
-                calls * if on_gpu { GPU_STEP } else { CPU_STEP };
+            let shares = if let Action::Reduce { steps, .. } = step.action { steps } else { 1 };
+            let runs = visits * (demand.boxes * shares.div_ceil(division.depth)) as f64;
+            compute += step.operation().map_or(0.0, |work| runs * work.cost(demand.extents()));
+            calls += runs;
         }
         if on_gpu {
-            Self { kernels: compute / GPU_SPEEDUP, ..cost }
+            Self { kernels: compute / GPU_SPEEDUP, driver: calls * GPU_STEP, ..cost }
         } else {
-            Self { host: cost.host + compute, bus: 0.0, ..cost }
+            Self { host: cost.host + compute + calls * CPU_STEP, bus: 0.0, ..cost }
         }
+    }
+
+    fn one_tile(&self, copiers: usize) -> f64 {
+        let speedup = 1.0 + HELPER * (copiers.max(1) - 1) as f64;
+        self.host + self.copies / speedup + self.bus + self.driver + self.kernels
     }
 
     /// The time of all tiles, one after another.
     pub fn serial(&self) -> f64 {
-        self.tiles * (self.host + self.bus + self.kernels)
+        self.tiles * self.one_tile(1)
     }
 
-    /// The time of all tiles on `lanes` lanes of `lane_bytes` each.
-    pub fn overlapped(&self, lanes: usize, lane_bytes: usize) -> f64 {
-        let one = self.host + self.bus + self.kernels;
-        let busiest = (self.serial() / lanes as f64).max(self.tiles * self.bus.max(self.kernels));
-        // Lanes start and end unevenly, by about a tile.
-        let ragged = one * (1.0 - 1.0 / lanes as f64);
+    /// The time of all tiles on `lanes` lanes of `lane_bytes` and `copiers` threads each.
+    pub fn overlapped(&self, lanes: usize, lane_bytes: usize, copiers: usize) -> f64 {
+        let (one, others) = (self.one_tile(copiers), 1.0 - 1.0 / lanes as f64);
+        let busiest = self.tiles * (one / lanes as f64).max(self.bus).max(self.kernels);
+        // Lanes start and end unevenly, by a part of a tile.
+        let ragged = 0.4 * one * others;
         let fresh = if self.on_gpu { 0.0 } else { lane_bytes as f64 * FRESH_BYTE };
-        busiest + ragged + fresh + lanes as f64 * LANE_START
+        busiest + ragged + self.tiles * self.driver * others + fresh + lanes as f64 * LANE_START
     }
 }

@@ -181,13 +181,6 @@ impl Schedule {
         covers
     }
 
-    pub fn sources(&self) -> impl Iterator<Item = &dyn Source> {
-        self.steps.iter().filter_map(|step| match &step.action {
-            Action::Read(source) => Some(&**source),
-            _ => None,
-        })
-    }
-
     pub fn only_moves(&self) -> bool {
         self.steps.iter().filter_map(Step::operation).all(Tiled::only_moves)
     }

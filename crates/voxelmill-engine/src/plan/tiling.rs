@@ -12,21 +12,22 @@ use super::cost::{TileCost, visits};
 use super::demand::{Demand, Division, Sampling, measure};
 use super::schedule::{Action, Schedule};
 use super::slots::Slots;
+use crate::run::share::SMALLEST_SHARE;
 
 /// Transfers go in pieces of this size, which the host's caches hold.
 const STAGE_BYTES: usize = 4 << 20;
+/// Operations' tables go through the same buffers.
+const SMALLEST_STAGE: usize = 4 << 10;
 /// Beyond this many lanes, the host's memory is saturated.
 const MOST_GPU_LANES: usize = 16;
 /// Bounds per-axis tables, and the tracing of strided slices along `t`, `c` and `z`.
 const LONGEST_TILE: Shape = [1024, 1024, 4096, 1 << 20, 1 << 20];
 /// A tiling that is this much slower and smaller is preferred.
-const THRIFT: f64 = 1.03;
+const THRIFT: f64 = 1.02;
+/// Nanoseconds. The search would cost such a call more than it could save.
+const NOT_WORTH_SEARCHING: f64 = 1.5e6;
 const QUICK: Sampling = Sampling::Diagonal(3);
 const CAREFUL: Sampling = Sampling::Diagonal(4096);
-
-fn knob(name: &str) -> Option<usize> {
-    std::env::var(name).ok()?.parse().ok()
-}
 
 /// What a pass may use, and on what.
 #[derive(Clone, Copy, Debug)]
@@ -68,38 +69,40 @@ impl Tiling {
         let (mut stage_bytes, mut held, mut io_scratch) = (0, 0_usize, 0);
         for (step, demand) in schedule.steps.iter().zip(&demands) {
             let bytes = voxels(&demand.cover).saturating_mul(step.element);
-            let piece = knob("VM_STAGE").unwrap_or(STAGE_BYTES);
             let (transfer, scratch) = match &step.action {
                 // In pieces, a chunk would be decoded for each piece that it reaches into.
                 Action::Read(source) if source.layout().is_chunked() => {
                     (bytes, source.read_scratch(&demand.cover))
                 }
-                Action::Read(source) => (bytes.min(piece), source.read_scratch(&demand.cover)),
+                Action::Read(source) => {
+                    (bytes.min(STAGE_BYTES), source.read_scratch(&demand.cover))
+                }
                 Action::Deliver { layout, .. } => {
                     held = held.saturating_add(if layout.is_chunked() {
                         voxels(&division.block).saturating_mul(step.element)
                     } else {
                         0
                     });
-                    (bytes.min(piece), layout.scratch_bytes)
+                    (bytes.min(STAGE_BYTES), layout.scratch_bytes)
                 }
                 // The tile's partial, the block's and the pass's.
                 Action::Summarize { .. } => {
                     held = held.saturating_add(step.output_bytes(&demand.cover).saturating_mul(3));
-                    (step.output_bytes(&demand.cover).min(piece), 0)
+                    (step.output_bytes(&demand.cover).min(STAGE_BYTES), 0)
                 }
                 Action::Compute(_) | Action::Reduce { .. } => (0, 0),
             };
             (stage_bytes, io_scratch) = (stage_bytes.max(transfer), io_scratch.max(scratch));
         }
-        let stage_bytes = if budget.gpu.is_some() { allocation_size(stage_bytes) } else { 0 };
+        let stage_bytes =
+            if budget.gpu.is_some() { allocation_size(stage_bytes.max(SMALLEST_STAGE)) } else { 0 };
         let shared = if budget.shares_host { slots.bytes() } else { 0 };
         let lane_host_bytes = [Stream::host_bytes(stage_bytes), io_scratch, shared]
             .into_iter()
             .fold(held, usize::saturating_add);
 
         let threads = if budget.gpu.is_some() {
-            knob("VM_LANES").unwrap_or(host::cores().clamp(2, MOST_GPU_LANES))
+            host::cores().clamp(2, MOST_GPU_LANES)
         } else {
             host::cores()
         };
@@ -116,18 +119,20 @@ impl Tiling {
     }
 
     fn time(&self) -> f64 {
-        if let Some(bytes) = knob("VM_TILE") {
-            return if self.lanes == 0 {
-                f64::INFINITY
-            } else {
-                1.0 + (self.slots.bytes() as f64 / bytes as f64).ln().abs()
-            };
-        }
         if self.lanes == 0 {
             f64::INFINITY
         } else {
-            self.cost.overlapped(self.lanes, self.slots.bytes())
+            self.cost.overlapped(
+                self.lanes,
+                self.slots.bytes(),
+                self.copiers().min(self.stage_bytes / SMALLEST_SHARE),
+            )
         }
+    }
+
+    /// The threads that each lane's copies can have.
+    pub fn copiers(&self) -> usize {
+        (host::cores() / self.lanes.max(1)).max(1)
     }
 
     pub fn device_bytes(&self) -> usize {
@@ -239,7 +244,11 @@ pub fn choose(
     });
     let (mut tried, mut best) = (Vec::new(), f64::INFINITY);
     for division in path.by_ref() {
-        let time = Tiling::new(schedule, division, budget, QUICK).time();
+        let tiling = Tiling::new(schedule, division, budget, QUICK);
+        let time = tiling.time();
+        if time < NOT_WORTH_SEARCHING && tiling.pieces(schedule) == 1 {
+            return Ok(tiling);
+        }
         tried.push((division, time));
         best = best.min(time);
         if time > 1.25 * best {

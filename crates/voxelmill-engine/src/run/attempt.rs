@@ -8,6 +8,7 @@ use voxelmill_core::host::{lock, no_thread};
 use voxelmill_core::{Error, ErrorKind, Grid, Region, catch_panic, voxels};
 use voxelmill_device::{Device, Workspace, host_ledger};
 
+use super::callbacks::may_wait_for;
 use super::cpu_lane::CpuLane;
 use super::gpu_lane::GpuLane;
 use super::lane::Lane;
@@ -74,6 +75,8 @@ pub struct Attempt<'a> {
     pub budget: Budget,
     /// Whether the run has already reserved its host memory, for all its passes.
     pub host_is_reserved: bool,
+    /// The thread that started the run.
+    pub caller: thread::ThreadId,
 }
 
 impl Attempt<'_> {
@@ -83,15 +86,16 @@ impl Attempt<'_> {
         let gpu = device.open()?;
         // Host before device, always, so that no two runs wait for each other.
         let host_bytes = if self.host_is_reserved { 0 } else { tiling.host_bytes() };
-        let host = (host_bytes > 0)
-            .then(|| host_ledger().reserve(host_bytes, budget.host, cancel))
-            .transpose()?;
-        let mut reservations =
-            Some((host, device.ledger().reserve(tiling.device_bytes(), budget.device, cancel)?));
-        if schedule.sources().any(voxelmill_core::Source::calls_back) {
-            // The source may call voxelmill, and that call must not wait for this one.
-            reservations.take();
-        }
+        let is_awaited = || may_wait_for(self.caller);
+        let reserve_host =
+            || host_ledger().reserve_unless(host_bytes, budget.host, cancel, is_awaited);
+        let _host = (host_bytes > 0).then(reserve_host).transpose()?;
+        let _device = device.ledger().reserve_unless(
+            tiling.device_bytes(),
+            budget.device,
+            cancel,
+            is_awaited,
+        )?;
         status.begin(
             device.info().to_string(),
             worklist.voxels_done as f64 / voxels(&schedule.shape) as f64,
@@ -118,9 +122,8 @@ impl Attempt<'_> {
             spare_host_bytes: spare_host_bytes / 2,
         };
         let streams = gpu.streams(&workspace, cancel)?.into_iter();
-        let mut lanes = streams
-            .map(|stream| GpuLane::new(stream, &tiling.slots, tiling.stage_bytes))
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut lanes =
+            streams.map(|stream| GpuLane::new(stream, tiling)).collect::<Result<Vec<_>, _>>()?;
         usage.device_bytes =
             usage.device_bytes.max(lanes.iter().map(|lane| lane.stream.device_bytes()).sum());
         let outcome = self.run_lanes(&mut lanes, worklist);
@@ -133,16 +136,18 @@ impl Attempt<'_> {
 
     fn run_lanes(&self, lanes: &mut [impl Lane], worklist: &mut Worklist) -> Result<(), Setback> {
         let crew =
-            Crew { job: self.job, worklist: Mutex::new(worklist), setback: Mutex::new(None) };
+            &Crew { job: self.job, worklist: Mutex::new(worklist), setback: Mutex::new(None) };
         thread::scope(|scope| {
             let Some((first, others)) = lanes.split_first_mut() else { return };
-            for lane in others {
+            for (index, lane) in others.iter_mut().enumerate() {
                 let builder = thread::Builder::new().name("voxelmill-lane".into());
-                if let Err(cause) = builder.spawn_scoped(scope, || crew.work(lane)) {
+                if let Err(cause) =
+                    builder.spawn_scoped(scope, move || crew.work(lane, index % 2 == 0))
+                {
                     crew.report(no_thread(cause).into());
                 }
             }
-            crew.work(first);
+            crew.work(first, false);
         });
         lock(&crew.setback).take().map_or(Ok(()), Err)
     }
@@ -155,11 +160,15 @@ struct Crew<'a> {
 }
 
 impl Crew<'_> {
-    fn work(&self, lane: &mut dyn Lane) {
+    /// Lanes in step would all want the bus at once, so every other one `starts_with_sinks`.
+    fn work(&self, lane: &mut dyn Lane, starts_with_sinks: bool) {
         let outcome = catch_panic(|| {
             let mut worker = Worker::new(self.job, lane)?;
             while lock(&self.setback).is_none() {
                 let Some(block) = lock(&self.worklist).take() else { break };
+                if starts_with_sinks {
+                    worker.prepare_sinks(&block);
+                }
                 match worker.run_block(block) {
                     Ok(totals) => lock(&self.worklist).complete(self.job, block, totals),
                     Err(setback) => {

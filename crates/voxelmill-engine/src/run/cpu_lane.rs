@@ -29,7 +29,7 @@ impl CpuLane {
 
 impl Lane for CpuLane {
     fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()> {
-        read_packed(source, cover, &mut self.buffers[to.0])
+        read_packed(source, cover, &mut self.buffers[to.0], false)
     }
 
     fn compute(&mut self, call: &Call<'_>) -> Result<()> {

@@ -6,22 +6,22 @@ use voxelmill_core::{Cover, Region, Result, Shape, Source, voxels};
 use voxelmill_device::{Arg, Kernel, Slot, Stream};
 
 use super::lane::{Call, Lane, Take, Window, read_packed};
+use super::share::in_shares;
 use crate::contract::GpuWork;
-use crate::plan::slots::{Slots, StepSlots};
+use crate::plan::slots::StepSlots;
+use crate::plan::tiling::Tiling;
 
 pub struct GpuLane {
     pub stream: Stream,
     stage_bytes: usize,
+    copiers: usize,
 }
 
 impl GpuLane {
-    pub fn new(mut stream: Stream, slots: &Slots, stage_bytes: usize) -> Result<Self> {
-        slots
-            .of_step
-            .iter()
-            .filter_map(|step| step.alarm)
-            .try_for_each(|alarm| stream.upload_table(alarm, &[0_u32]))?;
-        Ok(Self { stream, stage_bytes })
+    pub fn new(mut stream: Stream, tiling: &Tiling) -> Result<Self> {
+        let mut alarms = tiling.slots.of_step.iter().filter_map(|step| step.alarm);
+        alarms.try_for_each(|alarm| stream.upload_table(alarm, &[0_u32]))?;
+        Ok(Self { stream, stage_bytes: tiling.stage_bytes, copiers: tiling.copiers() })
     }
 
     /// The pieces in which an array crosses the bus, each with its place in the buffer.
@@ -49,9 +49,16 @@ fn addressing(window: &Window) -> impl Iterator<Item = usize> {
 
 impl Lane for GpuLane {
     fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()> {
-        self.pieces(cover.shape(), source.info().dtype.size()).try_for_each(|(range, piece)| {
-            self.stream
-                .upload(to, range, |staged| read_packed(source, &cover.select(&piece), staged))
+        let element = source.info().dtype.size();
+        let is_divisible =
+            source.layout().is_divisible() && source.read_scratch(&cover.shape()) == 0;
+        let threads = if is_divisible { self.copiers } else { 1 };
+        self.pieces(cover.shape(), element).try_for_each(|(range, piece)| {
+            self.stream.upload(to, range, |staged| {
+                in_shares(piece, staged, element, threads, |slab, bytes| {
+                    read_packed(source, &cover.select(&slab), bytes, true)
+                })
+            })
         })
     }
 

@@ -1,9 +1,10 @@
 //! The few things that a back end does for a tile. A lane is one thread with buffers of its own;
 //! reading, transfers, kernels and writing overlap because several lanes run at once.
 
-use voxelmill_core::{Cover, Region, Result, Shape, Source, ViewMut};
+use voxelmill_core::{Cover, DType, Region, Result, Shape, Source, ViewMut};
 use voxelmill_device::Slot;
 
+use super::callbacks::Callback;
 use crate::contract::{Input, Part, Tiled};
 use crate::plan::slots::StepSlots;
 
@@ -43,8 +44,20 @@ pub trait Lane: Send {
     fn alarm(&mut self, step: usize, slots: &StepSlots) -> Result<bool>;
 }
 
-/// Reads `cover` into `bytes`, packed.
-pub fn read_packed(source: &dyn Source, cover: &Cover, bytes: &mut [u8]) -> Result<()> {
-    let mut packed = ViewMut::dense(bytes, cover.shape(), source.info().dtype.size());
-    cover.boxes().try_for_each(|(region, place)| source.read(&region, packed.window(&place)))
+/// Reads `cover` into `bytes`, packed. `for_device` says that this core will not read them again.
+pub fn read_packed(
+    source: &dyn Source,
+    cover: &Cover,
+    bytes: &mut [u8],
+    for_device: bool,
+) -> Result<()> {
+    let _callback = source.calls_back().then(Callback::enter);
+    let mut packed = ViewMut::dense(bytes, cover.shape(), source.info().dtype.size())
+        .bypassing_cache(for_device);
+    cover.boxes().try_for_each(|(region, place)| source.read(&region, packed.window(&place)))?;
+    if source.info().dtype == DType::Bool {
+        // NumPy takes any byte but zero as true, and Pillow gives it 255.
+        bytes[..cover.voxels()].iter_mut().for_each(|byte| *byte = (*byte).min(1));
+    }
+    Ok(())
 }

@@ -1,10 +1,12 @@
 //! Running passes to the end, in spite of failed allocations and failed devices.
 
 mod attempt;
+mod callbacks;
 mod cpu_lane;
 mod gpu_lane;
 mod lane;
 pub mod monitor;
+pub mod share;
 mod worker;
 
 use std::sync::Arc;
@@ -75,7 +77,7 @@ fn run(
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<(Vec<Option<Value>>, Report)> {
-    let began = Instant::now();
+    let (began, caller) = (Instant::now(), std::thread::current().id());
     let sinks: Vec<_> = goals
         .iter()
         .filter_map(|goal| if let Goal::Deliver { sink, .. } = goal { sink.clone() } else { None })
@@ -87,6 +89,7 @@ fn run(
             status,
             allowance,
             host_is_reserved: false,
+            caller,
             device: None,
             usage: Usage::default(),
             tiles: 0,
@@ -98,14 +101,13 @@ fn run(
             // memory is reserved once: waiting for more while holding some could deadlock.
             let forecast = forecast(goals.clone(), settings, allowance)?;
             status.expect_passes(forecast.passes);
-            let calls_back = goals
-                .iter()
-                .flat_map(Goal::inputs)
-                .flat_map(Image::sources)
-                .any(|source| source.calls_back());
-            _host =
-                Some(host_ledger().reserve(forecast.host_bytes, allowance.host, &status.cancel)?)
-                    .filter(|_| !calls_back);
+            let is_awaited = || callbacks::may_wait_for(caller);
+            _host = Some(host_ledger().reserve_unless(
+                forecast.host_bytes,
+                allowance.host,
+                &status.cancel,
+                is_awaited,
+            )?);
             runner.host_is_reserved = true;
         }
         let values = Stager::new(&mut runner, allowance.host).reach(goals)?;
@@ -134,6 +136,7 @@ struct Runner<'a> {
     status: &'a Status,
     allowance: Allowance,
     host_is_reserved: bool,
+    caller: std::thread::ThreadId,
     device: Option<DeviceInfo>,
     usage: Usage,
     tiles: usize,
@@ -216,7 +219,13 @@ impl Runner<'_> {
                 Worklist::new(Region::whole(schedule.shape).grid(block), pass.goals.len())
             });
             let job = Job { schedule, tiling: &tiling, goals: pass.goals, status };
-            let attempt = Attempt { job, device, budget, host_is_reserved: self.host_is_reserved };
+            let attempt = Attempt {
+                job,
+                device,
+                budget,
+                host_is_reserved: self.host_is_reserved,
+                caller: self.caller,
+            };
             let failure = |what: &str, cause: &Error| {
                 format!("{} {what} during {}: {cause}.", device.info(), schedule.describe())
             };

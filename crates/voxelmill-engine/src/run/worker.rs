@@ -1,11 +1,12 @@
 //! Taking one block through the schedule, on any kind of lane.
 
-use voxelmill_core::{Cover, Error, HostBuffer, Region, Shape, View, ViewMut, voxels};
+use voxelmill_core::{Cover, Error, ErrorKind, HostBuffer, Region, Shape, View, ViewMut, voxels};
 use voxelmill_device::Slot;
 
 use super::lane::{Call, Lane, Window};
 use super::monitor::Status;
-use crate::contract::{Input, Part, Summarizing};
+use super::share::in_shares;
+use crate::contract::{Input, Part, Summarizing, Tiled};
 use crate::plan::schedule::{Action, Schedule, share};
 use crate::plan::tiling::Tiling;
 use crate::stages::Goal;
@@ -78,6 +79,14 @@ impl<'a> Worker<'a> {
         })
     }
 
+    pub fn prepare_sinks(&self, block: &Region) {
+        for goal in self.job.goals {
+            if let Goal::Deliver { sink: Some(sink), .. } = goal {
+                sink.prepare(block);
+            }
+        }
+    }
+
     /// Chunked sinks and the totals see the block only once all of it is computed, so a block that
     /// fails can simply be done again.
     pub fn run_block(&mut self, block: Region) -> Result<Totals, Setback> {
@@ -88,7 +97,7 @@ impl<'a> Worker<'a> {
             self.section(&schedule.main, schedule.tile_wishes(tile), worth)?;
         }
         for (index, step) in schedule.steps.iter().enumerate() {
-            if let Some(notice) = step.operation().and_then(|operation| operation.alarm())
+            if let Some(notice) = step.operation().and_then(Tiled::alarm)
                 && self.lane.alarm(index, &tiling.slots.of_step[index])?
             {
                 status.notify([notice]);
@@ -97,7 +106,16 @@ impl<'a> Worker<'a> {
         for (goal, assembled) in goals.iter().zip(&self.assembly) {
             if let (Goal::Deliver { image, sink: Some(sink), .. }, Some(pixels)) = (goal, assembled)
             {
-                sink.write(&block, &pixels[..block.voxels() * image.info().dtype.size()])?;
+                // Not worth another attempt, which would write the other sinks' chunks twice.
+                let fatal = |error: Error| {
+                    if error.kind() == ErrorKind::OutOfMemory {
+                        Error::budget(error.to_string())
+                    } else {
+                        error
+                    }
+                };
+                sink.write(&block, &pixels[..block.voxels() * image.info().dtype.size()])
+                    .map_err(fatal)?;
             }
         }
         Ok(std::mem::take(&mut self.totals))
@@ -217,7 +235,7 @@ impl<'a> Worker<'a> {
         }
         match &step.action {
             Action::Deliver { goal, .. } => {
-                self.deliver(*goal, inputs[0].data, part.region, step.element)?
+                self.deliver(*goal, inputs[0].data, part.region, step.element)?;
             }
             Action::Summarize { operation, goal } => {
                 let mut partial = Vec::with_capacity(output_bytes);
@@ -249,13 +267,18 @@ impl<'a> Worker<'a> {
         };
         let (block, assembly, cancel) =
             (self.block, &mut self.assembly[goal], &self.job.status.cancel);
+        let threads = if sink.layout().is_divisible() { self.job.tiling.copiers() } else { 1 };
         self.lane.fetch(from, tile.shape, element, &mut |piece, pixels| {
             cancel.check()?;
             let piece = Region {
                 start: std::array::from_fn(|axis| tile.start[axis] + piece.start[axis]),
                 ..piece
             };
-            let Some(assembly) = assembly else { return sink.write(&piece, pixels) };
+            let Some(assembly) = assembly else {
+                return in_shares(piece, pixels, element, threads, |slab, pixels| {
+                    sink.write(&slab, pixels)
+                });
+            };
             let mut assembly = ViewMut::dense(assembly, block.shape, element);
             assembly.window(&piece.relative_to(&block.start)).copy_from(View::dense(
                 pixels,

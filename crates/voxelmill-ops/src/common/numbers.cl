@@ -125,14 +125,17 @@ FUNCTION f64 multiply_f64(f64 first, f64 second) {
     return number_to_f64(normalised(negative, product, a.exponent + b.exponent - 62), 0);
 }
 
-// Accurate to float32, also where the argument is beyond its range. Negative numbers give zero.
+// Correctly rounded, which a GPU's own sqrt is not. Negative numbers give zero.
 FUNCTION f32 square_root_f32(f64 value) {
-    Number number = number_of_f64(value);
+    const Number number = number_of_f64(value);
     if (number.exponent >= EXPONENT_OF_INFINITY) return number_to_f32(number, 0);
-    if (number.negative || !number.mantissa) return 0.0f;
-    const i32 halved = number.exponent >> 1;
-    number.exponent &= 1;
-    Number root = number_of_f32(sqrt(number_to_f32(number, 0)));
-    root.exponent += halved;
-    return number_to_f32(root, 0);
+    if (number.negative) return 0.0f;
+    // square * 2^scale, with an even scale.
+    const i32 shift = 1 - (number.exponent & 1), scale = number.exponent - 63 + shift;
+    const u64 square = number.mantissa >> shift;
+    u64 root = 0;
+    for (u64 bit = (u64)1 << 31; bit; bit >>= 1) {
+        if ((root | bit) * (root | bit) <= square) root |= bit;
+    }
+    return number_to_f32(normalised(0, root | (root * root != square), scale / 2), 0);
 }

@@ -23,11 +23,11 @@ pub fn project(project: &Project, work: CpuWork<'_>) {
     };
     match project.method {
         Method::HighestKey(order) => {
-            with_key!(dtype.size(), K => fold.run(|_: K| 0, |highest: K, value| highest.max(order.key(value)), |key| order.value(key)))
+            with_key!(dtype.size(), K => fold.run(|_: K| 0, |highest: K, value| highest.max(order.key(value)), |key| order.value(key)));
         }
         // Narrow integers cannot overflow 64 bits, which vectorise.
         Method::IntegerSum if dtype.size() <= 2 => {
-            with_element!(dtype, T => fold.run(|_: T| 0_i64, |sum, value| sum + value.to_integer() as i64, |sum| sum))
+            with_element!(dtype, T => fold.run(|_: T| 0_i64, |sum, value| sum + value.to_integer() as i64, |sum| sum));
         }
         Method::IntegerSum => {
             let saturate = |sum: [u64; 2]| {
@@ -44,10 +44,10 @@ pub fn project(project: &Project, work: CpuWork<'_>) {
         }
         Method::FloatSum => with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| sum)),
         Method::Mean => {
-            with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| (sum * scale) as f32))
+            with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| (sum * scale) as f32));
         }
         Method::Deviation => {
-            with_element!(dtype, T => fold.run(moments_about::<T>, add_to_moments::<T>, |moments| deviation(moments, scale)))
+            with_element!(dtype, T => fold.run(moments_about::<T>, add_to_moments::<T>, |moments| deviation(moments, scale)));
         }
     }
 }

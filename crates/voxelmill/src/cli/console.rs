@@ -49,7 +49,9 @@ impl<'a> Console<'a> {
 
     /// Shown even with `--quiet`, as a warning may be the only sign of clipping or a slow device.
     pub fn warn(&mut self, notices: &[Notice]) {
-        notices.iter().for_each(|notice| self.say(format_args!("warning: {}", notice.message)));
+        for notice in notices {
+            self.say(format_args!("warning: {}", notice.message));
+        }
     }
 
     pub fn error(&mut self, error: &Error) {
@@ -78,7 +80,9 @@ impl<'a> Console<'a> {
     }
 
     fn say(&mut self, message: impl Display) {
-        self.bar.take().inspect(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.bar.take() {
+            bar.finish_and_clear();
+        }
         let _ = writeln!(io::stderr(), "{message}");
     }
 }

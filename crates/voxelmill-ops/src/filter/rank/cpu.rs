@@ -68,7 +68,7 @@ fn run_typed<K: Key>(filter: &RankFilter, work: CpuWork<'_>) -> Result<()> {
         let offsets: Vec<_> = filter.footprint.cells().map(|cell| tile.offset(cell)).collect();
         let mut values = [[K::zeroed(); BLOCK]; NETWORK_CELLS];
         tile.select(output, |keys, chosen| {
-            sort_by_network(filter, keys, &offsets, &mut values, chosen)
+            sort_by_network(filter, keys, &offsets, &mut values, chosen);
         })
     } else {
         let [planes, candidates] = &mut scratch[..] else {

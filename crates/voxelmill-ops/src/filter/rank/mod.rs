@@ -147,7 +147,10 @@ fn read_footprint(args: &Args<'_>, info: &ImageInfo) -> Result<(Footprint, Strin
     let (size, cells) =
         read_mask(&given, info).ok_or_else(|| args.refuse("footprint", &expected))?;
     let implied = size.map(|length| (length / 2) as f64);
-    if args.is_given("radius") && spatial_sizes(args, "radius", info)?.map(f64::floor) != implied {
+    if args.is_given("radius")
+        && spatial_sizes(args, "radius", info)?.map(|radius| radius as usize)
+            != size.map(|length| length / 2)
+    {
         return Err(args.refuse(
             "radius",
             &format!(

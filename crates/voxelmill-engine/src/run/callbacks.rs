@@ -1,0 +1,35 @@
+//! A source may run the user's code, and that code may call voxelmill. The inner call must not wait
+//! for memory that the outer one holds, so it goes beyond the budget instead.
+
+use std::sync::Mutex;
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use voxelmill_core::host::{PerProcess, lock};
+
+/// After this long, a callback is taken to be waiting for a call that it made on another thread.
+const STUCK: Duration = Duration::from_secs(5);
+
+static UNDER_WAY: PerProcess<Mutex<Vec<(ThreadId, Instant)>>> = PerProcess::new(Mutex::default);
+
+/// Marks this thread as being in the user's code, until dropped.
+pub struct Callback(ThreadId);
+
+impl Callback {
+    pub fn enter() -> Self {
+        let thread = thread::current().id();
+        lock(UNDER_WAY.get()).push((thread, Instant::now()));
+        Self(thread)
+    }
+}
+
+impl Drop for Callback {
+    fn drop(&mut self) {
+        lock(UNDER_WAY.get()).retain(|(thread, _)| *thread != self.0);
+    }
+}
+
+/// Whether a run that `caller` started may be what some callback is waiting for.
+pub fn may_wait_for(caller: ThreadId) -> bool {
+    lock(UNDER_WAY.get()).iter().any(|(thread, since)| *thread == caller || since.elapsed() > STUCK)
+}

@@ -1,0 +1,45 @@
+//! When there are fewer lanes than cores, the idle cores help with each lane's copies.
+
+use rayon::prelude::*;
+use voxelmill_core::{Region, Result, host};
+
+/// Less than this is copied before another thread has woken.
+pub const SMALLEST_SHARE: usize = 512 << 10;
+
+/// Bytes that can be divided among threads.
+pub trait Bytes: Sized + Send {
+    fn split(self, at: usize) -> (Self, Self);
+}
+
+impl Bytes for &[u8] {
+    fn split(self, at: usize) -> (Self, Self) {
+        self.split_at(at)
+    }
+}
+
+impl Bytes for &mut [u8] {
+    fn split(self, at: usize) -> (Self, Self) {
+        self.split_at_mut(at)
+    }
+}
+
+/// Calls `copy` on slabs of `region`, whose elements are `bytes`, from about `threads` threads.
+pub fn in_shares<B: Bytes>(
+    region: Region,
+    bytes: B,
+    element: usize,
+    threads: usize,
+    copy: impl Fn(Region, B) -> Result<()> + Sync,
+) -> Result<()> {
+    let count = threads.min(region.voxels() * element / SMALLEST_SHARE);
+    if count < 2 {
+        return copy(region, bytes);
+    }
+    let (mut shares, mut rest) = (Vec::new(), bytes);
+    for slab in region.slabs(region.voxels().div_ceil(count)).cells() {
+        let share;
+        (share, rest) = rest.split(slab.voxels() * element);
+        shares.push((slab, share));
+    }
+    host::in_pool(|| shares.into_par_iter().try_for_each(|(slab, share)| copy(slab, share)))
+}
