@@ -1,6 +1,7 @@
 """Missing, broken, twin and small devices. Drivers load once, so each case is its own process."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,8 @@ def test_a_broken_driver_does_not_hide_the_others(pocl, no_driver, tmp_path, lib
     (tmp_path / "garbage.so").write_bytes(b"not a library")
     (vendors / "broken.icd").write_text(f"{library}\n")
     code = "report(used=check_median())"
+    # Khronos's loader needs the slash.
+    no_driver["OCL_ICD_VENDORS"] = f"{vendors}/"
     facts = python(code, cwd=tmp_path, VOXELMILL_DEVICE=pocl, **no_driver)
     assert facts["used"] == "opencl:0"
 
@@ -163,3 +166,22 @@ def test_a_kernel_that_fails_to_build(pocl, tmp_path):
     assert pocl in facts["why"]
     assert "build" in facts["why"] or "compile" in facts["why"]
     assert (facts["used"], facts["files"]) == ("cpu", [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_drivers_leave_the_signal_handlers_alone(opencl, tmp_path):
+    code = """
+        import signal
+        def dispositions():
+            lines = [line.split() for line in open("/proc/self/status")]
+            return [int(l[1], 16) & 0x7FFFFFFF for l in lines if l[0] in ("SigIgn:", "SigCgt:")]
+        caught = []
+        signal.signal(signal.SIGUSR1, lambda *_: caught.append(1))
+        before = dispositions()
+        check_median()
+        signal.raise_signal(signal.SIGUSR1)
+        report(before=before, after=dispositions(), caught=caught)
+    """
+    caches = {"VOXELMILL_CACHE_DIR": tmp_path, "POCL_CACHE_DIR": tmp_path}
+    facts = python(code, VOXELMILL_DEVICE=opencl, **caches)
+    assert (facts["after"], facts["caught"]) == (facts["before"], [1])

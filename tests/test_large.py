@@ -28,7 +28,7 @@ def roomy(tmp_path):
 def native(device):
     """The CPU or a real GPU."""
     if next(each for each in vm.devices() if each.id == device).kind == "opencl-cpu":
-        pytest.skip("OpenCL on a CPU is slow, and its compiler alone outgrows the allowance")
+        pytest.skip("OpenCL on a CPU is too slow for this much data")
     return device
 
 
@@ -82,7 +82,9 @@ def test_an_output_over_four_gigabytes(cpu, roomy, name):
 @linux_only
 @pytest.mark.parametrize("compression", ["none", "zstd"])
 def test_a_file_of_ten_times_the_host_budget(native, roomy, compression):
-    budget, volume = 50_000_000, huge_volume()[:120]
+    # GPU drivers alone take up to 300 MB, so a smaller budget cannot be kept with one.
+    budget = 50_000_000 if native == "cpu" else 200_000_000
+    volume = huge_volume()[: 12 * budget // 5_000_000]
     assert volume.nbytes >= 10 * budget
     tifffile.imwrite(
         roomy / "in.ome.tif",

@@ -11,6 +11,7 @@ use cl3::{command_queue, context, memory, program};
 use voxelmill_core::{Error, Result};
 
 use super::queue::{CommandQueue, event_object};
+use super::signals::keeping_handlers;
 use super::{Object, failed_to, open_handle};
 use crate::driver::{Driver, Handle, Pinned, Queue};
 
@@ -74,13 +75,16 @@ impl Context {
             raw: raw.map_err(failed_to("take a program"))?,
             release: program::release_program,
         };
-        if let Err(status) = program::build_program(
-            program.raw,
-            &[self.device.raw],
-            BUILD_OPTIONS,
-            None,
-            ptr::null_mut(),
-        ) {
+        let build = || {
+            program::build_program(
+                program.raw,
+                &[self.device.raw],
+                BUILD_OPTIONS,
+                None,
+                ptr::null_mut(),
+            )
+        };
+        if let Err(status) = keeping_handlers(build) {
             let log = program::get_program_build_data(
                 program.raw,
                 self.device.raw,

@@ -8,6 +8,7 @@ use voxelmill_core::{Result, host};
 
 use super::context::Context;
 use super::failed_to;
+use super::signals::keeping_handlers;
 use crate::catalogue::{PciAddress, Rejected, Report};
 use crate::driver::{Adapter, Driver, Limits};
 use crate::nvidia;
@@ -28,6 +29,10 @@ const AMD: u64 = 0x1002;
 
 /// Every usable device. What cannot be used goes to `rejected`.
 pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
+    keeping_handlers(|| load_drivers(rejected))
+}
+
+fn load_drivers(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
     let mut reject = |name: &str, reason: String, loses_gpu| {
         rejected.push(Rejected { name: name.into(), reason, loses_gpu });
     };

@@ -6,6 +6,7 @@
 mod context;
 mod discovery;
 mod queue;
+mod signals;
 mod vendors;
 
 use std::ffi::c_void;

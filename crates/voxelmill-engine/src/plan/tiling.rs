@@ -18,6 +18,8 @@ use crate::run::share::SMALLEST_SHARE;
 const STAGE_BYTES: usize = 4 << 20;
 /// Operations' tables go through the same buffers.
 const SMALLEST_STAGE: usize = 4 << 10;
+/// A driver and its compiler take host memory too, so room is left for them where it can be.
+const DRIVER_HOST_BYTES: usize = 150_000_000;
 /// Beyond this many lanes, the host's memory is saturated.
 const MOST_GPU_LANES: usize = 16;
 /// Bounds per-axis tables, and the tracing of strided slices along `t`, `c` and `z`.
@@ -232,6 +234,18 @@ impl Search<'_> {
 
 /// The best tiling of a pass that is not empty. If none fits, the error is the smallest there is.
 pub fn choose(
+    schedule: &Schedule,
+    budget: &Budget,
+    precedent: Precedent,
+) -> Result<Tiling, Box<Tiling>> {
+    let beside_driver = budget.host.saturating_sub(DRIVER_HOST_BYTES).max(budget.host / 4);
+    let modest = budget.gpu.and_then(|_| {
+        best_within(schedule, &Budget { host: beside_driver, ..*budget }, precedent).ok()
+    });
+    modest.map_or_else(|| best_within(schedule, budget, precedent), Ok)
+}
+
+fn best_within(
     schedule: &Schedule,
     budget: &Budget,
     precedent: Precedent,
