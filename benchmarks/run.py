@@ -22,6 +22,7 @@ from workloads import CPU, GPU, Array, Workload, specimen
 import voxelmill as vm
 
 PEER_TIMEOUT = 600
+MOST_SLOWDOWN = 1.5
 HEADING = ["Workload", "Shape", "voxelmill", "Peer", "Ratio", "Target", "Longest launch", "Result"]
 
 
@@ -56,6 +57,11 @@ def run_peer(workload: Workload, folder: Path) -> float:
     return seconds
 
 
+def verdict(is_met: bool) -> str:
+    """Say whether a target was met."""
+    return "met" if is_met else "MISSED"
+
+
 class Bench:
     """Keeps the latest input and peer's result, which neighbouring rows share."""
 
@@ -63,12 +69,13 @@ class Bench:
         self._folder, self._repeats = folder, repeats
         self._specimen = functools.lru_cache(maxsize=1)(specimen)
         self._peer: tuple[object, float] = (None, 0.0)
+        self._unlimited: dict[object, float] = {}
         self.wrong = 0
 
     def _peer_seconds(self, workload: Workload, image: Array) -> float | None:
         if workload.peer is None or importlib.util.find_spec(workload.peer) is None:
             return None
-        key = (workload.operation, workload.size, workload.shape, workload.dtype, workload.peer)
+        key = (workload.work, workload.peer)
         if self._peer[0] != key:
             np.save(self._folder / "input.npy", image)
             with multiprocessing.get_context("spawn").Pool(1) as pool:
@@ -93,12 +100,15 @@ class Bench:
         comparison = [f"no {workload.peer}" if workload.peer else "", "", ""]
         if peer is not None:
             is_right &= workload.agree(result, np.load(self._folder / "peer.npy", mmap_mode="r"))
-            verdict = "met" if peer / seconds >= workload.target else "MISSED"
-            comparison = [
-                f"{workload.peer} {peer:.3g} s",
-                f"{peer / seconds:.1f}x",
-                f"{workload.target:.3g}x {verdict}",
-            ]
+            ratio = peer / seconds
+            target = f"{workload.target:g}x {verdict(ratio >= workload.target)}"
+            comparison = [f"{workload.peer} {peer:.3g} s", f"{ratio:.1f}x", target]
+        if workload.memory is None:
+            self._unlimited[workload.work] = seconds
+        elif unlimited := self._unlimited.get(workload.work):
+            ratio = seconds / unlimited
+            target = f"{MOST_SLOWDOWN}x {verdict(ratio <= MOST_SLOWDOWN)}"
+            comparison = ["itself, unlimited", f"{ratio:.2f}x as long", target]
         self.wrong += not is_right
         return [
             workload.name,

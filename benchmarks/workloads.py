@@ -15,7 +15,11 @@ STACK = (134, 1536, 1536)
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    """One row of the table. `size` is a radius or a sigma, per axis."""
+    """One row of the table.
+
+    `size` is a radius or a sigma, per axis. A row with `memory` follows the same work without a
+    limit, and is compared with that.
+    """
 
     name: str
     operation: str
@@ -26,6 +30,11 @@ class Workload:
     peer: str | None = "cupy"
     target: float = 1
     memory: str | None = None
+
+    @property
+    def work(self) -> object:
+        """Equal for rows that compute the same result."""
+        return self.operation, self.size, self.shape, self.dtype, self.footprint
 
     def options(self) -> dict[str, str]:
         """Give voxelmill's keyword arguments."""
@@ -72,9 +81,9 @@ class Workload:
 
 GPU = [
     Workload("median", "median", (2, 6, 6), STACK, target=40),
-    Workload("median, 1.5 GB", "median", (2, 6, 6), STACK, target=40 / 1.5, memory="1.5GB"),
+    Workload("median, 1.5 GB", "median", (2, 6, 6), STACK, memory="1.5GB"),
     Workload("gaussian", "gaussian", (2, 2, 2), STACK, target=5),
-    Workload("gaussian, 1.5 GB", "gaussian", (2, 2, 2), STACK, target=5 / 1.5, memory="1.5GB"),
+    Workload("gaussian, 1.5 GB", "gaussian", (2, 2, 2), STACK, memory="1.5GB"),
     Workload("median, radius 6", "median", (6, 6, 6), STACK, peer=None),
     Workload("median, radius 15", "median", (15, 15, 15), STACK, peer=None),
     Workload("median, float32", "median", (2, 6, 6), STACK, "float32"),
