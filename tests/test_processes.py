@@ -1,6 +1,8 @@
 """Pickling, fork and spawn."""
 
+import json
 import multiprocessing
+import os
 import pickle
 
 import numpy as np
@@ -105,3 +107,28 @@ def test_fork_while_another_thread_holds_the_whole_budget():
         finish.set()
     """
     assert python(code, VOXELMILL_DEVICE="cpu") == {"used": "cpu"}
+
+
+def test_a_pickle_notices_that_its_file_was_replaced(cpu, tmp_path):
+    path = tmp_path / "in.tif"
+    vm.lazy(np.ones((4, 4), "uint8")).save(path)
+    os.utime(path, (0, 0))
+    old = vm.open(path)
+    vm.lazy(np.full((4, 4), 5, "uint8")).save(path, overwrite=True)
+    with pytest.raises(vm.FileError, match="has changed"):
+        pickle.loads(pickle.dumps(old))
+    pytest.importorskip("dask.array")
+    assert (vm.open(path).to_dask() - old.to_dask()).max().compute() == 4
+
+
+def test_a_recipe_of_format_1_still_builds(cpu):
+    steps = [
+        {"attachment": 0},
+        {"operation": "maximum", "args": {"radius": {"x": 1}, "mode": "wrap"}, "inputs": [0]},
+        {"operation": "slice", "args": {"x": [None, None, -1]}, "inputs": [1]},
+    ]
+    attachments = [(np.array([1, 2, 3, 9]), "x", [("x", 0.5)])]
+    image = vm._image._unpickle(json.dumps({"version": 1, "steps": steps}), attachments)
+    assert (image.compute().tolist(), image.spacing) == ([9, 9, 3, 9], {"x": 0.5})
+    with pytest.raises(vm.InputError, match="newer voxelmill"):
+        vm._image._unpickle(json.dumps({"version": 2, "steps": steps}), attachments)

@@ -74,3 +74,30 @@ def test_a_step_of_zero_is_refused():
 def test_iteration_ends():
     array = noise((3, 4))
     assert [row.compute().tolist() for row in vm.lazy(array)] == array.tolist()
+
+
+def test_a_flip_mirrors_the_image_in_place():
+    image = vm.lazy(np.zeros((16, 4)), spacing=(2, 1))
+    assert image[::-1].origin == image.origin
+    assert image[::-1][3:].origin == image[12::-1].origin == {"y": 6, "x": 0}
+
+
+def test_a_strided_slice_reads_each_chunk_once(device):
+    array, reads = np.arange(32 * 20 * 20).reshape(32, 20, 20), []
+
+    class Chunked:
+        shape, dtype, chunks = array.shape, array.dtype, (16, 20, 20)
+
+        def __getitem__(self, key):
+            reads.append(key)
+            return array[key]
+
+    assert np.array_equal(vm.lazy(Chunked())[1::3].compute(), array[1::3])
+    assert len(reads) == 2
+
+
+def test_comparing_an_image_is_refused():
+    image = vm.lazy(np.zeros((2, 2)))
+    for compare in (image.__eq__, image.__ne__):
+        with pytest.raises(TypeError, match="compared"):
+            compare(0)

@@ -19,7 +19,7 @@ class Image:
 
     Get one from `open` or `lazy`. Its axes are a subset of ``tczyx``, in that order. Indexing
     with integers and slices gives a lazy `Image`, and so does every operation. It can be pickled:
-    files are stored by path, and arrays by value.
+    arrays are stored by value, and files by path, which must not have changed when it is loaded.
     """
 
     # NumPy would otherwise compute the whole image to do arithmetic with it.
@@ -156,6 +156,12 @@ class Image:
 
     def __bool__(self) -> bool:
         raise InputError("An Image has no truth value. Compute it, then use any() or all().")
+
+    def __eq__(self, other: object) -> bool:
+        # Comparing identities would make `image == 0` a silent False.
+        raise TypeError("An Image cannot be compared. Compute it first.")
+
+    __hash__ = None  # type: ignore[assignment]
 
     def __repr__(self) -> str:
         spacing = f", spacing={self.spacing}" if self.spacing else ""

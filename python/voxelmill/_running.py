@@ -50,6 +50,8 @@ def write(outputs: list[tuple[str, _native.Graph]], overwrite: Any, compression:
     """Compute graphs into files."""
     if not isinstance(compression, str | None):
         raise InputError(f'compression must be a name such as "zstd", but is {compression!r}.')
+    if not isinstance(overwrite, bool | np.bool_):
+        raise InputError(f"overwrite must be True or False, but is {overwrite!r}.")
     # The engine knows the files that it opened itself, but not those behind memory maps.
     mapped = [_mapped_file(array) for _, graph in outputs for array in _arrays(graph)]
     for path, _ in outputs:

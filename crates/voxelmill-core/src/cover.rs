@@ -38,6 +38,15 @@ impl Runs {
         self.packed_starts[run] + index - self.ranges[run].start
     }
 
+    /// Fills each gap whose two sides lie in one cell of a grid of `cell`.
+    pub fn bridge_within(&mut self, cell: usize) {
+        if cell > 1 && self.ranges.len() > 1 {
+            let gaps = self.ranges.windows(2).map(|pair| pair[0].end..pair[1].start);
+            let bridges = gaps.filter(|gap| (gap.start - 1) / cell == gap.end / cell);
+            *self = bridges.chain(self.ranges.iter().cloned()).collect();
+        }
+    }
+
     /// The members whose packed positions are `positions`.
     fn select(&self, positions: Range<usize>) -> Self {
         let first =

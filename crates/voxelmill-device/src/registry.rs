@@ -214,11 +214,16 @@ impl Survey {
             return Ok(Choice { devices, passed_over: passed_over.cloned().collect() });
         }
         let by_id = |device: &&Arc<Device>| {
-            device.info.id == lower || device.info.id.split(':').next() == Some(&lower)
+            let DeviceInfo { id, kind, .. } = &device.info;
+            *id == lower
+                || id.split(':').next() == Some(&lower)
+                || lower == "gpu" && *kind < DeviceKind::Cpu
         };
-        let by_name = |device: &&Arc<Device>| {
-            !lower.is_empty() && device.info.name.to_lowercase().contains(&lower)
-        };
+        // "1" means the second card to many, and must not find the first "H100".
+        let is_index = lower.len() < 3 && lower.bytes().all(|byte| byte.is_ascii_digit());
+        let is_name = !is_index && !["all", "cuda", "gpu", "opencl"].contains(&lower.as_str());
+        let by_name =
+            |device: &&Arc<Device>| is_name && device.info.name.to_lowercase().contains(&lower);
         let found = self.devices.iter().find(by_id).or_else(|| self.devices.iter().find(by_name));
         found.map(|device| Choice::only(Arc::clone(device))).ok_or_else(|| {
             let known: Vec<_> = self.devices.iter().map(|device| device.info.to_string()).collect();
@@ -294,9 +299,10 @@ mod tests {
         assert_eq!(ids(&survey, "auto"), ["opencl:0", "opencl:1", "cpu"]);
         assert_eq!(ids(&survey, "opencl"), ["opencl:0"]);
         assert_eq!(ids(&survey, "OpenCL:1"), ["opencl:1"]);
+        assert_eq!(ids(&survey, "gpu"), ["opencl:0"]);
         assert_eq!(ids(&survey, "rtx"), ["opencl:0"]);
         assert_eq!(ids(&survey, "basic render"), ["opencl:3"]);
-        for unknown in ["", "opencl:9", "radeon"] {
+        for unknown in ["", "0", "opencl:9", "radeon", "all"] {
             assert!(
                 survey.choose(unknown).err().unwrap().to_string().contains("RTX 4090 (opencl:1)")
             );

@@ -127,9 +127,15 @@ fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
 
 fn select(info: &mut ImageInfo, axis: Axis, stride: Stride, count: usize) {
     let index = axis.index();
+    // A negative step mirrors the image in place, so that positions still rise with the index.
+    let skipped = if stride.step > 0 {
+        stride.first
+    } else {
+        info.shape[index].saturating_sub(stride.first + 1)
+    };
     info.shape[index] = count;
     if let Some(spacing) = &mut info.spacing[index] {
-        info.origin[index] += stride.first as f64 * *spacing;
+        info.origin[index] += skipped as f64 * *spacing;
         *spacing *= stride.step.unsigned_abs() as f64;
     }
     if axis == Axis::C && !info.channels.is_empty() {

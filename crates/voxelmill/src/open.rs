@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use voxelmill_core::{Axis, Error, Result};
+use voxelmill_core::{Axis, Error, Result, Source};
 use voxelmill_engine::{Args, Declaration, Fallback, Param};
 use voxelmill_io::{Opened, Scene};
+use xxhash_rust::xxh3::Xxh3;
 
 use crate::Image;
 
@@ -110,6 +112,7 @@ pub static OPEN: Declaration = Declaration {
         stored("axes"),
         stored("spacing"),
         stored("squeeze"),
+        stored("stamp"),
     ],
     build: |_, args| {
         let path = args
@@ -122,11 +125,29 @@ pub static OPEN: Declaration = Declaration {
             spacing: read(args, "spacing")?,
             squeeze: read(args, "squeeze")?,
         };
-        Ok(voxelmill_engine::Image::source(
-            voxelmill_io::open(&path, &options.for_reader()?)?.source,
-        ))
+        let source = voxelmill_io::open(&path, &options.for_reader()?)?.source;
+        if args.is_given("stamp") && args.text("stamp")? != stamp(&*source)? {
+            return Err(Error::read(
+                &path,
+                "it has changed since this image was opened. Open it again.",
+            ));
+        }
+        Ok(voxelmill_engine::Image::source(source))
     },
 };
+
+/// Changes when any of the source's files is rewritten.
+fn stamp(source: &dyn Source) -> Result<String> {
+    let mut hasher = Xxh3::new();
+    for file in source.files() {
+        let metadata = file.metadata().map_err(|cause| Error::read_io(&file, cause))?;
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        hasher.update(&metadata.len().to_le_bytes());
+        hasher.update(&modified.unwrap_or_default().as_nanos().to_le_bytes());
+    }
+    Ok(format!("{:016x}", hasher.digest()))
+}
 
 fn read<T: for<'a> Deserialize<'a>>(args: &Args<'_>, name: &str) -> Result<T> {
     let value = if args.is_given(name) { args.value(name)?.into_owned() } else { Value::Null };
@@ -145,6 +166,7 @@ pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engin
         ("axes", json!(axes)),
         ("spacing", json!(spacing)),
         ("squeeze", json!(squeeze)),
+        ("stamp", stamp(&*opened.source)?.into()),
     ];
     let args: Map<_, _> = args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
     Ok((OPEN.record(voxelmill_engine::Image::source(opened.source.clone()), &[], args), opened))

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use voxelmill_core::{Error, Result};
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::declare::Declaration;
 use super::{Image, inputs_first};
@@ -72,17 +72,11 @@ impl Image {
         Ok(Recipe { text, attachments })
     }
 
-    /// Changes when the calls or the files behind the image change. None if it has attachments,
-    /// whose content nobody vouches for.
+    /// Changes when the calls behind the image do, which includes the state of its files when they
+    /// were opened. None if it has attachments, whose content nobody vouches for.
     pub fn fingerprint(&self) -> Result<Option<u128>> {
         let recipe = self.recipe()?;
-        let mut hasher = Xxh3::new();
-        hasher.update(recipe.text.as_bytes());
-        for path in self.files() {
-            let metadata = path.metadata().map_err(|cause| Error::read_io(&path, cause))?;
-            hasher.update(format!("{} {:?}", metadata.len(), metadata.modified().ok()).as_bytes());
-        }
-        Ok(recipe.attachments.is_empty().then(|| hasher.digest128()))
+        Ok(recipe.attachments.is_empty().then(|| xxh3_128(recipe.text.as_bytes())))
     }
 }
 

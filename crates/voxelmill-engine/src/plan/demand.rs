@@ -73,8 +73,10 @@ impl Demand {
         Extents { inputs: &self.needs, output: self.part }
     }
 
-    pub fn mean_voxels(&self) -> f64 {
-        self.length_sums.iter().map(|sum| sum / self.samples.max(1) as f64).product()
+    /// The voxels in the fewest chunks that hold a cover of the mean size.
+    pub fn mean_voxels(&self, chunk: &Shape) -> f64 {
+        let means = self.length_sums.map(|sum| sum / self.samples.max(1) as f64);
+        means.iter().zip(chunk).map(|(mean, &chunk)| mean.max(chunk as f64)).product()
     }
 }
 

@@ -112,11 +112,11 @@ fn fallback(to: &Device, reason: &str) -> Notice {
 /// A warning when the budget, rather than the work itself, makes tiles mostly halo.
 pub fn overhead_notice(schedule: &Schedule, tiling: &Tiling, budget: &Budget) -> Option<Notice> {
     let is_tight =
-        4 * tiling.device_bytes() > budget.device || 4 * tiling.host_bytes() > budget.host;
+        4 * tiling.device_bytes() > budget.device || 8 * tiling.host_bytes() > budget.host;
     let overhead = if is_tight { tiling.overhead(schedule) } else { 0.0 };
     (overhead > WASTEFUL).then(|| {
         let message = format!(
-            "Memory is so tight for {} that each voxel is read about {:.0} times, as part of halos. Raise memory (--memory) or host_memory (--host-memory) to go faster.",
+            "Memory is so tight for {} that each voxel is read about {:.0} times, in halos or in chunks that are decoded whole. Raise memory (--memory) or host_memory (--host-memory) to go faster.",
             schedule.describe(),
             1.0 / (1.0 - overhead)
         );

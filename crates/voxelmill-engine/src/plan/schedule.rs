@@ -168,7 +168,12 @@ impl Schedule {
         for (at, &index) in section.iter().enumerate().rev() {
             let step = &self.steps[index];
             covers[at] = std::mem::take(&mut asked[at]).into_iter().collect();
-            if !matches!(step.action, Action::Read(_) | Action::Reduce { .. }) {
+            if let Action::Read(source) = &step.action {
+                // Planes picked from one chunk are read together, so that it is decoded once.
+                for (runs, chunk) in covers[at].0.iter_mut().zip(source.layout().chunk).take(3) {
+                    runs.bridge_within(chunk);
+                }
+            } else if !matches!(step.action, Action::Reduce { .. }) {
                 for (region, _) in covers[at].boxes() {
                     for (&input, need) in
                         step.inputs.iter().zip(step.needs(&Part { region, steps: 0..1 }))

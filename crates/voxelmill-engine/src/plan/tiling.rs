@@ -22,14 +22,18 @@ const SMALLEST_STAGE: usize = 4 << 10;
 const DRIVER_HOST_BYTES: usize = 150_000_000;
 /// Beyond this many lanes, the host's memory is saturated.
 const MOST_GPU_LANES: usize = 16;
-/// Bounds per-axis tables, and the tracing of strided slices along `t`, `c` and `z`.
-const LONGEST_TILE: Shape = [1024, 1024, 4096, 1 << 20, 1 << 20];
+/// The longest tile and depth, which bound operations' per-axis tables.
+const LONGEST: [usize; 6] = [1 << 20, 1 << 20, 1 << 20, 1 << 20, 1 << 20, usize::MAX];
+/// Strided slices are traced plane by plane, which takes too long for many planes.
+const LONGEST_SCATTERED: [usize; 6] = [16, 8, 128, 1 << 20, 1 << 20, 64];
 /// A tiling that is this much slower and smaller is preferred.
 const THRIFT: f64 = 1.02;
 /// Nanoseconds. The search would cost such a call more than it could save.
 const NOT_WORTH_SEARCHING: f64 = 1.5e6;
 const QUICK: Sampling = Sampling::Diagonal(3);
-const CAREFUL: Sampling = Sampling::Diagonal(4096);
+/// The tiles, and the boxes in them, that are traced for the tiling that is chosen.
+const CAREFUL_TILES: usize = 4096;
+const CAREFUL_BOXES: usize = 30_000;
 
 /// What a pass may use, and on what.
 #[derive(Clone, Copy, Debug)]
@@ -155,23 +159,21 @@ impl Tiling {
             .saturating_mul(schedule.deepest_reduction().div_ceil(self.division.depth))
     }
 
-    /// The share of the voxels read that are read again, as other tiles' halos.
+    /// The share of the voxels read that are read again: as other tiles' halos, or because a chunk
+    /// is decoded whole for each tile that reaches into it.
     pub fn overhead(&self, schedule: &Schedule) -> f64 {
-        let read = |demands: &[Demand], depth| -> f64 {
-            let steps = schedule.steps.iter().zip(demands).zip(visits(schedule, demands, depth));
-            steps
-                .filter(|((step, _), _)| matches!(step.action, Action::Read(_)))
-                .map(|((_, demand), visits)| visits * demand.mean_voxels())
-                .sum()
+        let read = |demands: &[Demand], division: &Division| {
+            let steps =
+                schedule.steps.iter().zip(demands).zip(visits(schedule, demands, division.depth));
+            let per_tile = steps.map(|((step, demand), visits)| match &step.action {
+                Action::Read(source) => visits * demand.mean_voxels(&source.layout().chunk),
+                _ => 0.0,
+            });
+            per_tile.sum::<f64>() * voxels(&division.counts(&schedule.shape)) as f64
         };
-        let whole = Division {
-            block: schedule.shape,
-            tile: schedule.shape,
-            depth: schedule.deepest_reduction(),
-        };
-        let once = read(&measure(schedule, &whole, QUICK), whole.depth);
-        let tiled = read(&self.demands, self.division.depth) * self.tiles(schedule) as f64;
-        (1.0 - once / tiled).max(0.0)
+        let largest = Search::new(schedule, None).first();
+        let least = read(&measure(schedule, &largest, QUICK), &largest);
+        (1.0 - least / read(&self.demands, &self.division)).max(0.0)
     }
 }
 
@@ -181,7 +183,11 @@ struct Search<'a> {
     fixed_block: Option<Shape>,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(schedule: &'a Schedule, fixed_block: Option<Shape>) -> Self {
+        Self { schedule, quantum: schedule.sink_quantum(), fixed_block }
+    }
+
     /// The division with tiles of at most `lengths`, where the sixth is the depth.
     fn division(&self, lengths: [usize; 6]) -> Division {
         let even = |whole: usize, most: usize| whole.div_ceil(whole.div_ceil(most));
@@ -204,7 +210,16 @@ impl Search<'_> {
     }
 
     fn first(&self) -> Division {
-        self.division(from_fn(|axis| LONGEST_TILE.get(axis).copied().unwrap_or(usize::MAX)))
+        let planes = self.schedule.shape[..3]
+            .iter()
+            .fold(self.schedule.deepest_reduction(), |planes, &length| {
+                planes.saturating_mul(length)
+            });
+        let is_scattered = || {
+            let probe = self.division([3, 3, 3, 1, 1, 3]);
+            measure(self.schedule, &probe, QUICK).iter().any(|demand| demand.boxes > 1)
+        };
+        self.division(if planes > 1024 && is_scattered() { LONGEST_SCATTERED } else { LONGEST })
     }
 
     /// Halves the length that adds the least work; on a tie the outermost, to keep rows whole.
@@ -250,9 +265,7 @@ fn best_within(
     budget: &Budget,
     precedent: Precedent,
 ) -> Result<Tiling, Box<Tiling>> {
-    let search =
-        Search { schedule, quantum: schedule.sink_quantum(), fixed_block: precedent.block };
-    let sampling = if precedent.irregular { Sampling::Everything } else { CAREFUL };
+    let search = Search::new(schedule, precedent.block);
     let mut path = std::iter::successors(Some(search.first()), |division| {
         search.next(division, budget.gpu.is_some())
     });
@@ -272,8 +285,20 @@ fn best_within(
     let chosen = tried.iter().rposition(|(_, time)| *time <= best * THRIFT).unwrap_or(0);
     // The careful trace may find a little more than the quick one; then a smaller tiling serves.
     let candidates = tried[chosen..].iter().map(|(division, _)| *division).chain(path);
+    let carefully = |division: Division| {
+        let boxes = measure(schedule, &division, QUICK)
+            .iter()
+            .fold(1, |most, demand| demand.boxes.max(most));
+        let diagonal = Sampling::Diagonal((CAREFUL_BOXES / boxes).clamp(3, CAREFUL_TILES));
+        Tiling::new(
+            schedule,
+            division,
+            budget,
+            if precedent.irregular { Sampling::Everything } else { diagonal },
+        )
+    };
     let mut smallest = None;
-    for tiling in candidates.map(|division| Tiling::new(schedule, division, budget, sampling)) {
+    for tiling in candidates.map(carefully) {
         if tiling.lanes > 0 {
             return Ok(tiling);
         }

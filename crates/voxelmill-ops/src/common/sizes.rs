@@ -47,7 +47,7 @@ fn by_axis(args: &Args<'_>, name: &str, info: &ImageInfo) -> Result<Vec<(Axis, f
         _ => None,
     };
     pairs
-        .filter(|pairs| is_distinct(pairs))
+        .filter(|pairs| !pairs.is_empty() && is_distinct(pairs))
         .ok_or_else(|| args.refuse(name, "a number, or numbers by axis such as z=2,y=6,x=6"))
 }
 
