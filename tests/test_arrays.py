@@ -1,5 +1,8 @@
 """Arrays of other libraries, going in and coming back."""
 
+import os
+import pickle
+
 import numpy as np
 import pytest
 
@@ -131,8 +134,14 @@ def test_dask_never_takes_one_image_for_another(cpu, tmp_path):
     da, arrays = pytest.importorskip("dask.array"), []
     for array in (STACK, SMOOTH):
         vm.save({tmp_path / "in.tif": array}, overwrite=True)
+        # Two saves may fall within one tick of the file system's clock.
+        os.utime(tmp_path / "in.tif", (len(arrays), len(arrays)))
         arrays += [vm.lazy(array).to_dask(), vm.open(tmp_path / "in.tif").to_dask()]
-    assert_same(da.stack(arrays).compute(), np.stack([STACK, STACK, SMOOTH, SMOOTH]))
+    assert len({array.name for array in arrays}) == 4
+    outdated = arrays.pop(1)
+    assert_same(da.stack(arrays).compute(), np.stack([STACK, SMOOTH, SMOOTH]))
+    with pytest.raises(vm.FileError, match="has changed"):
+        outdated.compute()
 
 
 def test_a_filter_inside_map_overlap(device):
@@ -176,3 +185,24 @@ def test_cupy_gives_cupy(device):
     result = vm.median(cupy.asarray(STACK), 1)
     assert isinstance(result, cupy.ndarray)
     assert_same(result.get(), SMOOTH)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "wrap", "mirror"])
+def test_a_chain_on_a_dask_array_loads_each_chunk_once(cpu, mode):
+    dask_array = pytest.importorskip("dask.array")
+    array, loads = noise((21, 30, 17), "float32"), []
+
+    def load(chunk):
+        loads.append(chunk.shape)
+        return chunk
+
+    def chain(image):
+        blurred = vm.gaussian(image * image[2, 2, 2], (1, 0, 2), mode=mode, axes="xzy")
+        return vm.maximum(vm.median(blurred, 1, mode=mode), 3, footprint="box", mode=mode)
+
+    chunks = ((5, 0, 2, 14), (10, 10, 10), (16, 1))
+    source = dask_array.from_array(array, chunks).map_blocks(load, meta=array[:0, :0, :0])
+    result = pickle.loads(pickle.dumps(chain(dask_array.from_array(array, chunks))))
+    assert_same(result.compute(), chain(array))
+    assert_same(chain(source).compute(), chain(array))
+    assert len(loads) == source.npartitions

@@ -112,3 +112,12 @@ def test_memory_threads_and_files_level_off(device, tmp_path):
     assert memory < 20e6
     assert files == 0
     assert threads < 20
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_the_plan_for_a_file_is_what_saving_takes(device, tmp_path, compression):
+    image = vm.median(vm.lazy(np.broadcast_to(np.uint16(1), (16, 512, 512))), (0, 1, 1))
+    plan = vm.plan(image, path=tmp_path / "out.ome.tif", compression=compression)
+    assert not list(tmp_path.iterdir())
+    image.save(tmp_path / "out.ome.tif", compression=compression)
+    assert (vm.last_run().tiles, vm.last_run().device_bytes) == (plan.tiles, plan.device_bytes)

@@ -109,16 +109,18 @@ def test_fork_while_another_thread_holds_the_whole_budget():
     assert python(code, VOXELMILL_DEVICE="cpu") == {"used": "cpu"}
 
 
-def test_a_pickle_notices_that_its_file_was_replaced(cpu, tmp_path):
+def test_an_image_and_its_pickle_notice_that_the_file_has_changed(cpu, tmp_path):
     path = tmp_path / "in.tif"
     vm.lazy(np.ones((4, 4), "uint8")).save(path)
     os.utime(path, (0, 0))
     old = vm.open(path)
-    vm.lazy(np.full((4, 4), 5, "uint8")).save(path, overwrite=True)
-    with pytest.raises(vm.FileError, match="has changed"):
-        pickle.loads(pickle.dumps(old))
+    pickled = pickle.dumps(old)
+    path.write_bytes(path.read_bytes()[:-16] + bytes(16))
+    for use in (old.compute, lambda: pickle.loads(pickled)):
+        with pytest.raises(vm.FileError, match="has changed"):
+            use()
     pytest.importorskip("dask.array")
-    assert (vm.open(path).to_dask() - old.to_dask()).max().compute() == 4
+    assert vm.open(path).to_dask().name != old.to_dask().name
 
 
 def test_a_recipe_of_format_1_still_builds(cpu):

@@ -210,9 +210,13 @@ def lazy(array: Any, *, axes: str | None = None, spacing: Any = None) -> Image:
     return array
 
 
-def plan(image: Image) -> Plan:
+def plan(image: Image, *, path: PathLike | None = None, compression: str | None = None) -> Plan:
     """Say where an image would be computed, in how many tiles and with how much memory.
 
-    It reads no pixels, and raises the `BudgetError` or `DeviceError` that the run would.
+    It reads no pixels, and raises the `BudgetError` or `DeviceError` that the run would. The plan
+    is that of `Image.compute`, or with a `path` that of `Image.save`, which may tile differently.
     """
-    return read_plan(*_native.plan(lazy(image)._graph, _settings.current()))
+    if compression is not None and (path is None or not isinstance(compression, str)):
+        raise InputError('compression must be a name such as "zstd", and needs a path.')
+    file = None if path is None else path_of(path)
+    return read_plan(*_native.plan(lazy(image)._graph, file, compression, _settings.current()))

@@ -1,12 +1,13 @@
 """What goes into an operation decides what kind of thing comes back."""
 
+import operator
 import sys
 from typing import Any
 
 import numpy as np
 
-from . import _running
-from ._arguments import by_name, in_order, spatial
+from . import _dask, _running
+from ._arguments import by_name, in_order, plain, spatial
 from ._errors import InputError
 from ._image import Image, lazy
 from ._sources import Wrapped, library_of, to_numpy
@@ -61,7 +62,12 @@ class Operand:
             return result
         axes = "".join(axis for axis in self.axes if axis in result.axes)
         to_callers = [result.axes.index(axis) for axis in axes]
-        if library_of(self._data) == "dask":
+        is_dask = library_of(self._data) == "dask"
+        if is_dask and axes == self.axes:
+            operate = operator.methodcaller("_apply", operation, **plain(options))
+            array = _dask.map_chunks(self._data, axes, result, operation, operate)
+        elif is_dask:
+            # As dask's tasks, a projection would hold a whole column of chunks at once.
             chunks = tuple(self._data.chunks[self.axes.index(axis)] for axis in result.axes)
             array = result.to_dask(chunks).transpose(to_callers)
         else:

@@ -29,6 +29,7 @@ pub enum ErrorKind {
     /// The work does not fit the memory or disk that it may use.
     Budget,
     /// An allocation failed. The engine answers with smaller tiles, and reports `Budget` when none fit.
+    #[doc(hidden)]
     OutOfMemory,
     /// The caller stopped the run.
     Cancelled,

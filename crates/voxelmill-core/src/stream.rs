@@ -56,6 +56,11 @@ pub trait Source: Any + Send + Sync {
         Vec::new()
     }
 
+    /// Fails if the pixels are no longer those that were opened. Called before and after a run.
+    fn verify(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether `read` runs the caller's code, which may itself call voxelmill.
     fn calls_back(&self) -> bool {
         false

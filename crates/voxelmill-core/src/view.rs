@@ -162,14 +162,6 @@ impl<'a> ViewMut<'a> {
         ViewMut { elements: self.elements.window(region), ..*self }
     }
 
-    /// Splits the view before index `at` of `axis`, so that two threads can fill it.
-    pub fn split_at(self, axis: usize, at: usize) -> (Self, Self) {
-        let whole = Region::whole(self.elements.shape);
-        let part =
-            |range| Self { elements: self.elements.window(&whole.with_range(axis, range)), ..self };
-        (part(0..at), part(at..whole.shape[axis]))
-    }
-
     /// The view as one slice, if it has no gaps.
     pub fn as_dense(&mut self) -> Option<&mut [u8]> {
         let bytes = voxels(&self.elements.shape) * self.elements.element;

@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use serde_json::json;
 use voxelmill::OpenOptions;
 use voxelmill::internal::{declaration, open_graph};
-use voxelmill_core::{Axes, Axis, Error, ImageInfo, Result, StridedArray};
+use voxelmill_core::{Axes, Axis, Error, ImageInfo, Region, Result, StridedArray};
 use voxelmill_engine::{Image, Recipe};
 
 use crate::arrays::{Owner, Sliced, borrow};
@@ -157,6 +157,17 @@ impl Graph {
             descriptions
                 .ok_or_else(|| to_python(Error::internal("an attachment is not Python's")))?,
         ))
+    }
+
+    /// The ranges along `axis` of the source that this range of the image depends on.
+    fn reach(&self, axis: &str, start: usize, stop: usize) -> PyResult<Vec<(usize, usize)>> {
+        let axis = Axis::parse(axis).map_err(to_python)?.index();
+        let region = Region::whole(self.0.info().shape).with_range(axis, start..stop);
+        let cover = self
+            .0
+            .source_need(region)
+            .ok_or_else(|| to_python(Error::internal("an image is not a plain chain")))?;
+        Ok(cover.0[axis].ranges().iter().map(|range| (range.start, range.end)).collect())
     }
 
     fn files(&self) -> Vec<PathBuf> {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use numpy::PyUntypedArray;
 use pyo3::prelude::*;
 use voxelmill::{SaveOptions, internal};
-use voxelmill_core::{Notice, Result, StridedArray};
+use voxelmill_core::{Notice, Result};
 use voxelmill_engine::{Monitor, Progress};
 
 use crate::arrays::borrow;
@@ -50,10 +50,21 @@ impl Monitor for Watcher {
 
 /// Also gives the plan as a table.
 #[pyfunction]
-pub fn plan(py: Python<'_>, graph: &Graph, settings: Settings) -> PyResult<(String, String)> {
+pub fn plan(
+    py: Python<'_>,
+    graph: &Graph,
+    path: Option<PathBuf>,
+    compression: Option<&str>,
+    settings: Settings,
+) -> PyResult<(String, String)> {
+    let options =
+        compression.into_iter().fold(SaveOptions::new().overwrite(true), SaveOptions::compression);
     detached(py, || {
-        let plan =
-            voxelmill_engine::plan(&graph.0, StridedArray::SINK_LAYOUT, &settings.resolve()?)?;
+        let plan = internal::plan_graph(
+            &graph.0,
+            path.map(|path| (path, &options)),
+            &settings.resolve()?,
+        )?;
         Ok((to_json(&plan)?, plan.to_string()))
     })
 }

@@ -18,6 +18,7 @@ mod cli;
 mod image;
 mod open;
 mod runner;
+mod stamp;
 
 pub use image::{Image, Pixel, Step};
 pub use open::{OpenOptions, scenes};
@@ -42,5 +43,5 @@ pub mod internal {
     pub use crate::cli::main;
     pub use crate::image::declaration;
     pub use crate::open::open_graph;
-    pub use crate::runner::{check_result_fits, save_graphs, settings};
+    pub use crate::runner::{check_result_fits, plan_graph, save_graphs, settings};
 }

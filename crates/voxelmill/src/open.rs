@@ -2,16 +2,16 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use voxelmill_core::{Axis, Error, Result, Source};
+use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::{Args, Declaration, Fallback, Param};
 use voxelmill_io::{Opened, Scene};
-use xxhash_rust::xxh3::Xxh3;
 
 use crate::Image;
+use crate::stamp::Stamped;
 
 /// Choices about how a file is opened.
 #[derive(Clone, Debug)]
@@ -125,29 +125,13 @@ pub static OPEN: Declaration = Declaration {
             spacing: read(args, "spacing")?,
             squeeze: read(args, "squeeze")?,
         };
-        let source = voxelmill_io::open(&path, &options.for_reader()?)?.source;
-        if args.is_given("stamp") && args.text("stamp")? != stamp(&*source)? {
-            return Err(Error::read(
-                &path,
-                "it has changed since this image was opened. Open it again.",
-            ));
+        let source = Stamped::new(voxelmill_io::open(&path, &options.for_reader()?)?.source)?;
+        if args.is_given("stamp") {
+            source.expect(&args.text("stamp")?)?;
         }
-        Ok(voxelmill_engine::Image::source(source))
+        Ok(voxelmill_engine::Image::source(Arc::new(source)))
     },
 };
-
-/// Changes when any of the source's files is rewritten.
-fn stamp(source: &dyn Source) -> Result<String> {
-    let mut hasher = Xxh3::new();
-    for file in source.files() {
-        let metadata = file.metadata().map_err(|cause| Error::read_io(&file, cause))?;
-        let modified =
-            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        hasher.update(&metadata.len().to_le_bytes());
-        hasher.update(&modified.unwrap_or_default().as_nanos().to_le_bytes());
-    }
-    Ok(format!("{:016x}", hasher.digest()))
-}
 
 fn read<T: for<'a> Deserialize<'a>>(args: &Args<'_>, name: &str) -> Result<T> {
     let value = if args.is_given(name) { args.value(name)?.into_owned() } else { Value::Null };
@@ -157,6 +141,7 @@ fn read<T: for<'a> Deserialize<'a>>(args: &Args<'_>, name: &str) -> Result<T> {
 /// The file as a graph that remembers how it was opened.
 pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engine::Image, Opened)> {
     let opened = voxelmill_io::open(path, &options.for_reader()?)?;
+    let source = Stamped::new(opened.source.clone())?;
     let absolute = std::path::absolute(path).map_err(|cause| Error::read_io(path, cause))?;
     let OpenOptions { scene, axes, spacing, squeeze } = options;
     let path = absolute.to_str().map_or_else(|| json!(absolute.as_os_str()), Value::from);
@@ -166,8 +151,8 @@ pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engin
         ("axes", json!(axes)),
         ("spacing", json!(spacing)),
         ("squeeze", json!(squeeze)),
-        ("stamp", stamp(&*opened.source)?.into()),
+        ("stamp", json!(source.stamp)),
     ];
     let args: Map<_, _> = args.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-    Ok((OPEN.record(voxelmill_engine::Image::source(opened.source.clone()), &[], args), opened))
+    Ok((OPEN.record(voxelmill_engine::Image::source(Arc::new(source)), &[], args), opened))
 }

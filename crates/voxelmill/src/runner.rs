@@ -88,7 +88,17 @@ impl<'a> Runner<'a> {
 
     /// What computing `image` would take. Reads no pixels.
     pub fn plan(&self, image: &Image) -> Result<Plan> {
-        voxelmill_engine::plan(&image.graph, StridedArray::SINK_LAYOUT, &self.settings()?)
+        plan_graph(&image.graph, None, &self.settings()?)
+    }
+
+    /// What saving `image` would take, which may be tiled differently. Touches no file.
+    pub fn plan_save(
+        &self,
+        image: &Image,
+        path: impl AsRef<Path>,
+        options: &SaveOptions,
+    ) -> Result<Plan> {
+        plan_graph(&image.graph, Some((path.as_ref().into(), options)), &self.settings()?)
     }
 
     /// The pixels of `image` in C order. `T` must be its element type.
@@ -204,6 +214,19 @@ pub(crate) fn check_outputs(
         }
     });
     Ok((layouts.collect::<Result<_>>()?, options))
+}
+
+/// Plans computing `image` into a file, or else into memory.
+pub fn plan_graph(
+    image: &voxelmill_engine::Image,
+    file: Option<(PathBuf, &SaveOptions)>,
+    settings: &Settings,
+) -> Result<Plan> {
+    let layout = match file {
+        Some((path, options)) => check_outputs(&[(path, image.clone())], options)?.0[0],
+        None => StridedArray::SINK_LAYOUT,
+    };
+    voxelmill_engine::plan(image, layout, settings)
 }
 
 pub fn save_graphs(

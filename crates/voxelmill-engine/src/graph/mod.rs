@@ -7,9 +7,9 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use voxelmill_core::{Error, ImageInfo, Result, Shape, Source};
+use voxelmill_core::{Cover, Error, ImageInfo, Region, Result, Shape, Source};
 
-use crate::contract::{Iterating, Staged, Summarizing, Tiled};
+use crate::contract::{Iterating, Part, Staged, Summarizing, Tiled};
 
 /// Graphs are dropped and staged recursively, so their depth must fit a stack.
 const MOST_DEPTH: usize = 1000;
@@ -110,6 +110,18 @@ impl Image {
             Work::Source(source) => Some(source),
             _ => None,
         }
+    }
+
+    /// What `region` needs of the source, if the image is a chain of local steps on one.
+    pub fn source_need(&self, region: Region) -> Option<Cover> {
+        let (mut image, mut cover) = (self, Cover::from(region));
+        while let (Work::Tiled(operation), [input]) = (image.work(), image.inputs())
+            && operation.reduction().is_none()
+        {
+            let need = |(region, _)| operation.need(0, &Part { region, steps: 0..1 });
+            (image, cover) = (input, cover.boxes().map(need).collect());
+        }
+        image.as_source().map(|_| cover)
     }
 
     /// Everything that computing the image may read.

@@ -82,6 +82,9 @@ fn run(
         .iter()
         .filter_map(|goal| if let Goal::Deliver { sink, .. } = goal { sink.clone() } else { None })
         .collect();
+    let sources: Vec<_> = goals.iter().flat_map(Goal::inputs).flat_map(Image::sources).collect();
+    let verify = || sources.iter().try_for_each(|source| source.verify());
+    verify()?;
     let (values, report) = supervise(monitor, |status| {
         let allowance = Allowance::new(settings);
         let mut runner = Runner {
@@ -126,6 +129,7 @@ fn run(
         };
         Ok((values, report))
     })?;
+    verify()?;
     // Only now, so that an interrupted call never leaves a finished output.
     sinks.iter().try_for_each(|sink| sink.finish())?;
     Ok((values, Report { seconds: began.elapsed().as_secs_f64(), ..report }))

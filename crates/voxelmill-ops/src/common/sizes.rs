@@ -81,7 +81,7 @@ pub fn spatial_sizes(args: &Args<'_>, name: &str, info: &ImageInfo) -> Result<[f
 
 fn to_pixels(microns: f64, axis: Axis, info: &ImageInfo, operation: &str) -> Result<f64> {
     let spacing = info.spacing[axis.index()].ok_or_else(|| {
-        Error::input(format!("{operation}: sizes in µm need the spacing along {axis}, which is unknown. Give spacing (--spacing), or use pixels."))
+        Error::input(format!("{operation}: sizes in µm need the spacing along {axis}, which is unknown. Give spacing to open or lazy (--spacing), or use pixels."))
     })?;
     // 0.3 / 0.1 falls just short of 3, which would drop a footprint's outermost cells.
     let pixels = microns / spacing;

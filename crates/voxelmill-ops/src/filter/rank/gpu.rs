@@ -1,6 +1,6 @@
 //! Choosing and launching a rank kernel. Each takes the same time on any data, as pacing requires.
 
-use voxelmill_core::{Result, Shape, voxels};
+use voxelmill_core::{Error, Result, Shape, voxels};
 use voxelmill_device::{Arg, Kernel, Limits, Slot, Stream};
 use voxelmill_engine::contract::GpuWork;
 
@@ -13,6 +13,8 @@ const RANK_CL: &str = include_str!("rank.cl");
 /// What a thread's registers hold: words of the column kernel, segments of the segment kernel.
 const MOST_WORDS: usize = 96;
 const MOST_HELD_SEGMENTS: usize = 24;
+/// A launch is at least one voxel, whose work grows with its segments and the square of its bits.
+const MOST_THREAD_STEPS: usize = 1 << 21;
 /// More local memory than this leaves too few groups running.
 const MOST_LOCAL_BYTES: usize = 32 << 10;
 
@@ -162,6 +164,11 @@ impl Tile<'_> {
         let sharers =
             segments.len().div_ceil(MOST_HELD_SEGMENTS).next_power_of_two().min(group_size);
         let (each, lanes) = (segments.len().div_ceil(sharers), group_size / sharers);
+        if each * (8 * self.filter.dtype.size()).pow(2) > MOST_THREAD_STEPS {
+            return Err(Error::device(
+                "one voxel of this footprint could take longer than a watchdog allows",
+            ));
+        }
         let kernel = |entry| {
             self.kernel(entry, FILES, group_size)
                 .define("LANES", lanes)

@@ -1,0 +1,69 @@
+//! Noticing that a file has changed under an open image, whose offsets then mean nothing.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use voxelmill_core::{Error, ImageInfo, Layout, Region, Result, Shape, Source, ViewMut};
+use xxhash_rust::xxh3::Xxh3;
+
+/// A source with the lengths and times that its files had when it was opened.
+pub struct Stamped {
+    source: Arc<dyn Source>,
+    /// Stored in recipes, so its definition is part of their format.
+    pub stamp: String,
+}
+
+fn stamp_of(source: &dyn Source) -> Result<String> {
+    let mut hasher = Xxh3::new();
+    for file in source.files() {
+        let metadata = file.metadata().map_err(|cause| Error::read_io(&file, cause))?;
+        let modified =
+            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        hasher.update(&metadata.len().to_le_bytes());
+        hasher.update(&modified.unwrap_or_default().as_nanos().to_le_bytes());
+    }
+    Ok(format!("{:016x}", hasher.digest()))
+}
+
+impl Stamped {
+    pub fn new(source: Arc<dyn Source>) -> Result<Self> {
+        Ok(Self { stamp: stamp_of(&*source)?, source })
+    }
+
+    /// Fails unless `other` describes the same state of the files.
+    pub fn expect(&self, other: &str) -> Result<()> {
+        if self.stamp == other {
+            return Ok(());
+        }
+        let file = self.files().into_iter().next().unwrap_or_default();
+        Err(Error::read(&file, "it has changed since this image was opened. Open it again."))
+    }
+}
+
+impl Source for Stamped {
+    fn info(&self) -> &ImageInfo {
+        self.source.info()
+    }
+
+    fn layout(&self) -> Layout {
+        self.source.layout()
+    }
+
+    fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
+        self.source.read(region, into)
+    }
+
+    fn read_scratch(&self, shape: &Shape) -> usize {
+        self.source.read_scratch(shape)
+    }
+
+    fn files(&self) -> Vec<PathBuf> {
+        self.source.files()
+    }
+
+    /// A file that was moved or deleted is either still open, or fails when it is read.
+    fn verify(&self) -> Result<()> {
+        stamp_of(&*self.source).map_or(Ok(()), |now| self.expect(&now))
+    }
+}

@@ -1,0 +1,100 @@
+"""Operations on dask arrays, as tasks of dask's own graph."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _settings
+from ._image import Image, lazy
+from ._sources import to_numpy
+
+Index = tuple[int, ...]
+
+
+def _chunks_in(edges: NDArray[Any], start: int, stop: int) -> list[int]:
+    """List the chunks along an axis that hold any of these indices."""
+    first, end = np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop, "left")
+    return [chunk for chunk in range(first, end) if edges[chunk] < edges[chunk + 1]]
+
+
+@dataclasses.dataclass
+class _Patchwork:
+    """A whole array of which only some chunks are at hand. Edge rules then need no special case."""
+
+    edges: list[NDArray[Any]]
+    dtype: np.dtype[Any]
+    held: dict[Index, NDArray[Any]]
+
+    @property
+    def shape(self) -> Index:
+        return tuple(int(edges[-1]) for edges in self.edges)
+
+    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
+        piece = np.empty([part.stop - part.start for part in key], self.dtype)
+        along = list(zip(self.edges, key, strict=True))
+        for index in itertools.product(*(_chunks_in(e, p.start, p.stop) for e, p in along)):
+            target, source = [], []
+            for chunk, (edges, part) in zip(index, along, strict=True):
+                start, stop = max(part.start, edges[chunk]), min(part.stop, edges[chunk + 1])
+                target.append(slice(start - part.start, stop - part.start))
+                source.append(slice(start - edges[chunk], stop - edges[chunk]))
+            piece[tuple(target)] = self.held[index][tuple(source)]
+        return piece
+
+
+@dataclasses.dataclass
+class _Job:
+    """What all tasks of one operation share."""
+
+    operate: Callable[[Image], Image]
+    axes: str
+    edges: list[NDArray[Any]]
+    dtype: np.dtype[Any]
+    settings: _settings.Settings
+
+    def chunk(self, index: Index, inputs: list[Index], chunks: Sequence[Any]) -> NDArray[Any]:
+        held = dict(zip(inputs, map(to_numpy, chunks), strict=True))
+        result = self.operate(lazy(_Patchwork(self.edges, self.dtype, held), axes=self.axes))
+        spans = zip(self.axes, self.edges, index, strict=True)
+        result = result.isel(**{axis: slice(*edges[n : n + 2]) for axis, edges, n in spans})
+        with _settings.using(**dataclasses.asdict(self.settings)):
+            return result.compute().transpose([result.axes.index(axis) for axis in self.axes])
+
+
+def map_chunks(
+    array: Any, axes: str, result: Image, name: str, operate: Callable[[Image], Image]
+) -> Any:
+    """Give `result`, which is `operate` of `array` and has its shape, as a dask array.
+
+    Each task depends on just the chunks that its halo reaches, so dask computes each input once.
+    """
+    import dask.array
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+
+    settings = dataclasses.replace(_settings.current(), progress=False)
+    edges = [np.cumsum([0, *lengths]) for lengths in array.chunks]
+    job = _Job(operate, axes, edges, array.dtype, settings)
+    name = f"{name}-{tokenize(array.name, axes, result._graph.recipe()[0], settings)}"
+
+    def reached(axis: str, edges: NDArray[Any], chunk: int) -> list[int]:
+        ranges = result._graph.reach(axis, int(edges[chunk]), int(edges[chunk + 1]))
+        return sorted({found for span in ranges for found in _chunks_in(edges, *span)})
+
+    reaches = [
+        [reached(axis, along, chunk) for chunk in range(len(along) - 1)]
+        for axis, along in zip(axes, edges, strict=True)
+    ]
+    tasks = {}
+    for index in np.ndindex(*array.numblocks):
+        inputs = list(itertools.product(*(r[n] for r, n in zip(reaches, index, strict=True))))
+        keys = [(array.name, *each) for each in inputs]
+        tasks[(name, *index)] = (functools.partial(job.chunk, index, inputs), keys)
+    graph = HighLevelGraph.from_collections(name, tasks, dependencies=[array])
+    meta = np.empty((0,) * array.ndim, result.dtype)
+    return dask.array.Array(graph, name, array.chunks, meta=meta)
