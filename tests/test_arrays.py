@@ -205,4 +205,4 @@ def test_a_chain_on_a_dask_array_loads_each_chunk_once(cpu, mode):
     result = pickle.loads(pickle.dumps(chain(dask_array.from_array(array, chunks))))
     assert_same(result.compute(), chain(array))
     assert_same(chain(source).compute(), chain(array))
-    assert len(loads) == source.npartitions
+    assert len(loads) == 18, "once for each chunk that is not empty"
