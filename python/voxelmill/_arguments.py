@@ -1,5 +1,6 @@
 """Checking the arguments that several functions share, and putting them in the engine's terms."""
 
+import functools
 import json
 import math
 import numbers
@@ -15,14 +16,18 @@ AXES = "tczyx"
 # Longer than any axis, with room for the engine's 64-bit arithmetic.
 LONGEST = 2**62
 
+_PLAIN = (str, bool, type(None))
+
 PathLike = str | os.PathLike[str]
 
 
 def plain(value: Any) -> Any:
     """Give `value` as JSON holds it. The engine refuses by name whatever it cannot use."""
+    if type(value) in _PLAIN or (type(value) is int and abs(value) < LONGEST):
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
-    if isinstance(value, Mapping):
+    if isinstance(value, dict | Mapping):
         return {str(key): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
@@ -68,11 +73,13 @@ def axes_of(axes: Any, ndim: int) -> str:
     return letters
 
 
+@functools.lru_cache
 def in_order(axes: str) -> str:
     """Sort letters into the order ``tczyx``."""
     return "".join(axis for axis in AXES if axis in axes)
 
 
+@functools.lru_cache
 def spatial(axes: str) -> str:
     """Leave out ``t`` and ``c``."""
     return "".join(axis for axis in axes if axis in "zyx")
@@ -94,6 +101,8 @@ def by_name(name: str, sizes: Any, axes: str) -> Any:
 
 def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
     """Give a number, sequence or mapping of spacings as pairs."""
+    if spacing is None:
+        return []
     given = by_name("spacing", spacing, axes)
     if not isinstance(given, dict):
         given = dict.fromkeys(spatial(axes), given)
@@ -118,3 +127,9 @@ def element_type(dtype: Any) -> np.dtype[Any]:
         remedy = "Take its abs or its real part" if found.kind == "c" else "Convert it"
         raise InputError(f"Images hold real numbers, but the type is {found}. {remedy} first.")
     return np.dtype(f"{found.kind}{min(found.itemsize, 8)}")
+
+
+@functools.lru_cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """Give the engine's name for a type. NumPy is slow to spell one."""
+    return element_type(dtype).name

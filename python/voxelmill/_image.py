@@ -1,6 +1,7 @@
 """The lazy image."""
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -29,7 +30,10 @@ class Image:
         if not isinstance(graph, _native.Graph):
             raise InputError("Make an Image with vm.open(path) or vm.lazy(array).")
         self._graph = graph
-        self._info = json.loads(graph.info())
+
+    @functools.cached_property
+    def _info(self) -> Any:
+        return json.loads(self._graph.info())
 
     @property
     def axes(self) -> str:

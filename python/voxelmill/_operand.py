@@ -73,7 +73,7 @@ class Operand:
         else:
             shape = tuple(result.shape[place] for place in to_callers)
             array = _running.allocate(result._graph, shape, result.dtype)
-            _running.fill(result._graph, array.transpose(np.argsort(to_callers).tolist()))
+            _running.fill(result._graph, array.transpose([axes.index(a) for a in result.axes]))
         return self._like_given(array, axes)
 
     def _like_given(self, array: Any, axes: str) -> Any:

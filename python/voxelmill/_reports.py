@@ -93,11 +93,13 @@ _thread = threading.local()
 
 def record_run(report: str) -> None:
     """Keep the engine's JSON report for `last_run`. Its notices were given as they arose."""
-    fields = json.loads(report)
-    del fields["notices"]
-    _thread.run = Run(**fields)
+    _thread.report = report
 
 
 def last_run() -> Run | None:
     """Describe the last run that this thread finished, if there was one."""
-    return getattr(_thread, "run", None)
+    if not hasattr(_thread, "report"):
+        return None
+    fields = json.loads(_thread.report)
+    del fields["notices"]
+    return Run(**fields)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import AXES, axes_of, element_type, in_order, spacing_of
+from ._arguments import AXES, axes_of, element_type, in_order, name_of, spacing_of
 from ._errors import InputError
 
 _DIMENSIONS = {**{axis: axis for axis in AXES}, "time": "t", "channel": "c"}
@@ -24,6 +24,8 @@ class Facts(NamedTuple):
 
 def library_of(array: Any) -> str:
     """Name the package that an array's class, or a base of it, comes from, without importing it."""
+    if type(array) is np.ndarray:
+        return "numpy"
     packages = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
     known = ("dask", "xarray", "torch", "cupy", "zarr", "h5py")
     return next((package for package in packages if package in known), packages[0])
@@ -94,7 +96,7 @@ class Wrapped:
     def graph(self) -> _native.Graph:
         """Give the array as a source."""
         array = self.array
-        facts = Facts(in_order(self.axes), element_type(array.dtype).name, self.spacing)
+        facts = Facts(in_order(self.axes), name_of(np.dtype(array.dtype)), self.spacing)
         if isinstance(array, np.ndarray):
             return _native.Graph.of_array(_computable(array).transpose(self._order), facts, self)
         try:

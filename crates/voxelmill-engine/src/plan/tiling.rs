@@ -28,8 +28,9 @@ const LONGEST: [usize; 6] = [1 << 20, 1 << 20, 1 << 20, 1 << 20, 1 << 20, usize:
 const LONGEST_SCATTERED: [usize; 6] = [16, 8, 128, 1 << 20, 1 << 20, 64];
 /// A tiling that is this much slower and smaller is preferred.
 const THRIFT: f64 = 1.02;
-/// Nanoseconds. The search would cost such a call more than it could save.
-const NOT_WORTH_SEARCHING: f64 = 1.5e6;
+/// Nanoseconds. Below these, a search and more lanes would cost a call more than they could save.
+const SHORT_ON_GPU: f64 = 3e6;
+const SHORT_ON_CPU: f64 = 5e5;
 const QUICK: Sampling = Sampling::Diagonal(3);
 /// The tiles, and the boxes in them, that are traced for the tiling that is chosen.
 const CAREFUL_TILES: usize = 4096;
@@ -269,11 +270,12 @@ fn best_within(
     let mut path = std::iter::successors(Some(search.first()), |division| {
         search.next(division, budget.gpu.is_some())
     });
+    let short = if budget.gpu.is_some() { SHORT_ON_GPU } else { SHORT_ON_CPU };
     let (mut tried, mut best) = (Vec::new(), f64::INFINITY);
     for division in path.by_ref() {
         let tiling = Tiling::new(schedule, division, budget, QUICK);
         let time = tiling.time();
-        if time < NOT_WORTH_SEARCHING && tiling.pieces(schedule) == 1 {
+        if time < short && tiling.pieces(schedule) == 1 {
             return Ok(tiling);
         }
         tried.push((division, time));
