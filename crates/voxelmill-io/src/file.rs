@@ -27,8 +27,21 @@ impl InputFile {
     }
 
     pub fn read_at(&self, position: usize, into: &mut [u8]) -> Result<()> {
+        self.read_exact_at(position, into).map_err(|cause| Error::read_io(&self.path, cause))
+    }
+
+    pub fn read_exact_at(&self, position: usize, into: &mut [u8]) -> io::Result<()> {
         read_exact_at(&self.file, into, position as u64)
-            .map_err(|cause| Error::read_io(&self.path, cause))
+    }
+
+    /// Fails if the file has been cut or extended since it was opened.
+    pub fn require_same_length(&self) -> Result<()> {
+        let now = self.file.metadata().map_err(|cause| Error::read_io(&self.path, cause))?.len();
+        if now == self.length as u64 {
+            return Ok(());
+        }
+        let reason = "it was truncated or extended after it was opened. Open it again.";
+        Err(Error::read(&self.path, reason))
     }
 
     /// Fails unless the file holds `bytes` bytes at `position`. `what` names them.

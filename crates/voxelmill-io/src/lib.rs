@@ -6,11 +6,14 @@ mod calibration;
 mod codec;
 mod create;
 mod file;
+mod grid;
 mod open;
 mod pending;
 mod png;
+mod raw;
 mod relabel;
 mod tiff;
+mod vendor;
 
 pub use crate::png::write_grey_png;
 pub use create::{Compression, WriteOptions, check_output, create};

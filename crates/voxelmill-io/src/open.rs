@@ -8,7 +8,7 @@ use voxelmill_core::{Error, Notice, NoticeKind, Result, Source};
 
 use crate::file::InputFile;
 use crate::relabel::Relabelled;
-use crate::tiff;
+use crate::{tiff, vendor};
 
 /// One of the positions, wells or series of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -87,14 +87,17 @@ pub fn scenes(path: &Path) -> Result<Vec<String>> {
 
 fn recognise(path: &Path) -> Result<Box<dyn Container>> {
     let file = InputFile::open(path)?;
-    let start = file.metadata(0, file.length.min(4))?;
-    if tiff::has_signature(&start) {
+    let start = file.metadata(0, file.length.min(16))?;
+    if start.get(..4).is_some_and(tiff::has_signature) {
         return tiff::open(file);
     }
-    let found = if start.len() < 4 { "it is empty or truncated" } else { "it is not a TIFF file" };
+    if let Some(format) = vendor::Format::of(&start) {
+        return vendor::open(file, format);
+    }
+    let found = if start.len() < 16 { "it is empty or truncated" } else { "its format is unknown" };
     Err(Error::read(
         path,
-        format!("{found}. voxelmill reads TIFF, BigTIFF, ImageJ TIFF and OME-TIFF."),
+        format!("{found}. voxelmill reads TIFF, OME-TIFF, CZI, ND2, LIF, LSM and STK."),
     ))
 }
 

@@ -1,8 +1,12 @@
 //! `Layout::scratch_bytes` against the allocator's count. Alone here, since that count is global.
 
+use std::fs;
+use std::io::{self, Write};
+use std::path::Path;
+
 use peak_alloc::PeakAlloc;
 use voxelmill_core::{Axis, DType, ImageInfo, Region, ViewMut};
-use voxelmill_io::{Compression, OpenOptions, WriteOptions};
+use voxelmill_io::{Compression, OpenOptions, Scene, WriteOptions};
 
 #[global_allocator]
 static HEAP: PeakAlloc = PeakAlloc;
@@ -16,6 +20,33 @@ fn peak_of(work: impl FnOnce()) -> usize {
 
 #[test]
 fn calls_stay_within_their_stated_scratch() {
+    written_files();
+    sample_files();
+}
+
+fn sample_files() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/formats");
+    let Ok(manifest) = fs::read(folder.join("manifest.json")) else {
+        // Unlike `eprintln!`, this is not captured.
+        let mut terminal = io::stderr();
+        return writeln!(terminal, "skipped: no sample files in {}", folder.display()).unwrap();
+    };
+    let options = OpenOptions { scene: Some(Scene::Index(0)), ..OpenOptions::default() };
+    for entry in serde_json::from_slice::<Vec<serde_json::Value>>(&manifest).unwrap() {
+        let name = entry["path"].as_str().unwrap();
+        if name.starts_with("zarr") {
+            continue;
+        }
+        let source = voxelmill_io::open(&folder.join(name), &options).unwrap().source;
+        let info = source.info();
+        let mut pixels = vec![0; info.bytes()];
+        let view = ViewMut::dense(&mut pixels, info.shape, info.dtype.size());
+        let peak = peak_of(|| source.read(&Region::whole(info.shape), view).unwrap());
+        assert!(peak <= source.layout().scratch_bytes, "{name} read with {peak}");
+    }
+}
+
+fn written_files() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a.ome.tif");
     let mut state = 1_u64;

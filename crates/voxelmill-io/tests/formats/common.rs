@@ -2,7 +2,7 @@ use std::fmt::Debug;
 use std::path::Path;
 
 use voxelmill_core::{Axes, DType, ErrorKind, ImageInfo, Region, Result, Source, View, ViewMut};
-use voxelmill_io::{Compression, OpenOptions, Opened, WriteOptions};
+use voxelmill_io::{Compression, OpenOptions, Opened, Scene, WriteOptions};
 
 pub const COMPRESSIONS: [Compression; 4] =
     [Compression::None, Compression::Deflate, Compression::Lzw, Compression::Zstd];
@@ -60,6 +60,37 @@ pub fn save(path: &Path, info: &ImageInfo, pixels: &[u8], options: &WriteOptions
 
 pub fn open(path: &Path) -> Result<Opened> {
     voxelmill_io::open(path, &OpenOptions::default())
+}
+
+pub fn open_scene(path: &Path, index: usize) -> Result<Opened> {
+    let options = OpenOptions { scene: Some(Scene::Index(index)), ..OpenOptions::default() };
+    voxelmill_io::open(path, &options)
+}
+
+/// Reads both ends of the first scene of a file that may be damaged. Only a `Read` error will do.
+#[track_caller]
+pub fn is_readable(path: &Path) -> bool {
+    let outcome = open_scene(path, 0).and_then(|opened| {
+        let slabs = Region::whole(opened.source.info().shape).slabs(1 << 12);
+        read(&*opened.source, &slabs.cell(0))?;
+        read(&*opened.source, &slabs.cell(slabs.count() - 1))
+    });
+    if let Err(error) = &outcome {
+        assert_eq!(error.kind(), ErrorKind::Read, "{error}");
+        assert!(error.to_string().contains(&*path.to_string_lossy()), "{error}");
+    }
+    outcome.is_ok()
+}
+
+/// Changes a few bytes, next to ones that are not zero so that padding is mostly spared.
+pub fn mutate(bytes: &mut [u8], random: &mut Random) {
+    for _ in 0..=random.below(3) {
+        let start = random.below(bytes.len());
+        let live = (start..bytes.len()).find(|&at| bytes[at] != 0).unwrap_or(start);
+        let choices = [0, 1, 2, 255, 48 + random.below(10), random.below(256)];
+        let at = (live + random.below(3)).saturating_sub(1).min(bytes.len() - 1);
+        bytes[at] = choices[random.below(choices.len())] as u8;
+    }
 }
 
 pub fn read(source: &dyn Source, region: &Region) -> Result<Vec<u8>> {

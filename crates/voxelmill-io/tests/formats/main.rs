@@ -1,9 +1,11 @@
 //! Reading and writing files, through the crate's public functions.
 
 mod common;
+mod czi;
 mod damage;
 mod handmade;
 mod options;
 mod outputs;
 mod round_trip;
 mod samples;
+mod vendor;

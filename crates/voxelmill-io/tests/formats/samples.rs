@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use voxelmill_core::{Axis, ErrorKind, ImageInfo, View, ViewMut};
-use voxelmill_io::{OpenOptions, Scene};
+use voxelmill_core::{Axis, ImageInfo, View, ViewMut};
 
 use crate::common::*;
 
-fn samples() -> Option<PathBuf> {
+pub fn samples() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data/formats");
     if !folder.exists() {
         // Unlike `eprintln!`, this is not captured.
@@ -21,7 +20,7 @@ fn samples() -> Option<PathBuf> {
     folder.exists().then_some(folder)
 }
 
-fn sha256(bytes: &[u8]) -> String {
+pub fn sha256(bytes: &[u8]) -> String {
     format!("{:x}", Sha256::digest(bytes))
 }
 
@@ -30,13 +29,17 @@ fn check(entry: &Value, info: &ImageInfo, pixels: &[u8]) -> Vec<u8> {
     assert_eq!(entry["dtype"], info.dtype.name(), "{entry}");
     for axis in Axis::SPATIAL {
         let expected = entry["pixel_size_um"][axis.to_string().to_uppercase()].as_f64();
+        // The reference readers give a step even for a lone slice.
+        let expected = expected.filter(|_| info.axes.contains(axis));
+        // The manifest lacks the distance that this file states for each plane.
+        let expected = expected.or((entry["path"] == "stk/test.stk").then_some(10.0));
         let error = info.spacing[axis.index()].unwrap_or(0.0) - expected.unwrap_or(0.0);
         assert!(error.abs() < 1e-9, "{info:?} against {entry}");
     }
     let (mut inner, mut shape) = (Vec::new(), [1; 5]);
-    for (letter, length) in
-        entry["axes"].as_str().unwrap().chars().zip(entry["shape"].as_array().unwrap())
-    {
+    // The one entry with a list of axes is a sweep of wavelengths, which are channels here.
+    let letters = entry["axes"].as_str().unwrap_or("CYX");
+    for (letter, length) in letters.chars().zip(entry["shape"].as_array().unwrap()) {
         if letter != 'R' {
             inner.push(Axis::parse(&letter.to_string().replace('S', "C")).unwrap().index());
             shape[inner[inner.len() - 1]] = length.as_u64().unwrap() as usize;
@@ -59,15 +62,14 @@ fn samples_match_their_manifest() {
     for entry in serde_json::from_slice::<Vec<Value>>(&manifest).unwrap() {
         let name = entry["path"].as_str().unwrap();
         // The manifest has only one plane of the companion set, which has a test of its own.
-        if !name.contains(".tif") || name.contains("companion") {
+        if name.starts_with("zarr") || name.contains("companion") {
             continue;
         }
         let path = folder.join(name);
-        let scenes: Vec<_> = (0..voxelmill_io::scenes(&path).unwrap().len())
+        // Elsewhere the manifest describes the first scene only.
+        let scenes: Vec<_> = (0..if name.starts_with("micromanager") { 2 } else { 1 })
             .map(|index| {
-                let options =
-                    OpenOptions { scene: Some(Scene::Index(index)), ..Default::default() };
-                let source = voxelmill_io::open(&path, &options).unwrap().source;
+                let source = open_scene(&path, index).unwrap().source;
                 let pixels = read_all(&*source).unwrap();
                 assert_pixels(&*source, &pixels);
                 check(&entry, source.info(), &pixels)
@@ -84,7 +86,7 @@ fn samples_match_their_manifest() {
         assert_eq!(entry["pixels_sha256"], sha256(&merged), "{name}");
         checked += 1;
     }
-    assert!(checked >= 15, "only {checked} samples");
+    assert!(checked >= 25, "only {checked} samples");
 }
 
 #[test]
@@ -102,11 +104,4 @@ fn any_member_of_a_set_gives_the_whole_stack() {
             assert_eq!(member(set, z).files().len(), files);
         }
     }
-}
-
-#[test]
-fn vendor_stacks_are_refused_rather_than_read_in_part() {
-    let Some(folder) = samples() else { return };
-    assert_fails(open(&folder.join("stk/test.stk")), ErrorKind::Read, "STK");
-    assert_fails(open(&folder.join("lsm/test.lsm")), ErrorKind::Read, "LSM");
 }

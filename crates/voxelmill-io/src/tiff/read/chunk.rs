@@ -1,10 +1,11 @@
 //! Reading a box of one page. Here the last three axes are samples, rows and columns.
 
-use voxelmill_core::{DType, HostBuffer, Region, Result, Shape, View, ViewMut};
+use voxelmill_core::{DType, HostBuffer, Region, Result, View, ViewMut};
 
 use super::directory::Field;
 use super::page::{Chunks, Coding, Plane};
 use crate::codec::{Codec, Decoder};
+use crate::grid::{cells_touching, within_cell};
 use crate::tiff::predictor::{self, Predictor};
 
 /// The buffer through which uncompressed pixels pass when they cannot go straight to their place.
@@ -210,21 +211,4 @@ fn table_entry(plane: &Plane, table: Field, index: usize) -> Result<usize> {
     let entry = &mut [0; 8][..table.value_bytes()];
     plane.file.read_at(table.position + index * entry.len(), entry)?;
     Ok(plane.coding.order.unsigned(entry))
-}
-
-/// Each cell of a grid from the origin that `region` touches: its coordinates, and the part in it.
-pub fn cells_touching(region: &Region, cell: Shape) -> impl Iterator<Item = (Shape, Region)> {
-    let touched = (0..5).fold(*region, |touched, axis| {
-        let range = region.range(axis);
-        touched.with_range(axis, range.start / cell[axis]..range.end.div_ceil(cell[axis]))
-    });
-    touched.grid([1; 5]).cells().filter_map(move |at| {
-        let start = std::array::from_fn(|axis| at.start[axis] * cell[axis]);
-        Some((at.start, region.intersect(&Region { start, shape: cell })?))
-    })
-}
-
-/// `part`, which lies in one cell of a grid from the origin, as seen from that cell.
-pub fn within_cell(part: &Region, cell: Shape) -> Region {
-    Region { start: std::array::from_fn(|axis| part.start[axis] % cell[axis]), ..*part }
 }

@@ -14,6 +14,9 @@ use voxelmill_core::Result;
 
 use crate::file::InputFile;
 use crate::open::Container;
+use crate::tiff::tag;
+use crate::vendor::{self, Format};
+use directory::Scanner;
 use page::TiffFile;
 
 /// Whether a file's first four bytes are those of a TIFF or BigTIFF.
@@ -22,6 +25,9 @@ pub fn has_signature(start: &[u8]) -> bool {
 }
 
 pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
+    if let Some(format) = vendor_format(&file)? {
+        return vendor::open(file, format);
+    }
     let tiff = TiffFile::scan(file)?;
     let descriptions = tiff.descriptions(0)?;
     if let Some(xml) = descriptions.iter().find(|text| ome_xml::is_ome(text))
@@ -33,4 +39,15 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
         return Ok(Box::new(imagej::ImageJTiff { tiff, description }));
     }
     Ok(Box::new(plain::PlainTiff::new(tiff)?))
+}
+
+/// The variants that keep planes or axes outside the directories.
+fn vendor_format(file: &InputFile) -> Result<Option<Format>> {
+    let (mut scanner, position) = Scanner::new(file)?;
+    if position == 0 {
+        return Ok(None);
+    }
+    let first = scanner.directory(position)?.0;
+    let is_stack = first.get(tag::METAMORPH_PLANES).is_some_and(|planes| planes.count > 1);
+    Ok(first.get(tag::ZEISS_LSM).map(|_| Format::Lsm).or(is_stack.then_some(Format::Stk)))
 }

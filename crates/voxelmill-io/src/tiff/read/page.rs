@@ -183,10 +183,10 @@ impl PageReader<'_> {
     fn page(&mut self, directory: &Directory, position: usize) -> Result<Page> {
         // Both keep planes or axes outside the directories, so they would be read in part.
         if directory.get(tag::METAMORPH_PLANES).is_some_and(|planes| planes.count > 1) {
-            return Err(self.file.unsupported("MetaMorph STK stacks"));
+            return Err(self.file.unsupported("MetaMorph STK stacks inside another image"));
         }
         if directory.get(tag::ZEISS_LSM).is_some() {
-            return Err(self.file.unsupported("Zeiss LSM files"));
+            return Err(self.file.unsupported("Zeiss LSM pages inside another image"));
         }
         self.count_bytes(12 * directory.field_count())?;
         let read_later = [tag::DESCRIPTION, tag::X_RESOLUTION, tag::Y_RESOLUTION];

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use voxelmill_core::{Axis, ImageInfo, Layout, Region, Result, Shape, Source, ViewMut};
 
-use super::chunk::{ChunkReader, Scratch, cells_touching, within_cell};
+use super::chunk::{ChunkReader, Scratch};
 use super::page::{Chunks, Plane, TiffFile};
+use crate::grid::{cells_touching, within_cell};
 
 pub enum Planes {
     /// At least one.
