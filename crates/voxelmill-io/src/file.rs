@@ -70,8 +70,7 @@ impl InputFile {
     }
 
     pub fn damaged(&self, how: impl std::fmt::Display) -> Error {
-        let reason = format!("it is damaged: {how}. Copy or export it again from its origin.");
-        Error::read(&self.path, reason)
+        damaged(&self.path, how)
     }
 
     pub fn unsupported(&self, what: impl std::fmt::Display) -> Error {
@@ -80,6 +79,13 @@ impl InputFile {
         );
         Error::read(&self.path, reason)
     }
+}
+
+pub fn damaged(path: &Path, how: impl std::fmt::Display) -> Error {
+    Error::read(
+        path,
+        format_args!("it is damaged: {how}. Copy or export it again from its origin."),
+    )
 }
 
 #[cfg(unix)]

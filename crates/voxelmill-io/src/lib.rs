@@ -5,8 +5,10 @@
 mod calibration;
 mod codec;
 mod create;
+mod dimensions;
 mod file;
 mod grid;
+mod natural;
 mod open;
 mod pending;
 mod png;
@@ -14,6 +16,7 @@ mod raw;
 mod relabel;
 mod tiff;
 mod vendor;
+mod zarr;
 
 pub use crate::png::write_grey_png;
 pub use create::{Compression, WriteOptions, check_output, create};

@@ -8,7 +8,7 @@ use voxelmill_core::{Error, Notice, NoticeKind, Result, Source};
 
 use crate::file::InputFile;
 use crate::relabel::Relabelled;
-use crate::{tiff, vendor};
+use crate::{tiff, vendor, zarr};
 
 /// One of the positions, wells or series of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,6 +86,9 @@ pub fn scenes(path: &Path) -> Result<Vec<String>> {
 }
 
 fn recognise(path: &Path) -> Result<Box<dyn Container>> {
+    if zarr::is_node(path) {
+        return zarr::open(path);
+    }
     let file = InputFile::open(path)?;
     let start = file.metadata(0, file.length.min(16))?;
     if start.get(..4).is_some_and(tiff::has_signature) {
@@ -97,7 +100,9 @@ fn recognise(path: &Path) -> Result<Box<dyn Container>> {
     let found = if start.len() < 16 { "it is empty or truncated" } else { "its format is unknown" };
     Err(Error::read(
         path,
-        format!("{found}. voxelmill reads TIFF, OME-TIFF, CZI, ND2, LIF, LSM and STK."),
+        format!(
+            "{found}. voxelmill reads TIFF, OME-TIFF, Zarr, OME-Zarr, CZI, ND2, LIF, LSM and STK."
+        ),
     ))
 }
 

@@ -34,9 +34,6 @@ fn sample_files() {
     let options = OpenOptions { scene: Some(Scene::Index(0)), ..OpenOptions::default() };
     for entry in serde_json::from_slice::<Vec<serde_json::Value>>(&manifest).unwrap() {
         let name = entry["path"].as_str().unwrap();
-        if name.starts_with("zarr") {
-            continue;
-        }
         let source = voxelmill_io::open(&folder.join(name), &options).unwrap().source;
         let info = source.info();
         let mut pixels = vec![0; info.bytes()];

@@ -48,6 +48,20 @@ pub fn crop(info: &ImageInfo, pixels: &[u8], region: &Region) -> Vec<u8> {
     part
 }
 
+/// `pixels` as a file would hold them, with axes in `order`.
+pub fn stored(info: &ImageInfo, pixels: &[u8], order: [usize; 5], is_big: bool) -> Vec<u8> {
+    let (element, mut data) = (info.dtype.size(), vec![0; pixels.len()]);
+    let view = View::dense(pixels, info.shape, element).permuted(order);
+    ViewMut::dense(&mut data, order.map(|axis| info.shape[axis]), element)
+        .copy_from(view.swapped(is_big != cfg!(target_endian = "big")));
+    data
+}
+
+/// NumPy's short name for a type, such as `<u2`.
+pub fn typestr(dtype: DType, is_big: bool) -> String {
+    format!("{}{}{}", if is_big { '>' } else { '<' }, &dtype.name()[..1], dtype.size())
+}
+
 pub fn compressed(compression: Compression) -> WriteOptions {
     WriteOptions { compression, ..WriteOptions::default() }
 }
@@ -80,6 +94,12 @@ pub fn is_readable(path: &Path) -> bool {
         assert!(error.to_string().contains(&*path.to_string_lossy()), "{error}");
     }
     outcome.is_ok()
+}
+
+/// Removes the old file first, since overwriting makes some file systems wait for the disk.
+pub fn replace(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) {
+    std::fs::remove_file(&path).unwrap();
+    std::fs::write(path, bytes).unwrap();
 }
 
 /// Changes a few bytes, next to ones that are not zero so that padding is mostly spared.

@@ -156,7 +156,7 @@ fn mutated_files_give_pixels_or_read_errors() {
     let readable = (0..6000).filter(|round| {
         let mut bytes = seeds[round % seeds.len()].clone();
         mutate(&mut bytes, &mut random);
-        fs::write(&file, bytes).unwrap();
+        replace(&file, bytes);
         is_readable(file.path())
     });
     assert!((100..5900).contains(&readable.count()));

@@ -9,3 +9,4 @@ mod outputs;
 mod round_trip;
 mod samples;
 mod vendor;
+mod zarr;

@@ -62,7 +62,7 @@ fn samples_match_their_manifest() {
     for entry in serde_json::from_slice::<Vec<Value>>(&manifest).unwrap() {
         let name = entry["path"].as_str().unwrap();
         // The manifest has only one plane of the companion set, which has a test of its own.
-        if name.starts_with("zarr") || name.contains("companion") {
+        if name.contains("companion") {
             continue;
         }
         let path = folder.join(name);
@@ -86,7 +86,7 @@ fn samples_match_their_manifest() {
         assert_eq!(entry["pixels_sha256"], sha256(&merged), "{name}");
         checked += 1;
     }
-    assert!(checked >= 25, "only {checked} samples");
+    assert!(checked >= 31, "only {checked} samples");
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn mutated_copies_give_pixels_or_read_errors() {
             let span = 64 << random.below(9);
             let start = if round % 2 == 0 { 0 } else { bytes.len() - span };
             mutate(&mut bytes[start..][..span], &mut random);
-            fs::write(&copy, bytes).unwrap();
+            replace(&copy, bytes);
             is_readable(copy.path());
         }
     }

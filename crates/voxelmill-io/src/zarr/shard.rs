@@ -1,0 +1,33 @@
+//! The index by which a shard lists its chunks.
+
+use voxelmill_core::Result;
+
+use super::metadata::Sharding;
+use crate::file::InputFile;
+
+pub const ENTRY_BYTES: usize = 16;
+
+pub struct Index {
+    entries: Vec<u8>,
+    swapped: bool,
+}
+
+impl Index {
+    pub fn read(file: &InputFile, sharding: &Sharding, chunks: usize) -> Result<Self> {
+        let (codecs, bytes) = (&sharding.index_codecs, chunks * ENTRY_BYTES);
+        let length = codecs.bound(bytes);
+        let position = if sharding.index_is_first { 0 } else { file.length.saturating_sub(length) };
+        let entries = codecs.read(file, (position, length), bytes, "its index of chunks")?;
+        Ok(Self { entries, swapped: codecs.swapped })
+    }
+
+    /// The position and length of a chunk, unless it is absent.
+    pub fn locate(&self, chunk: usize) -> Option<(usize, usize)> {
+        let words = self.entries.as_chunks().0;
+        let word = |at: usize| {
+            let number = usize::from_ne_bytes(words[2 * chunk + at]);
+            if self.swapped { number.swap_bytes() } else { number }
+        };
+        Some((word(0), word(1))).filter(|&entry| entry != (usize::MAX, usize::MAX))
+    }
+}
