@@ -9,6 +9,7 @@ mod dimensions;
 mod file;
 mod grid;
 mod natural;
+mod npy;
 mod open;
 mod pending;
 mod png;

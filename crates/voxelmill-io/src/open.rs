@@ -8,7 +8,7 @@ use voxelmill_core::{Error, Notice, NoticeKind, Result, Source};
 
 use crate::file::InputFile;
 use crate::relabel::Relabelled;
-use crate::{tiff, vendor, zarr};
+use crate::{npy, tiff, vendor, zarr};
 
 /// One of the positions, wells or series of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -97,11 +97,17 @@ fn recognise(path: &Path) -> Result<Box<dyn Container>> {
     if let Some(format) = vendor::Format::of(&start) {
         return vendor::open(file, format);
     }
+    if start.starts_with(npy::SIGNATURE) {
+        return npy::open(file);
+    }
+    if tiff::is_companion(&file)? {
+        return tiff::open_companion(&file);
+    }
     let found = if start.len() < 16 { "it is empty or truncated" } else { "its format is unknown" };
     Err(Error::read(
         path,
         format!(
-            "{found}. voxelmill reads TIFF, OME-TIFF, Zarr, OME-Zarr, CZI, ND2, LIF, LSM and STK."
+            "{found}. voxelmill reads TIFF, OME-TIFF, Zarr, OME-Zarr, CZI, ND2, LIF, LSM, STK and NPY."
         ),
     ))
 }

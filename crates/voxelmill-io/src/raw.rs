@@ -9,6 +9,7 @@ const BAND_BYTES: usize = 64 << 10;
 /// Reading past this many unwanted bytes costs about as much as another system call.
 const CHEAP_GAP: usize = 3 << 10;
 
+#[derive(Clone)]
 pub struct RawArray {
     pub position: usize,
     pub shape: Shape,

@@ -6,5 +6,5 @@ mod record;
 mod tag;
 mod write;
 
-pub use read::{has_signature, open};
+pub use read::{has_signature, is_companion, open, open_companion};
 pub use write::{Flavour, Plan};

@@ -4,6 +4,7 @@ mod common;
 mod czi;
 mod damage;
 mod handmade;
+mod npy;
 mod options;
 mod outputs;
 mod round_trip;

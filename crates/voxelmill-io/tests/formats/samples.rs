@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use voxelmill_core::{Axis, ImageInfo, View, ViewMut};
+use voxelmill_core::{Axis, ErrorKind, ImageInfo, View, ViewMut};
 
 use crate::common::*;
 
@@ -104,4 +104,11 @@ fn any_member_of_a_set_gives_the_whole_stack() {
             assert_eq!(member(set, z).files().len(), files);
         }
     }
+    let companion = folder.join("ome-tiff/multifile-companion/multifile.companion.ome");
+    let source = open(&companion).unwrap().source;
+    assert_pixels(&*source, &expected);
+    assert_eq!(source.files().len(), 6);
+    let alone = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&alone, fs::read(companion).unwrap()).unwrap();
+    assert_fails(open(alone.path()), ErrorKind::Read, "multifile-Z1.ome.tiff");
 }

@@ -41,6 +41,15 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
     Ok(Box::new(plain::PlainTiff::new(tiff)?))
 }
 
+/// Whether a file is bare OME-XML.
+pub fn is_companion(file: &InputFile) -> Result<bool> {
+    Ok(ome_xml::is_ome(&page::decode_text(file.metadata(0, file.length.min(16 << 10))?)))
+}
+
+pub fn open_companion(file: &InputFile) -> Result<Box<dyn Container>> {
+    Ok(Box::new(ome::OmeTiff::of_companion(file)?))
+}
+
 /// The variants that keep planes or axes outside the directories.
 fn vendor_format(file: &InputFile) -> Result<Option<Format>> {
     let (mut scanner, position) = Scanner::new(file)?;

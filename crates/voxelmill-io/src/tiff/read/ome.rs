@@ -31,7 +31,7 @@ impl Metadata {
         let metadata_file = document.metadata_file.take();
         if let Some(name) = &metadata_file {
             path = sibling(&path, name);
-            document = read_document(&path).map_err(|cause| incomplete(tiff, &cause))?;
+            document = read_document(&path).map_err(|cause| incomplete(&tiff.file, &cause))?;
         }
         document.images.retain(|image| !image.runs.is_empty());
         if document.images.is_empty() && metadata_file.is_some() {
@@ -71,8 +71,8 @@ fn sibling(path: &Path, name: &str) -> PathBuf {
     path.parent().unwrap_or(path).join(name)
 }
 
-fn incomplete(tiff: &TiffFile, cause: &Error) -> Error {
-    Error::read(&tiff.file.path, format_args!("it needs every file of its OME-TIFF set. {cause}"))
+fn incomplete(file: &InputFile, cause: &Error) -> Error {
+    Error::read(&file.path, format_args!("it needs every file of its OME-TIFF set. {cause}"))
 }
 
 pub struct OmeTiff {
@@ -84,6 +84,24 @@ pub struct OmeTiff {
 type Members<'a> = HashMap<&'a str, TiffFile>;
 
 impl OmeTiff {
+    /// The set that a companion file describes, as if its first member had been opened.
+    pub fn of_companion(file: &InputFile) -> Result<Self> {
+        let mut document = parse(file, &decode_text(file.metadata(0, file.length)?))?;
+        document.images.retain(|image| !image.runs.is_empty());
+        let runs = || document.images.iter().flat_map(|image| &image.runs);
+        let first = runs().next().filter(|_| runs().all(|run| run.file_name.is_some()));
+        let Some(run @ Run { file_name: Some(name), .. }) = first else {
+            return Err(file.unsupported("OME-XML that does not name a TIFF file for every plane"));
+        };
+        let tiff = open_member(&sibling(&file.path, name), run)
+            .map_err(|cause| incomplete(file, &cause))?;
+        let (own_uuid, own_name) = (run.uuid.clone(), run.file_name.clone());
+        Ok(Self {
+            tiff,
+            metadata: Metadata { document, path: file.path.clone(), own_uuid, own_name },
+        })
+    }
+
     /// The name of the file that holds `run`, unless it is the one that was opened.
     fn member_name<'a>(&self, run: &'a Run) -> Result<Option<&'a str>> {
         let Metadata { own_uuid, own_name, .. } = &self.metadata;
@@ -101,7 +119,7 @@ impl OmeTiff {
                 && let Entry::Vacant(slot) = members.entry(name)
             {
                 let member = open_member(&sibling(&self.metadata.path, name), run);
-                slot.insert(member.map_err(|cause| incomplete(&self.tiff, &cause))?);
+                slot.insert(member.map_err(|cause| incomplete(&self.tiff.file, &cause))?);
             }
         }
         Ok(members)
