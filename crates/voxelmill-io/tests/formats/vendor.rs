@@ -1,5 +1,6 @@
 //! What the manifest does not say about the makers' sample files, and damaged copies of them.
 
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::Command;
 use std::{fs, thread};
@@ -50,7 +51,10 @@ fn every_mosaic_and_every_detector_is_a_scene() {
 fn planes_listed_out_of_order_find_their_place() {
     let Some(folder) = samples() else { return };
     let packed = folder.join("../lightsheet/LLS7_t2_ch3.czi.xz");
-    let unpacked = Command::new("xz").arg("-dc").arg(packed).output().expect("xz is needed");
+    let Ok(unpacked) = Command::new("xz").arg("-dc").arg(packed).output() else {
+        let mut terminal = io::stderr();
+        return writeln!(terminal, "skipped: no xz to unpack a sample").unwrap();
+    };
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, unpacked.stdout).unwrap();
     let source = open(file.path()).unwrap().source;
