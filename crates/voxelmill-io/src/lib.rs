@@ -15,6 +15,7 @@ mod pending;
 mod png;
 mod raw;
 mod relabel;
+mod series;
 mod tiff;
 mod vendor;
 mod zarr;

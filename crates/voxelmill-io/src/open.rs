@@ -8,7 +8,7 @@ use voxelmill_core::{Error, Notice, NoticeKind, Result, Source};
 
 use crate::file::InputFile;
 use crate::relabel::Relabelled;
-use crate::{npy, tiff, vendor, zarr};
+use crate::{npy, series, tiff, vendor, zarr};
 
 /// One of the positions, wells or series of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,6 +89,13 @@ fn recognise(path: &Path) -> Result<Box<dyn Container>> {
     if zarr::is_node(path) {
         return zarr::open(path);
     }
+    if path.is_dir() || series::is_pattern(path) {
+        return series::open(path);
+    }
+    recognise_file(path)
+}
+
+pub fn recognise_file(path: &Path) -> Result<Box<dyn Container>> {
     let file = InputFile::open(path)?;
     let start = file.metadata(0, file.length.min(16))?;
     if start.get(..4).is_some_and(tiff::has_signature) {

@@ -85,7 +85,7 @@ fn absurd_and_unsupported_files_say_why() {
     ] {
         assert_fails(open(&write(folder.path(), "a.tif", &pages)), ErrorKind::Read, words);
     }
-    assert_fails(open(folder.path()), ErrorKind::Read, "not a regular file");
+    assert_fails(open(tempfile::tempdir().unwrap().path()), ErrorKind::Read, "without image files");
     assert_fails(open(&folder.path().join("absent.tif")), ErrorKind::Read, "absent.tif");
 }
 

@@ -9,5 +9,6 @@ mod options;
 mod outputs;
 mod round_trip;
 mod samples;
+mod series;
 mod vendor;
 mod zarr;
