@@ -78,6 +78,12 @@ pub trait Sink: Send + Sync {
     /// another may get a region again after a fault, and the later pixels count.
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()>;
 
+    /// Whether an earlier run stored all of `region`, which is made of whole chunks, so that it need
+    /// not be computed again. A sink that says so of any must accept `write`s that include such chunks.
+    fn holds(&self, _region: &Region) -> bool {
+        false
+    }
+
     /// Does ahead of time what it can of the work of writing `region`, which is the caller's to write.
     fn prepare(&self, _region: &Region) {}
 

@@ -61,6 +61,9 @@ impl Image {
                 let inputs = call.inputs.iter().map(|input| positions[&input.call_id()]).collect();
                 let mut args = call.args.clone();
                 args.retain(|_, value| !value.is_null());
+                // The order in which options were given must not change the fingerprint.
+                args.sort_keys();
+                args.values_mut().for_each(Value::sort_all_objects);
                 Step::Call { operation: call.name.into(), args, inputs }
             } else {
                 attachments.push(image.clone());
