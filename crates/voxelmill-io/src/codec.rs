@@ -9,6 +9,8 @@ use zstd::zstd_safe::CParameter;
 use crate::Compression;
 
 const KIB: usize = 1024;
+pub const DEFLATE_LEVEL: u32 = 2;
+pub const ZSTD_LEVEL: i32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Codec {
@@ -167,13 +169,13 @@ impl Encoder {
         Ok(match compression {
             Compression::None => Self::None,
             Compression::Deflate => {
-                Self::Deflate(flate2::Compress::new(flate2::Compression::new(2), true))
+                Self::Deflate(flate2::Compress::new(flate2::Compression::new(DEFLATE_LEVEL), true))
             }
             Compression::Lzw => {
                 Self::Lzw(weezl::encode::Encoder::with_tiff_size_switch(BitOrder::Msb, 8))
             }
             Compression::Zstd => {
-                let mut state = zstd::bulk::Compressor::new(1)?;
+                let mut state = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
                 state.set_parameter(CParameter::ChecksumFlag(true))?;
                 // The default table for a small chunk is larger than the chunk.
                 state.set_parameter(CParameter::HashLog(13))?;

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use voxelmill_core::{Axis, Error, ImageInfo, Layout, Result, Sink};
 
 use crate::pending::{self, PendingFile};
-use crate::tiff::{Flavour, Plan};
+use crate::tiff::{self, Flavour};
+use crate::zarr;
 
 /// A lossless compression for an output.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -35,26 +36,62 @@ impl FromStr for Compression {
     }
 }
 
+impl Compression {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::None => "none",
+            Self::Deflate => "deflate",
+            Self::Lzw => "lzw",
+            Self::Zstd => "zstd",
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     pub overwrite: bool,
-    pub compression: Compression,
-    /// The files being read. None of them may be the output, even with `overwrite`.
+    /// `None` is the format's default: uncompressed for TIFF, zstd for OME-Zarr.
+    pub compression: Option<Compression>,
+    /// The files being read. The output may not be or contain one, even with `overwrite`.
     pub inputs: Vec<PathBuf>,
+    /// Keeps what an interrupted run with the same `fingerprint` stored. Only for OME-Zarr.
+    pub resume: bool,
+    /// Identifies the inputs and parameters. An output without one cannot be resumed.
+    pub fingerprint: Option<u128>,
+    /// JSON text of the operations and parameters, which the output records.
+    pub provenance: Option<String>,
+    /// `"0.5"`, the default, or `"0.4"`.
+    pub ome_zarr_version: Option<String>,
+}
+
+enum Format {
+    Tiff(Flavour),
+    Zarr,
+}
+
+enum Plan {
+    Tiff(Box<tiff::Plan>),
+    Zarr(Box<zarr::Plan>),
 }
 
 /// Makes every check of [`create`] and gives the layout that its sink would have. Touches nothing.
 pub fn check_output(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Layout> {
-    Ok(checked_plan(path, info, options)?.layout())
+    match checked_plan(path, info, options)? {
+        Plan::Tiff(plan) => Ok(plan.layout()),
+        Plan::Zarr(plan) => plan.layout(),
+    }
 }
 
 /// Starts an output, which appears under its name when the sink is finished.
 pub fn create(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Arc<dyn Sink>> {
-    checked_plan(path, info, options)?.into_sink(PendingFile::create(path, options.overwrite)?)
+    match checked_plan(path, info, options)? {
+        Plan::Tiff(plan) => plan.into_sink(PendingFile::create(path, options.overwrite)?),
+        Plan::Zarr(plan) => plan.into_sink(),
+    }
 }
 
 fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Plan> {
-    let flavour = flavour_of(path)?;
+    let format = format_of(path)?;
     if info.bytes() == 0 {
         return Err(Error::input(format!(
             "Cannot save an empty image, of shape {:?}, as {}. Check the slices that made it.",
@@ -70,24 +107,48 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
             path.display()
         )));
     }
-    let plan = Plan::new(path, info, flavour, options.compression)?;
+    let provenance = (options.provenance.as_deref().map(serde_json::from_str).transpose())
+        .map_err(|cause| Error::internal(format_args!("a provenance is not JSON ({cause})")))?;
+    let Format::Tiff(flavour) = format else {
+        return Ok(Plan::Zarr(Box::new(zarr::Plan::new(path, info, options, provenance)?)));
+    };
+    refuse_zarr_options(path, options)?;
+    let compression = options.compression.unwrap_or(Compression::None);
+    let plan = tiff::Plan::new(path, info, flavour, compression, provenance.as_ref())?;
     refuse_inputs(path, &options.inputs)?;
     pending::check_destination(path, options.overwrite, plan.least_file_bytes())?;
-    Ok(plan)
+    Ok(Plan::Tiff(Box::new(plan)))
 }
 
-fn flavour_of(path: &Path) -> Result<Flavour> {
+fn refuse_zarr_options(path: &Path, options: &WriteOptions) -> Result<()> {
+    let path = path.display();
+    if options.resume {
+        return Err(Error::input(format!(
+            "Cannot resume {path}: only OME-Zarr outputs resume. End the name in .ome.zarr, or leave out resume."
+        )));
+    }
+    match &options.ome_zarr_version {
+        None => Ok(()),
+        Some(version) => Err(Error::input(format!(
+            "OME-Zarr version {version:?} was asked for, but {path} is a TIFF. End the name in .ome.zarr, or leave out the version."
+        ))),
+    }
+}
+
+fn format_of(path: &Path) -> Result<Format> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    if ends_with(&[".ome.btf"]) {
-        Ok(Flavour::Ome { always_big: true })
+    if ends_with(&[".zarr"]) {
+        Ok(Format::Zarr)
+    } else if ends_with(&[".ome.btf"]) {
+        Ok(Format::Tiff(Flavour::Ome { always_big: true }))
     } else if ends_with(&[".ome.tif", ".ome.tiff"]) {
-        Ok(Flavour::Ome { always_big: false })
+        Ok(Format::Tiff(Flavour::Ome { always_big: false }))
     } else if ends_with(&[".tif", ".tiff"]) {
-        Ok(Flavour::ImageJ)
+        Ok(Format::Tiff(Flavour::ImageJ))
     } else {
         Err(Error::input(format!(
-            "The name {} gives no format that voxelmill writes. End it in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, or in .tif or .tiff for ImageJ TIFF.",
+            "The name {} gives no format that voxelmill writes. End it in .ome.zarr or .zarr for OME-Zarr, in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, or in .tif or .tiff for ImageJ TIFF.",
             path.display()
         )))
     }

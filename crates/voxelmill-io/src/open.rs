@@ -89,6 +89,10 @@ fn recognise(path: &Path) -> Result<Box<dyn Container>> {
     if zarr::is_node(path) {
         return zarr::open(path);
     }
+    if zarr::is_partial(path) {
+        let reason = "it is an unfinished OME-Zarr output. Finish it by repeating its run with resume=True or --resume.";
+        return Err(Error::read(path, reason));
+    }
     if path.is_dir() || series::is_pattern(path) {
         return series::open(path);
     }

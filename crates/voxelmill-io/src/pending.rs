@@ -22,6 +22,12 @@ pub fn check_destination(path: &Path, overwrite: bool, bytes: usize) -> Result<(
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => return Err(failed(cause)),
         _ => {}
     }
+    check_room(path, bytes)
+}
+
+/// Fails if the folder of `path` evidently cannot take `bytes` more bytes.
+pub fn check_room(path: &Path, bytes: usize) -> Result<()> {
+    let failed = |cause| Error::write_io(path, cause);
     let absolute = path::absolute(path).map_err(failed)?;
     let folder = folder_of(&absolute);
     fs::metadata(folder).map_err(failed)?;
@@ -44,7 +50,7 @@ fn folder_of(absolute: &Path) -> &Path {
     absolute.parent().unwrap_or(absolute)
 }
 
-fn exists(path: &Path) -> Error {
+pub fn exists(path: &Path) -> Error {
     let message = format!(
         "{} exists. Choose another name, or replace it with overwrite=True or --overwrite.",
         path.display()
@@ -88,7 +94,7 @@ impl PendingFile {
     pub fn publish(&self) -> Result<()> {
         let temporary = lock(&self.temporary).take();
         let temporary = temporary.ok_or_else(|| Error::internal("an output was finished twice"))?;
-        self.report_deferred_errors().map_err(|cause| self.failed(cause))?;
+        report_deferred_errors(&self.file).map_err(|cause| self.failed(cause))?;
         let temporary = if self.overwrite {
             temporary
         } else {
@@ -103,19 +109,6 @@ impl PendingFile {
         };
         temporary.persist(&self.destination).map_err(|refused| self.failed(refused.error))
     }
-
-    /// Network file systems report a full disk on closing, which dropping a `File` ignores.
-    #[cfg(unix)]
-    fn report_deferred_errors(&self) -> io::Result<()> {
-        Ok(nix::unistd::close(self.file.try_clone()?)?)
-    }
-
-    /// Windows reserves space as a file grows, so each write has reported its own error.
-    #[cfg(not(unix))]
-    #[expect(clippy::unnecessary_wraps, clippy::unused_self)]
-    fn report_deferred_errors(&self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 impl Drop for PendingFile {
@@ -125,4 +118,17 @@ impl Drop for PendingFile {
             mem::forget(self.temporary.get_mut().ok().and_then(Option::take));
         }
     }
+}
+
+/// Network file systems report a full disk on closing, which dropping a `File` ignores.
+#[cfg(unix)]
+pub fn report_deferred_errors(file: &File) -> io::Result<()> {
+    Ok(nix::unistd::close(file.try_clone()?)?)
+}
+
+/// Windows reserves space as a file grows, so each write has reported its own error.
+#[cfg(not(unix))]
+#[expect(clippy::unnecessary_wraps)]
+pub fn report_deferred_errors(_file: &File) -> io::Result<()> {
+    Ok(())
 }

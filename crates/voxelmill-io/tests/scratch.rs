@@ -21,6 +21,7 @@ fn peak_of(work: impl FnOnce()) -> usize {
 #[test]
 fn calls_stay_within_their_stated_scratch() {
     written_files();
+    written_stores();
     sample_files();
 }
 
@@ -66,7 +67,11 @@ fn written_files() {
                 let info = ImageInfo::of_array(&Axis::SPATIAL, &lengths, dtype).unwrap();
                 let whole = Region::whole(info.shape);
                 let mut pixels: Vec<_> = (0..info.bytes()).map(|_| random() & mask).collect();
-                let options = WriteOptions { overwrite: true, compression, inputs: Vec::new() };
+                let options = WriteOptions {
+                    overwrite: true,
+                    compression: Some(compression),
+                    ..WriteOptions::default()
+                };
                 let sink = voxelmill_io::create(&path, &info, &options).unwrap();
                 let peak = peak_of(|| sink.write(&whole, &pixels).unwrap());
                 assert!(
@@ -83,6 +88,32 @@ fn written_files() {
                     "{compression:?} {dtype} read with {peak}"
                 );
             }
+        }
+    }
+}
+
+fn written_stores() {
+    let folder = tempfile::tempdir().unwrap();
+    for compression in [Compression::None, Compression::Deflate, Compression::Zstd] {
+        for (version, lengths) in
+            [("0.4", [70, 90, 600]), ("0.5", [70, 90, 600]), ("0.5", [3, 200, 200])]
+        {
+            let info = ImageInfo::of_array(&Axis::SPATIAL, &lengths, DType::U16).unwrap();
+            let pixels: Vec<_> = (0..info.bytes()).map(|at| (at * at % 65_521) as u8).collect();
+            let options = WriteOptions {
+                overwrite: true,
+                compression: Some(compression),
+                ome_zarr_version: Some(version.into()),
+                ..WriteOptions::default()
+            };
+            let sink =
+                voxelmill_io::create(&folder.path().join("a.zarr"), &info, &options).unwrap();
+            let peak = peak_of(|| sink.write(&Region::whole(info.shape), &pixels).unwrap());
+            assert!(
+                peak <= sink.layout().scratch_bytes,
+                "{compression:?} {version} wrote with {peak}"
+            );
+            sink.finish().unwrap();
         }
     }
 }

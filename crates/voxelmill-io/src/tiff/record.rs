@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use voxelmill_core::{Axis, ImageInfo};
 
 use crate::calibration;
@@ -18,16 +19,21 @@ struct Record {
     spacing: [Option<f64>; 5],
     origin: [f64; 5],
     channels: Vec<String>,
+    software: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provenance: Option<Value>,
 }
 
 /// JSON in printable ASCII without `=`, so that it fits on a line of an ImageJ description.
-pub fn encode(info: &ImageInfo) -> String {
+pub fn encode(info: &ImageInfo, provenance: Option<&Value>) -> String {
     let json = serde_json::json!(Record {
         version: VERSION,
         axes: info.axes.to_string(),
         spacing: info.spacing,
         origin: info.origin,
         channels: info.channels.clone(),
+        software: Some(crate::SOFTWARE.into()),
+        provenance: provenance.cloned(),
     });
     let mut text = String::new();
     for unit in json.to_string().encode_utf16() {

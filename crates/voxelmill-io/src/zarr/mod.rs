@@ -6,6 +6,7 @@ mod metadata;
 mod node;
 mod ome;
 mod shard;
+mod write;
 
 use std::path::{self, Path, PathBuf};
 
@@ -15,6 +16,11 @@ use crate::open::{Container, StoredScene};
 use array::ZarrArray;
 use node::Node;
 pub use node::is_node;
+pub use write::{Plan, is_partial};
+
+/// The attribute of a group in which voxelmill notes how it made the image.
+const RECORD_KEY: &str = "voxelmill";
+const RECORD_VERSION: u32 = 1;
 
 struct Store {
     root: PathBuf,

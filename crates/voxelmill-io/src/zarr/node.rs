@@ -99,7 +99,7 @@ pub fn open_if_present(path: &Path) -> Result<Option<InputFile>> {
 }
 
 /// Python writes `NaN` and `Infinity` bare, which JSON forbids, so they are quoted first.
-fn parse(mut text: &[u8]) -> serde_json::Result<Value> {
+pub fn parse(mut text: &[u8]) -> serde_json::Result<Value> {
     let (mut quoted, mut in_string) = (Vec::with_capacity(text.len()), false);
     while let Some(&byte) = text.first() {
         let word = [&b"NaN"[..], b"Infinity", b"-Infinity"]

@@ -5,6 +5,7 @@ use voxelmill_core::{Axis, Result};
 
 use super::array::ZarrArray;
 use super::node::{Node, is_node};
+use super::{RECORD_KEY, RECORD_VERSION};
 use crate::calibration;
 
 /// The paths of the images of `root`, if it is one of OME-Zarr's groups.
@@ -65,6 +66,17 @@ pub fn image(group: &Node) -> Result<ZarrArray> {
         }
     }
     calibration::forget_absurd(info);
+    // voxelmill stores an absent `y` or `x` at length one.
+    let record = &group.attributes[RECORD_KEY];
+    if let Some(own) =
+        record["state"]["axes"].as_str().filter(|_| record["version"] == RECORD_VERSION)
+    {
+        for axis in [Axis::Y, Axis::X] {
+            if info.shape[axis.index()] == 1 && !own.contains(axis.letter()) {
+                *info = info.clone().without_axis(axis);
+            }
+        }
+    }
     let channels = group.ome()["omero"]["channels"].as_array().map_or(&[][..], Vec::as_slice);
     let name = |channel: &Value| {
         channel["label"].as_str().filter(|name| !name.is_empty()).map(String::from)

@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
 use std::fmt::Debug;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use voxelmill_core::{Axes, DType, ErrorKind, ImageInfo, Region, Result, Source, View, ViewMut};
+use voxelmill_core::{
+    Axes, DType, ErrorKind, ImageInfo, Region, Result, Sink, Source, View, ViewMut,
+};
 use voxelmill_io::{Compression, OpenOptions, Opened, Scene, WriteOptions};
 
 pub const COMPRESSIONS: [Compression; 4] =
@@ -63,7 +66,7 @@ pub fn typestr(dtype: DType, is_big: bool) -> String {
 }
 
 pub fn compressed(compression: Compression) -> WriteOptions {
-    WriteOptions { compression, ..WriteOptions::default() }
+    WriteOptions { compression: Some(compression), ..WriteOptions::default() }
 }
 
 pub fn save(path: &Path, info: &ImageInfo, pixels: &[u8], options: &WriteOptions) -> Result<()> {
@@ -145,4 +148,33 @@ pub fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: impl AsRef<str
     let Err(error) = result else { panic!("succeeded, where {words:?} was expected") };
     assert_eq!(error.kind(), kind, "{error}");
     assert!(error.to_string().contains(words.as_ref()), "{words:?} is not in: {error}");
+}
+
+/// Options for an OME-Zarr output that can be resumed.
+pub fn resumable(version: &str) -> WriteOptions {
+    let ome_zarr_version = Some(version.into());
+    WriteOptions { fingerprint: Some(u128::MAX - 1), ome_zarr_version, ..WriteOptions::default() }
+}
+
+/// The chunks of a sink, in a seeded random order.
+pub fn shuffled_chunks(sink: &dyn Sink, info: &ImageInfo, seed: u64) -> Vec<Region> {
+    let mut chunks: Vec<_> = Region::whole(info.shape).grid(sink.layout().chunk).cells().collect();
+    let mut random = Random(seed);
+    for last in 1..chunks.len() {
+        chunks.swap(last, random.below(last + 1));
+    }
+    chunks
+}
+
+/// Every file below `folder` with its content, and every folder with none.
+pub fn tree(folder: &Path) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
+    let mut found = BTreeMap::new();
+    for entry in std::fs::read_dir(folder).unwrap().map(Result::unwrap) {
+        let (name, path) = (PathBuf::from(entry.file_name()), entry.path());
+        if path.is_dir() {
+            found.extend(tree(&path).into_iter().map(|(below, bytes)| (name.join(below), bytes)));
+        }
+        found.insert(name, std::fs::read(path).ok());
+    }
+    found
 }

@@ -12,3 +12,6 @@ mod samples;
 mod series;
 mod vendor;
 mod zarr;
+mod zarr_outputs;
+mod zarr_resume;
+mod zarr_round_trip;

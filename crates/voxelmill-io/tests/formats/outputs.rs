@@ -31,7 +31,9 @@ fn an_old_output_stays_until_the_new_one_is_complete() {
         "--overwrite",
     );
     for compression in COMPRESSIONS {
-        let sink = create(&path, &small(), &WriteOptions { compression, ..overwriting() }).unwrap();
+        let sink =
+            create(&path, &small(), &WriteOptions { overwrite: true, ..compressed(compression) })
+                .unwrap();
         sink.write(&Region::whole([1, 1, 1, 3, 4]), &[1; 12]).unwrap();
         assert_fails(sink.finish(), ErrorKind::Internal, "missing");
         drop(sink);

@@ -5,13 +5,13 @@ use voxelmill_core::{Axis, ImageInfo};
 use super::directory::Entry;
 use crate::tiff::{record, tag};
 
-pub fn metadata(info: &ImageInfo) -> Vec<Entry> {
-    let mut entries = vec![Entry::text(tag::DESCRIPTION, &description(info))];
+pub fn metadata(info: &ImageInfo, record: &str) -> Vec<Entry> {
+    let mut entries = vec![Entry::text(tag::DESCRIPTION, &description(info, record))];
     entries.extend(labels(info).into_iter().flatten());
     entries
 }
 
-fn description(info: &ImageInfo) -> String {
+fn description(info: &ImageInfo, record: &str) -> String {
     let [frames, channels, slices, ..] = info.shape;
     // ImageJ reads the other lines only after this one. The number is a version of ImageJ.
     let mut lines = vec!["ImageJ=1.54f".into(), format!("images={}", frames * channels * slices)];
@@ -42,7 +42,7 @@ fn description(info: &ImageInfo) -> String {
             lines.push(format!("{axis}origin={}", -origin / spacing));
         }
     }
-    lines.push(format!("{}={}", record::KEY, record::encode(info)));
+    lines.push(format!("{}={record}", record::KEY));
     lines.join("\n") + "\n"
 }
 

@@ -15,7 +15,7 @@ const ANNOTATION: &str = "Annotation:0";
 type Xml = Writer<Vec<u8>>;
 
 /// `None` if OME has no name for the image's type.
-pub fn metadata(info: &ImageInfo) -> Option<Vec<Entry>> {
+pub fn metadata(info: &ImageInfo, record: &str) -> Option<Vec<Entry>> {
     let type_name = match info.dtype {
         DType::Bool => "bit",
         DType::F32 => "float",
@@ -26,11 +26,11 @@ pub fn metadata(info: &ImageInfo) -> Option<Vec<Entry>> {
         _ => return None,
     };
     let mut xml = Writer::new(Vec::new());
-    document(&mut xml, info, type_name).expect("writing to memory cannot fail");
+    document(&mut xml, info, type_name, record).expect("writing to memory cannot fail");
     Some(vec![Entry::text(tag::DESCRIPTION, &String::from_utf8_lossy(xml.get_ref()))])
 }
 
-fn document(xml: &mut Xml, info: &ImageInfo, type_name: &str) -> io::Result<()> {
+fn document(xml: &mut Xml, info: &ImageInfo, type_name: &str, record: &str) -> io::Result<()> {
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
     let root = [
         ("xmlns", NAMESPACE),
@@ -47,7 +47,7 @@ fn document(xml: &mut Xml, info: &ImageInfo, type_name: &str) -> io::Result<()> 
             parent(xml, "MapAnnotation", &[("ID", ANNOTATION), ("Namespace", record::KEY)], |xml| {
                 parent(xml, "Value", &[], |xml| {
                     parent(xml, "M", &[("K", record::KEY)], |xml| {
-                        xml.write_event(Event::Text(BytesText::new(&record::encode(info))))
+                        xml.write_event(Event::Text(BytesText::new(record)))
                     })
                 })
             })

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value;
 use voxelmill_core::{DType, Error, ImageInfo, Layout, Region, Result, Shape, Sink, format_bytes};
 
 use super::compressed::CompressedSink;
@@ -11,6 +12,7 @@ use super::raw::{self, RawSink};
 use super::{imagej, ome};
 use crate::Compression;
 use crate::pending::PendingFile;
+use crate::tiff::record;
 
 /// The last position that a classic TIFF can point to.
 const CLASSIC_LIMIT: usize = u32::MAX as usize;
@@ -47,6 +49,7 @@ impl Plan {
         info: &ImageInfo,
         flavour: Flavour,
         compression: Compression,
+        provenance: Option<&Value>,
     ) -> Result<Self> {
         let refuse = |why: &str| {
             Error::input(format!("Cannot save this image as {}: {why}", path.display()))
@@ -58,12 +61,15 @@ impl Plan {
                 "TIFF cannot hold that many planes, rows or columns. Save it in parts.",
             ));
         }
+        let record = record::encode(info, provenance);
         let (plane_strides, metadata, resolution) = match flavour {
-            Flavour::ImageJ => {
-                ([slices * channels, 1, channels], imagej::metadata(info), imagej::resolution(info))
-            }
+            Flavour::ImageJ => (
+                [slices * channels, 1, channels],
+                imagej::metadata(info, &record),
+                imagej::resolution(info),
+            ),
             Flavour::Ome { .. } => {
-                let metadata = ome::metadata(info).ok_or_else(|| {
+                let metadata = ome::metadata(info, &record).ok_or_else(|| {
                     refuse(&format!(
                         "OME-TIFF has no type {}. Convert it with astype, or name a .tif file, which keeps every type.",
                         info.dtype

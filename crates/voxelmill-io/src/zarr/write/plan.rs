@@ -1,0 +1,119 @@
+//! Every decision about an OME-Zarr output that precedes its pixels.
+
+use std::array::from_fn;
+use std::path::Path;
+use std::sync::Arc;
+
+use serde_json::Value;
+use voxelmill_core::{Axes, Axis, Error, ImageInfo, Layout, Result, Sink, voxels};
+
+use super::destination::Destination;
+use super::levels::{self, Level};
+use super::partial::{self, PartialFolder};
+use super::sink::{Finished, ZarrSink};
+use super::state::State;
+use super::{mean, shards};
+use crate::{Compression, WriteOptions};
+
+/// The sink keeps a byte for each file.
+const FILE_LIMIT: usize = 1 << 28;
+
+pub struct Plan {
+    pub(super) info: ImageInfo,
+    /// Those of the image, and always `y` and `x`: OME-Zarr needs two axes of space.
+    pub(super) axes: Axes,
+    /// OME-Zarr 0.5 in Zarr 3, or else 0.4 in Zarr 2.
+    pub(super) is_sharded: bool,
+    pub(super) compression: Compression,
+    pub(super) levels: Vec<Level>,
+    pub(super) provenance: Option<Value>,
+    pub(super) state: State,
+    pub(super) destination: Destination,
+    is_finished: bool,
+}
+
+impl Plan {
+    /// Makes every check, and touches nothing.
+    pub fn new(
+        path: &Path,
+        info: &ImageInfo,
+        options: &WriteOptions,
+        provenance: Option<Value>,
+    ) -> Result<Self> {
+        let refuse = |why: &str| {
+            Error::input(format!("Cannot save this image as {}: {why}", path.display()))
+        };
+        let version = options.ome_zarr_version.as_deref().unwrap_or("0.5");
+        if !matches!(version, "0.4" | "0.5") {
+            return Err(refuse(&format!(
+                "voxelmill does not write OME-Zarr version {version:?}. Use 0.5 or 0.4."
+            )));
+        }
+        let compression = options.compression.unwrap_or(Compression::Zstd);
+        if compression == Compression::Lzw {
+            return Err(refuse("Zarr has no lzw compression. Use zstd, deflate or none."));
+        }
+        let is_sharded = version == "0.5";
+        let levels = levels::pyramid(info, is_sharded);
+        if levels[0].shards().count() > FILE_LIMIT {
+            return Err(refuse("it would take over 268 million files. Save it in parts."));
+        }
+        let state = State::new(info, options.fingerprint, version, compression, &levels);
+        let destination = Destination::new(path, options)?;
+        destination.refuse_inputs(&options.inputs)?;
+        let is_finished = destination.is_finished(&state);
+        if !is_finished {
+            destination.check_replaceable()?;
+            let is_fresh = !partial::check(&destination)?;
+            let is_known = is_fresh && compression == Compression::None;
+            let bytes = levels.iter().map(|level| voxels(&level.shape) * info.dtype.size());
+            destination.check_room(if is_known { bytes.sum() } else { 0 })?;
+            destination.continues(&destination.read_state()?, &state)?;
+        }
+        Ok(Self {
+            info: info.clone(),
+            axes: info.axes.with(Axis::Y).with(Axis::X),
+            is_sharded,
+            compression,
+            levels,
+            provenance,
+            state,
+            destination,
+            is_finished,
+        })
+    }
+
+    pub fn layout(&self) -> Result<Layout> {
+        let mut scratch_bytes = 0;
+        for (index, level) in self.levels.iter().enumerate() {
+            let mut bytes = shards::scratch_bytes(self, level);
+            if let Some(finer) = index.checked_sub(1) {
+                bytes += voxels(&level.step) * self.chunk_bytes(level)
+                    + level.chunk[4] * mean::SUM_BYTES
+                    + shards::Stored::new(self, finer)?.scratch_bytes();
+            }
+            scratch_bytes = scratch_bytes.max(bytes);
+        }
+        let Level { shape, shard, .. } = self.levels[0];
+        let pyramid_cost = if self.levels.len() > 1 { 1.6 } else { 1.0 };
+        Ok(Layout {
+            chunk: from_fn(|axis| shard[axis].min(shape[axis])),
+            scratch_bytes,
+            byte_cost: self.compression.encoding_cost() * pyramid_cost,
+            ..Layout::RAW_FILE
+        })
+    }
+
+    pub fn into_sink(self) -> Result<Arc<dyn Sink>> {
+        let layout = self.layout()?;
+        if self.is_finished {
+            return Ok(Arc::new(Finished { layout, destination: self.destination }));
+        }
+        let folder = PartialFolder::open(&self.destination, &self.state)?;
+        Ok(Arc::new(ZarrSink::new(self, layout, folder)?))
+    }
+
+    pub(super) fn chunk_bytes(&self, level: &Level) -> usize {
+        voxels(&level.chunk) * self.info.dtype.size()
+    }
+}

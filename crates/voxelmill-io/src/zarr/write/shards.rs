@@ -1,0 +1,152 @@
+//! The files of a level: encoding one, and reading back those that are stored.
+
+use std::io::{self, Write};
+
+use flate2::write::GzEncoder;
+use serde_json::Value;
+use voxelmill_core::{Region, Result, Source, ViewMut};
+
+use super::levels::Level;
+use super::partial::PartialFolder;
+use super::plan::Plan;
+use super::{documents, state};
+use crate::Compression;
+use crate::codec::{DEFLATE_LEVEL, Encoder};
+use crate::zarr::array::ZarrArray;
+use crate::zarr::metadata::{Metadata, Sharding};
+use crate::zarr::node::{Node, open_if_present};
+use crate::zarr::shard::{ENTRY_BYTES, Index};
+
+/// The most memory that [`write`] uses.
+pub fn scratch_bytes(plan: &Plan, level: &Level) -> usize {
+    // The buffer of gzip, and the names of files.
+    const SUNDRIES: usize = 64 << 10;
+    let (chunk, compression) = (plan.chunk_bytes(level), plan.compression);
+    let index = level.chunks_per_shard() * ENTRY_BYTES;
+    chunk + compression.bound(chunk) + compression.encoder_bytes(chunk) + index + SUNDRIES
+}
+
+fn key(plan: &Plan, level: usize, shard: &Region) -> String {
+    let (start, side) = (shard.start, plan.levels[level].shard);
+    let first = if plan.is_sharded { format!("{level}/c") } else { level.to_string() };
+    (plan.axes.iter().map(|axis| start[axis.index()] / side[axis.index()]))
+        .fold(first, |key, index| key + "/" + &index.to_string())
+}
+
+/// Stores `shard`, one chunk at a time. `fill` puts a region in the corner of a whole chunk.
+pub fn write(
+    plan: &Plan,
+    folder: &PartialFolder,
+    index: usize,
+    shard: &Region,
+    mut fill: impl FnMut(&Region, &mut [u8]) -> Result<()>,
+) -> Result<()> {
+    let failed = |cause| plan.destination.failed(cause);
+    let level = &plan.levels[index];
+    let mut pixels = vec![0; plan.chunk_bytes(level)];
+    let mut packer = Packer::new(plan.compression, pixels.len()).map_err(failed)?;
+    let mut entries = Vec::with_capacity(level.chunks_per_shard() * ENTRY_BYTES + 4);
+    folder.put(&key(plan, index, shard), |file| {
+        let mut position = 0;
+        for chunk in (Region { shape: level.shard, ..*shard }).grid(level.chunk).cells() {
+            let Some(part) = chunk.intersect(shard) else {
+                // The mark of an absent chunk.
+                entries.extend([0xFF; ENTRY_BYTES]);
+                continue;
+            };
+            if part != chunk {
+                pixels.fill(0);
+            }
+            fill(&part, &mut pixels)?;
+            let encoded = packer.pack(&pixels).map_err(failed)?;
+            file.write_all(encoded).map_err(failed)?;
+            entries.extend([position, encoded.len()].into_iter().flat_map(usize::to_le_bytes));
+            position += encoded.len();
+        }
+        if plan.is_sharded {
+            entries.extend(crc32c::crc32c(&entries).to_le_bytes());
+            file.write_all(&entries).map_err(failed)?;
+        }
+        Ok(())
+    })
+}
+
+enum Packer {
+    Raw,
+    Gzip(Vec<u8>),
+    Other(Encoder, Vec<u8>),
+}
+
+impl Packer {
+    fn new(compression: Compression, bytes: usize) -> io::Result<Self> {
+        let bound = compression.bound(bytes);
+        Ok(match compression {
+            Compression::None => Self::Raw,
+            Compression::Deflate => Self::Gzip(Vec::with_capacity(bound)),
+            _ => Self::Other(Encoder::new(compression)?, vec![0; bound]),
+        })
+    }
+
+    fn pack<'a>(&'a mut self, plain: &'a [u8]) -> io::Result<&'a [u8]> {
+        match self {
+            Self::Raw => Ok(plain),
+            Self::Gzip(packed) => {
+                packed.clear();
+                let mut stream = GzEncoder::new(packed, flate2::Compression::new(DEFLATE_LEVEL));
+                stream.write_all(plain)?;
+                Ok(stream.finish()?)
+            }
+            Self::Other(encoder, packed) => {
+                let length = encoder.encode(plain, packed)?;
+                Ok(&packed[..length])
+            }
+        }
+    }
+}
+
+/// A level in the partial folder, which has no metadata of its own yet.
+pub struct Stored {
+    index: usize,
+    array: ZarrArray,
+    sharding: Option<Sharding>,
+}
+
+impl Stored {
+    pub fn new(plan: &Plan, index: usize) -> Result<Self> {
+        let partial = &plan.destination.partial;
+        let node = Node {
+            folder: partial.join(index.to_string()),
+            attributes: Value::Null,
+            array: Some(documents::array(plan, &plan.levels[index])),
+            documents: vec![partial.join(state::FILE)],
+        };
+        let labels: Vec<_> = plan.axes.iter().map(Some).collect();
+        let array = ZarrArray::new(&node, Some(&labels))?;
+        Ok(Self { index, array, sharding: Metadata::of(&node)?.sharding })
+    }
+
+    pub fn scratch_bytes(&self) -> usize {
+        self.array.layout().scratch_bytes
+    }
+
+    pub fn read(&self, region: &Region, into: &mut [u8]) -> Result<()> {
+        let element = self.array.info().dtype.size();
+        self.array.read(region, ViewMut::dense(into, region.shape, element))
+    }
+
+    pub fn has_file(&self, plan: &Plan, shard: &Region) -> bool {
+        plan.destination.partial.join(key(plan, self.index, shard)).is_file()
+    }
+
+    /// Whether `shard` is there and not cut short, as it may be after a power cut.
+    pub fn is_whole(&self, plan: &Plan, shard: &Region) -> bool {
+        let level = &plan.levels[self.index];
+        let path = plan.destination.partial.join(key(plan, self.index, shard));
+        let Ok(Some(file)) = open_if_present(&path) else { return false };
+        match &self.sharding {
+            Some(sharding) => Index::read(&file, sharding, level.chunks_per_shard()).is_ok(),
+            None if plan.compression == Compression::None => file.length == plan.chunk_bytes(level),
+            None => file.length > 0,
+        }
+    }
+}
