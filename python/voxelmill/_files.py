@@ -19,12 +19,13 @@ def open(
     spacing: Any = None,
     squeeze: bool = True,
 ) -> Image:
-    """Open a TIFF, BigTIFF, ImageJ or OME-TIFF file as an `Image`, without reading its pixels.
+    """Open a file as an `Image`, without reading its pixels.
 
     Parameters
     ----------
     path : str or path
-        The file.
+        A TIFF, CZI, ND2, LIF, LSM, STK or NPY file, a Zarr or OME-Zarr folder, or a folder or
+        pattern of files that form one image.
     scene : int or str, optional
         Which position or well; needed if there are several. See `scenes`.
     axes : str, optional
@@ -56,22 +57,33 @@ def scenes(path: PathLike) -> list[str]:
 
 
 def save(
-    outputs: Mapping[Any, Any], *, overwrite: bool = False, compression: str | None = None
+    outputs: Mapping[Any, Any],
+    *,
+    overwrite: bool = False,
+    resume: bool = False,
+    compression: str | None = None,
+    ome_zarr_version: str | None = None,
 ) -> None:
-    """Stream images to files. Each file appears under its name only when all are complete.
+    """Stream images to files. None appears under its name until all are computed.
 
     Images of one shape are written in one pass, with their common steps computed once.
 
     Parameters
     ----------
     outputs : dict
-        The `Image` or array for each path: ``.ome.tif`` for OME-TIFF, ``.tif`` for ImageJ.
+        The `Image` or array for each path: ``.ome.zarr`` for OME-Zarr, ``.ome.tif`` for OME-TIFF,
+        ``.tif`` for ImageJ.
     overwrite : bool
         Whether existing files may be replaced. A file that is being read never is.
-    compression : {None, "zstd", "deflate", "lzw"}
-        All are lossless.
+    resume : bool
+        Whether to finish OME-Zarr outputs that an earlier run left unfinished. The images must
+        come from the same files through the same calls.
+    compression : {"none", "zstd", "deflate", "lzw"}, optional
+        All are lossless. By default OME-Zarr has zstd and TIFF none.
+    ome_zarr_version : {"0.5", "0.4"}, optional
+        0.5 by default.
     """
     if not isinstance(outputs, Mapping):
         raise InputError('save takes a dict of images by path, such as {"out.ome.tif": image}.')
     graphs = [(path_of(path), lazy(image)._graph) for path, image in outputs.items()]
-    _running.write(graphs, overwrite, compression)
+    _running.write(graphs, _running.Writing(overwrite, resume, compression, ome_zarr_version))

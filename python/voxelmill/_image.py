@@ -129,10 +129,17 @@ class Image:
         return np.asarray(self.compute(), dtype)
 
     def save(
-        self, path: PathLike, *, overwrite: bool = False, compression: str | None = None
+        self,
+        path: PathLike,
+        *,
+        overwrite: bool = False,
+        resume: bool = False,
+        compression: str | None = None,
+        ome_zarr_version: str | None = None,
     ) -> None:
         """Stream the image to a file, with the options of `voxelmill.save`."""
-        _running.write([(path_of(path), self._graph)], overwrite, compression)
+        writing = _running.Writing(overwrite, resume, compression, ome_zarr_version)
+        _running.write([(path_of(path), self._graph)], writing)
 
     def to_dask(self, chunks: Any = "auto") -> Any:
         """Give a lazy dask array whose chunks are computed under the settings that hold now."""
@@ -214,13 +221,20 @@ def lazy(array: Any, *, axes: str | None = None, spacing: Any = None) -> Image:
     return array
 
 
-def plan(image: Image, *, path: PathLike | None = None, compression: str | None = None) -> Plan:
+def plan(
+    image: Image,
+    *,
+    path: PathLike | None = None,
+    compression: str | None = None,
+    ome_zarr_version: str | None = None,
+) -> Plan:
     """Say where an image would be computed, in how many tiles and with how much memory.
 
     It reads no pixels, and raises the `BudgetError` or `DeviceError` that the run would. The plan
     is that of `Image.compute`, or with a `path` that of `Image.save`, which may tile differently.
     """
-    if compression is not None and (path is None or not isinstance(compression, str)):
-        raise InputError('compression must be a name such as "zstd", and needs a path.')
+    if path is None and (compression, ome_zarr_version) != (None, None):
+        raise InputError("compression and ome_zarr_version are a file's options. Give a path too.")
     file = None if path is None else path_of(path)
-    return read_plan(*_native.plan(lazy(image)._graph, file, compression, _settings.current()))
+    writing = _running.Writing(True, False, compression, ome_zarr_version)
+    return read_plan(*_native.plan(lazy(image)._graph, file, writing, _settings.current()))

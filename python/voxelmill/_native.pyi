@@ -4,6 +4,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from ._running import Writing
 from ._settings import Settings
 from ._sources import Facts, Wrapped
 from ._watch import Watcher
@@ -41,14 +42,13 @@ class Graph:
     def info(self) -> str: ...
 
 def plan(
-    graph: Graph, path: str | None, compression: str | None, settings: Settings
+    graph: Graph, path: str | None, writing: Writing, settings: Settings
 ) -> tuple[str, str]: ...
 def check_result_fits(graph: Graph) -> None: ...
 def compute(graph: Graph, out: NDArray[Any], settings: Settings, watcher: Watcher) -> str: ...
 def save(
     outputs: Sequence[tuple[str, Graph]],
-    overwrite: bool,
-    compression: str | None,
+    writing: Writing,
     settings: Settings,
     watcher: Watcher,
 ) -> str: ...

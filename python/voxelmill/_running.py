@@ -1,5 +1,6 @@
 """Running a graph into an array or into files, without harming its inputs."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -46,18 +47,31 @@ def fill(graph: _native.Graph, out: NDArray[Any]) -> None:
     _run(_native.compute, graph, out)
 
 
-def write(outputs: list[tuple[str, _native.Graph]], overwrite: Any, compression: Any) -> None:
+@dataclasses.dataclass(frozen=True)
+class Writing:
+    """Choices about how files are written."""
+
+    overwrite: bool
+    resume: bool
+    compression: str | None
+    ome_zarr_version: str | None
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            is_switch = name in ("overwrite", "resume")
+            if not isinstance(value, bool | np.bool_ if is_switch else str | None):
+                expected = "True or False" if is_switch else "text"
+                raise InputError(f"{name} must be {expected}, but is {value!r}.")
+
+
+def write(outputs: list[tuple[str, _native.Graph]], writing: Writing) -> None:
     """Compute graphs into files."""
-    if not isinstance(compression, str | None):
-        raise InputError(f'compression must be a name such as "zstd", but is {compression!r}.')
-    if not isinstance(overwrite, bool | np.bool_):
-        raise InputError(f"overwrite must be True or False, but is {overwrite!r}.")
     # The engine knows the files that it opened itself, but not those behind memory maps.
     mapped = [_mapped_file(array) for _, graph in outputs for array in _arrays(graph)]
     for path, _ in outputs:
         if _is_among(Path(path), mapped):
             raise InputError(f"{path} is an input, through a memory map. Choose another name.")
-    _run(_native.save, outputs, bool(overwrite), compression)
+    _run(_native.save, outputs, writing)
 
 
 def _run(function: Callable[..., str], *arguments: Any) -> None:

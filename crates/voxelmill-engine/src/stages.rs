@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use voxelmill_core::{Error, Layout, Result, Shape, Sink};
+use voxelmill_core::{Error, Layout, Region, Result, Shape, Sink};
 
 use crate::contract::{Iterating, Value};
 use crate::graph::Work;
@@ -25,6 +25,11 @@ pub enum Goal {
 impl Goal {
     pub fn write(image: Image, sink: Arc<dyn Sink>) -> Self {
         Self::Deliver { image, layout: sink.layout(), sink: Some(sink) }
+    }
+
+    /// Whether an earlier run has already written `block`.
+    pub fn is_stored(&self, block: &Region) -> bool {
+        matches!(self, Self::Deliver { sink: Some(sink), .. } if sink.holds(block))
     }
 
     pub fn shape(&self) -> Shape {

@@ -27,6 +27,24 @@ impl Settings {
     }
 }
 
+/// The package's `Writing`.
+#[derive(FromPyObject)]
+pub struct Writing {
+    overwrite: bool,
+    resume: bool,
+    compression: Option<String>,
+    ome_zarr_version: Option<String>,
+}
+
+impl Writing {
+    fn options(&self) -> SaveOptions {
+        let options = SaveOptions::new().overwrite(self.overwrite).resume(self.resume);
+        let options =
+            self.compression.as_deref().into_iter().fold(options, SaveOptions::compression);
+        self.ome_zarr_version.as_deref().into_iter().fold(options, SaveOptions::ome_zarr_version)
+    }
+}
+
 /// The package's `Watcher`.
 struct Watcher(Py<PyAny>);
 
@@ -54,11 +72,10 @@ pub fn plan(
     py: Python<'_>,
     graph: &Graph,
     path: Option<PathBuf>,
-    compression: Option<&str>,
+    writing: Writing,
     settings: Settings,
 ) -> PyResult<(String, String)> {
-    let options =
-        compression.into_iter().fold(SaveOptions::new().overwrite(true), SaveOptions::compression);
+    let options = writing.options();
     detached(py, || {
         let plan = internal::plan_graph(
             &graph.0,
@@ -96,16 +113,13 @@ pub fn compute(
 pub fn save(
     py: Python<'_>,
     outputs: Vec<(PathBuf, Bound<'_, Graph>)>,
-    overwrite: bool,
-    compression: Option<&str>,
+    writing: Writing,
     settings: Settings,
     watcher: Py<PyAny>,
 ) -> PyResult<String> {
     let outputs: Vec<_> =
         outputs.into_iter().map(|(path, graph)| (path, graph.get().0.clone())).collect();
-    let options = compression
-        .into_iter()
-        .fold(SaveOptions::new().overwrite(overwrite), SaveOptions::compression);
+    let options = writing.options();
     detached(py, || {
         to_json(&internal::save_graphs(
             &outputs,

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use voxelmill_core::{
-    Error, ErrorKind, ImageInfo, Layout, Result, Sink, StridedArray, format_bytes, host,
-    parse_bytes, voxels,
+    Error, ErrorKind, ImageInfo, Layout, Result, StridedArray, format_bytes, host, parse_bytes,
+    voxels,
 };
 use voxelmill_engine::{Devices, Monitor, Plan, Progress, Report, Settings};
 use voxelmill_io::WriteOptions;
@@ -18,11 +18,13 @@ use crate::{Image, Pixel};
 #[derive(Clone, Debug, Default)]
 pub struct SaveOptions {
     overwrite: bool,
+    resume: bool,
     compression: Option<String>,
+    ome_zarr_version: Option<String>,
 }
 
 impl SaveOptions {
-    /// Uncompressed, and never over an existing file.
+    /// The format's usual compression, and never over an existing file.
     pub fn new() -> Self {
         Self::default()
     }
@@ -37,10 +39,30 @@ impl SaveOptions {
         Self { compression: Some(name.into()), ..self }
     }
 
-    pub(crate) fn for_writer(&self, inputs: Vec<PathBuf>) -> Result<WriteOptions> {
-        let compression =
-            self.compression.as_deref().map(str::parse).transpose()?.unwrap_or_default();
-        Ok(WriteOptions { overwrite: self.overwrite, compression, inputs })
+    /// Whether an OME-Zarr output that an earlier run left unfinished is completed.
+    pub fn resume(self, resume: bool) -> Self {
+        Self { resume, ..self }
+    }
+
+    /// `"0.5"`, the default, or `"0.4"`.
+    pub fn ome_zarr_version(self, version: &str) -> Self {
+        Self { ome_zarr_version: Some(version.into()), ..self }
+    }
+
+    fn for_writer(
+        &self,
+        image: &voxelmill_engine::Image,
+        inputs: &[PathBuf],
+    ) -> Result<WriteOptions> {
+        Ok(WriteOptions {
+            overwrite: self.overwrite,
+            resume: self.resume,
+            compression: self.compression.as_deref().map(str::parse).transpose()?,
+            ome_zarr_version: self.ome_zarr_version.clone(),
+            inputs: inputs.to_vec(),
+            fingerprint: image.fingerprint()?,
+            provenance: Some(image.recipe()?.text),
+        })
     }
 }
 
@@ -126,7 +148,8 @@ impl<'a> Runner<'a> {
         Ok((*pixels.ok_or_else(|| Error::internal("a result is still in use"))?, report))
     }
 
-    /// Writes `image` as OME-TIFF (`.ome.tif`) or ImageJ TIFF (`.tif`). The file appears only when complete.
+    /// Writes `image` as OME-Zarr (`.ome.zarr`), OME-TIFF (`.ome.tif`) or ImageJ TIFF (`.tif`).
+    /// The output appears only when complete.
     pub fn save(
         &self,
         image: &Image,
@@ -192,28 +215,27 @@ pub fn check_result_fits(info: &ImageInfo) -> Result<()> {
     if info.bytes() <= host::memory().available { Ok(()) } else { Err(too_large(info)) }
 }
 
-/// Makes every check that saving would, and gives each file's layout.
+/// Makes every check that saving would, and gives each file's layout and its writer's options.
 pub(crate) fn check_outputs(
     outputs: &[(PathBuf, voxelmill_engine::Image)],
     options: &SaveOptions,
-) -> Result<(Vec<Layout>, WriteOptions)> {
-    let options =
-        options.for_writer(outputs.iter().flat_map(|(_, image)| image.files()).collect())?;
+) -> Result<Vec<(Layout, WriteOptions)>> {
+    let inputs: Vec<_> = outputs.iter().flat_map(|(_, image)| image.files()).collect();
     let mut seen = HashSet::new();
-    let layouts = outputs.iter().map(|(path, image)| {
+    let check = |(path, image): &(PathBuf, voxelmill_engine::Image)| {
+        let options = options.for_writer(image, &inputs)?;
         let layout = voxelmill_io::check_output(path, image.info(), &options)?;
         let folder =
             std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        if seen.insert((folder, path.file_name())) {
-            Ok(layout)
-        } else {
-            Err(Error::input(format!(
+        if !seen.insert((folder, path.file_name().map(ToOwned::to_owned))) {
+            return Err(Error::input(format!(
                 "{} is named twice. Give each output its own name.",
                 path.display()
-            )))
+            )));
         }
-    });
-    Ok((layouts.collect::<Result<_>>()?, options))
+        Ok((layout, options))
+    };
+    outputs.iter().map(check).collect()
 }
 
 /// Plans computing `image` into a file, or else into memory.
@@ -223,7 +245,7 @@ pub fn plan_graph(
     settings: &Settings,
 ) -> Result<Plan> {
     let layout = match file {
-        Some((path, options)) => check_outputs(&[(path, image.clone())], options)?.0[0],
+        Some((path, options)) => check_outputs(&[(path, image.clone())], options)?[0].0,
         None => StridedArray::SINK_LAYOUT,
     };
     voxelmill_engine::plan(image, layout, settings)
@@ -235,10 +257,9 @@ pub fn save_graphs(
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<Report> {
-    let (_, options) = check_outputs(outputs, options)?;
-    let create = |(path, image): &(PathBuf, voxelmill_engine::Image)| {
-        Ok((image.clone(), voxelmill_io::create(path, image.info(), &options)?))
-    };
-    let sinks: Vec<(_, Arc<dyn Sink>)> = outputs.iter().map(create).collect::<Result<_>>()?;
+    let mut sinks = Vec::new();
+    for ((path, image), (_, options)) in outputs.iter().zip(check_outputs(outputs, options)?) {
+        sinks.push((image.clone(), voxelmill_io::create(path, image.info(), &options)?));
+    }
     voxelmill_engine::write(&sinks, settings, monitor)
 }

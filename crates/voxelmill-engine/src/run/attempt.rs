@@ -166,6 +166,13 @@ impl Crew<'_> {
             let mut worker = Worker::new(self.job, lane)?;
             while lock(&self.setback).is_none() {
                 let Some(block) = lock(&self.worklist).take() else { break };
+                if self.job.goals.iter().all(|goal| goal.is_stored(&block)) {
+                    lock(&self.worklist).voxels_done += block.voxels();
+                    self.job
+                        .status
+                        .skip(block.voxels() as f64 / voxels(&self.job.schedule.shape) as f64);
+                    continue;
+                }
                 if starts_with_sinks {
                     worker.prepare_sinks(&block);
                 }

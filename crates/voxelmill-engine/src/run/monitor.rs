@@ -52,6 +52,8 @@ struct State {
     passes_expected: usize,
     passes_done: usize,
     pass_fraction: f64,
+    /// Passes' worth that an earlier run did, which says nothing about this one's speed.
+    skipped: f64,
     work_began: Option<Instant>,
     notices: Vec<Notice>,
 }
@@ -70,6 +72,11 @@ impl Status {
 
     pub fn advance(&self, fraction: f64) {
         lock(&self.state).pass_fraction += fraction;
+    }
+
+    pub fn skip(&self, fraction: f64) {
+        lock(&self.state).skipped += fraction;
+        self.advance(fraction);
     }
 
     pub fn end_pass(&self) {
@@ -99,9 +106,10 @@ impl Status {
             .max(state.passes_done + usize::from(state.pass_fraction > 0.0))
             .max(1);
         let fraction = ((state.passes_done as f64 + state.pass_fraction) / passes as f64).min(1.0);
+        let computed = fraction - state.skipped / passes as f64;
         let worked =
-            state.work_began.filter(|_| fraction > 0.0).map(|since| since.elapsed().as_secs_f64());
-        let remaining = worked.map(|seconds| seconds * (1.0 - fraction) / fraction);
+            state.work_began.filter(|_| computed > 1e-9).map(|since| since.elapsed().as_secs_f64());
+        let remaining = worked.map(|seconds| seconds * (1.0 - fraction) / computed);
         Progress {
             device: state.device.clone(),
             fraction,

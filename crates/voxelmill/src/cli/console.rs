@@ -66,7 +66,7 @@ impl<'a> Console<'a> {
 
     pub fn check_interrupt(&self) -> Result<()> {
         if (self.interrupted)() {
-            Err(Error::new(ErrorKind::Cancelled, "Interrupted. No unfinished file was kept."))
+            Err(Error::new(ErrorKind::Cancelled, "Interrupted. The output was not written."))
         } else {
             Ok(())
         }

@@ -43,12 +43,26 @@ pub fn for_running() -> [Arg; 7] {
         option("device", "auto, an id such as opencl:0 or cpu, a back end, or part of a name"),
         option("memory", "The most memory to use on the device, such as 1.5GB"),
         option("host_memory", "The most host memory to use"),
-        option("compression", "none (the default), zstd, deflate or lzw"),
+        option("compression", "none, zstd, deflate or lzw [default: zstd for OME-Zarr, else none]"),
         switch("overwrite", "Replace existing output files"),
         switch("quiet", "Show only warnings and errors"),
         json(),
     ]
     .map(|arg| arg.help_heading("Run"))
+}
+
+pub fn for_zarr() -> [Arg; 2] {
+    [
+        switch("resume", "Finish an output that an earlier run left unfinished"),
+        option("ome_zarr_version", "0.5 (the default) or 0.4"),
+    ]
+    .map(|arg| arg.help_heading("OME-Zarr output"))
+}
+
+pub fn with_zarr(options: SaveOptions, matches: &ArgMatches) -> SaveOptions {
+    text(matches, "ome_zarr_version")
+        .into_iter()
+        .fold(options.resume(is_set(matches, "resume")), SaveOptions::ome_zarr_version)
 }
 
 /// False too where the command has no such switch.

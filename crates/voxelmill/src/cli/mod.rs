@@ -24,11 +24,13 @@ fn command() -> Command {
         .subcommand_required(true)
         .arg_required_else_help(true)
         .subcommands([demo::command(), devices::command(), doctor::command(), info::command()])
+        .subcommand(operation::command(&operation::CONVERT))
         .subcommands(OPERATIONS.iter().map(|declaration| operation::command(declaration)))
 }
 
 fn dispatch(name: &str, matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     match name {
+        "convert" => operation::run(&operation::CONVERT, matches, console),
         "demo" => demo::run(matches, console),
         "devices" => devices::run(console),
         "doctor" => doctor::run(console),

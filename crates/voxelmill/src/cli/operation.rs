@@ -11,6 +11,14 @@ use super::console::Console;
 use super::flags;
 use crate::runner::{check_outputs, save_graphs};
 
+pub static CONVERT: Declaration = Declaration {
+    name: "convert",
+    summary: "Copy an image to another format",
+    inputs: 1,
+    params: &[],
+    build: |inputs, _| Ok(inputs[0].clone()),
+};
+
 pub fn command(declaration: &Declaration) -> Command {
     let option = |param: &Param| {
         let option =
@@ -24,10 +32,11 @@ pub fn command(declaration: &Declaration) -> Command {
     Command::new(declaration.name)
         .about(declaration.summary)
         .arg(flags::path("IN", "The image to read"))
-        .arg(flags::path("OUT", "The file to write: .ome.tif for OME-TIFF, .tif for ImageJ"))
+        .arg(flags::path("OUT", "What to write: .ome.zarr, .ome.tif, or .tif for ImageJ"))
         .args(declaration.params.iter().map(option))
         .args(flags::for_reading())
         .args(flags::for_running())
+        .args(flags::for_zarr())
         .arg(flags::switch("plan", "Print what the run would take, and stop").help_heading("Run"))
 }
 
@@ -37,7 +46,8 @@ pub fn run(
     console: &mut Console<'_>,
 ) -> Result<()> {
     let (input, output) = (flags::path_of(matches, "IN"), flags::path_of(matches, "OUT"));
-    let (settings, save_options) = (flags::settings(matches)?, flags::save_options(matches));
+    let (settings, save_options) =
+        (flags::settings(matches)?, flags::with_zarr(flags::save_options(matches), matches));
     let given =
         |param: &Param| Some((param.name.to_owned(), flags::text(matches, param.name)?.into()));
     let args: Map<_, _> = declaration.params.iter().filter_map(given).collect();
@@ -51,8 +61,8 @@ pub fn run(
         outputs.push((path, declaration.apply(&[image.graph], args.clone())?));
     }
     // Every scene is checked before the first is computed.
-    let (layouts, _) = check_outputs(&outputs, &save_options)?;
-    for (output, layout) in outputs.iter().zip(layouts) {
+    let checked = check_outputs(&outputs, &save_options)?;
+    for (output, (layout, _)) in outputs.iter().zip(checked) {
         console.check_interrupt()?;
         if flags::is_set(matches, "plan") {
             let plan = voxelmill_engine::plan(&output.1, layout, &settings)?;
