@@ -68,7 +68,7 @@ def test_each_thread_has_its_own_last_run(cpu):
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(vm.last_run).result() is None
         pool.submit(vm.median, noise((9, 9)), 1).result()
-    assert vm.last_run() is mine
+    assert vm.last_run() == mine
 
 
 def test_a_source_that_itself_calls_the_package_within_one_budget(device):

@@ -107,3 +107,33 @@ def test_resume_skips_work_and_refuses_another_job(movie, tmp_path):
     arguments = ["median", movie, output, *FILTER, "--resume", "--json"]
     planned = json.loads(command(*arguments, "--plan").stdout)
     assert json.loads(command(*arguments).stdout)["tiles"] < planned["tiles"]
+
+
+def test_resume_notices_rewritten_chunks_of_its_input(cpu, tmp_path):
+    source = zarr.create_array(tmp_path / "in.zarr", shape=(8, 8), chunks=(4, 4), dtype="uint8")
+    source[:] = 1
+    vm.open(tmp_path / "in.zarr").save(tmp_path / "out.zarr")
+    vm.open(tmp_path / "in.zarr").save(tmp_path / "out.zarr", resume=True)
+    assert vm.last_run().tiles == 0
+    source[4:, 4:] = 2
+    os.utime(tmp_path / "in.zarr/c/1/1", (0, 0))
+    with pytest.raises(vm.Error, match="overwrite"):
+        vm.open(tmp_path / "in.zarr").save(tmp_path / "out.zarr", resume=True)
+    vm.open(tmp_path / "in.zarr").save(tmp_path / "out.zarr", resume=True, overwrite=True)
+    assert_same(vm.open(tmp_path / "out.zarr").compute(), source[:])
+
+
+def test_no_store_is_replaced_under_an_input_or_another_output(cpu, tmp_path):
+    dask_array, store = pytest.importorskip("dask.array"), tmp_path / "cells.zarr"
+    raw = zarr.open_group(store, mode="w").create_array("raw", shape=(8, 8), dtype="uint8")
+    raw[:] = 7
+    before, ones = files_in(store), np.ones((8, 8), "uint8")
+    for outputs in (
+        {store: vm.lazy(raw)[:2]},
+        {store: dask_array.from_zarr(raw) + 1},
+        {store / "top.tif": ones, store: ones},
+        {store / "raw" / "top.tif": vm.open(store / "raw")},
+    ):
+        with pytest.raises(vm.InputError, match=r"an input|lies inside"):
+            vm.save(outputs, overwrite=True)
+        assert files_in(store) == before

@@ -1,7 +1,7 @@
 """Running a graph into an array or into files, without harming its inputs."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from . import _native, _settings
 from ._errors import BudgetError, InputError
 from ._reports import record_run
+from ._sources import library_of
 from ._watch import Watcher
 
 
@@ -66,11 +67,15 @@ class Writing:
 
 def write(outputs: list[tuple[str, _native.Graph]], writing: Writing) -> None:
     """Compute graphs into files."""
-    # The engine knows the files that it opened itself, but not those behind memory maps.
-    mapped = [_mapped_file(array) for _, graph in outputs for array in _arrays(graph)]
+    # The engine knows the files that it opened itself, but not those behind others' arrays.
+    arrays = [wrapped.array for _, graph in outputs for wrapped in graph.recipe()[1]]
+    read = [file.resolve() for array in arrays for file in _files_behind(array)]
     for path, _ in outputs:
-        if _is_among(Path(path), mapped):
-            raise InputError(f"{path} is an input, through a memory map. Choose another name.")
+        if _is_among(Path(path), [place for file in read for place in (file, *file.parents)]):
+            raise InputError(
+                f"{path} is or holds an input, through a memory map or an open array. "
+                "Choose another name."
+            )
     _run(_native.save, outputs, writing)
 
 
@@ -100,7 +105,22 @@ def _mapped_file(array: Any) -> Path | None:
     return Path(name) if name else None
 
 
-def _is_among(path: Path, files: list[Path | None]) -> bool:
+def _files_behind(array: Any) -> list[Path]:
+    library = library_of(array)
+    if library == "dask":
+        # dask.array.from_array and from_zarr keep their source under such a name.
+        layers = [layer for name, layer in array.dask.layers.items() if name.startswith("original")]
+        sources = [getattr(held, "value", held) for layer in layers for held in layer.values()]
+        return [file for source in sources for file in _files_behind(source)]
+    if library == "zarr":
+        root = getattr(array.store, "root", None) or getattr(array.store, "path", None)
+        return [Path(root, array.path)] if isinstance(root, str | Path) else []
+    if library == "h5py":
+        return [Path(array.file.filename)]
+    return list(filter(None, [_mapped_file(array)]))
+
+
+def _is_among(path: Path, files: Sequence[Path | None]) -> bool:
     def is_same(file: Path) -> bool:
         try:
             return path.samefile(file)

@@ -30,9 +30,9 @@ fn micrometres(unit: &str) -> Option<(f64, f64)> {
 
 fn seconds(unit: &str) -> Option<(f64, f64)> {
     Some(match unit {
-        "ps" => (1.0, 1e12),
-        "ns" | "nsec" => (1.0, 1e9),
-        "us" | "usec" => (1.0, 1e6),
+        "ps" | "picosecond" => (1.0, 1e12),
+        "ns" | "nsec" | "nanosecond" => (1.0, 1e9),
+        "us" | "usec" | "microsecond" | "microseconds" => (1.0, 1e6),
         "ms" | "msec" | "millisecond" | "milliseconds" => (1.0, 1e3),
         "s" | "sec" | "second" | "seconds" => (1.0, 1.0),
         "min" | "minute" | "minutes" => (60.0, 1.0),

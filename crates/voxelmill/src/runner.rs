@@ -1,6 +1,5 @@
 //! Planning, computing and saving images.
 
-use std::collections::HashSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use voxelmill_core::{
 use voxelmill_engine::{Devices, Monitor, Plan, Progress, Report, Settings};
 use voxelmill_io::WriteOptions;
 
+use crate::stamp::deep_fingerprint;
 use crate::{Image, Pixel};
 
 /// Choices about how a file is written.
@@ -51,16 +51,18 @@ impl SaveOptions {
 
     fn for_writer(
         &self,
+        path: &Path,
         image: &voxelmill_engine::Image,
         inputs: &[PathBuf],
     ) -> Result<WriteOptions> {
+        let is_zarr = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zarr"));
         Ok(WriteOptions {
             overwrite: self.overwrite,
             resume: self.resume,
             compression: self.compression.as_deref().map(str::parse).transpose()?,
             ome_zarr_version: self.ome_zarr_version.clone(),
             inputs: inputs.to_vec(),
-            fingerprint: image.fingerprint()?,
+            fingerprint: if is_zarr { deep_fingerprint(image)? } else { None },
             provenance: Some(image.recipe()?.text),
         })
     }
@@ -221,21 +223,41 @@ pub(crate) fn check_outputs(
     options: &SaveOptions,
 ) -> Result<Vec<(Layout, WriteOptions)>> {
     let inputs: Vec<_> = outputs.iter().flat_map(|(_, image)| image.files()).collect();
-    let mut seen = HashSet::new();
     let check = |(path, image): &(PathBuf, voxelmill_engine::Image)| {
-        let options = options.for_writer(image, &inputs)?;
-        let layout = voxelmill_io::check_output(path, image.info(), &options)?;
-        let folder =
-            std::path::absolute(path).ok().and_then(|path| path.parent()?.canonicalize().ok());
-        if !seen.insert((folder, path.file_name().map(ToOwned::to_owned))) {
-            return Err(Error::input(format!(
-                "{} is named twice. Give each output its own name.",
-                path.display()
-            )));
-        }
-        Ok((layout, options))
+        let options = options.for_writer(path, image, &inputs)?;
+        Ok((voxelmill_io::check_output(path, image.info(), &options)?, options))
     };
-    outputs.iter().map(check).collect()
+    let checked = outputs.iter().map(check).collect::<Result<_>>()?;
+    check_apart(outputs.iter().map(|(path, _)| path), &inputs).map(|()| checked)
+}
+
+/// Fails if an output is, or lies in, another output or a folder that is being read. Replacing a
+/// store would take whatever was written inside it along.
+fn check_apart<'a>(outputs: impl Iterator<Item = &'a PathBuf>, inputs: &[PathBuf]) -> Result<()> {
+    let resolved = |path: &PathBuf| {
+        Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    let outputs: Vec<_> = outputs.filter_map(resolved).collect();
+    let folders: Vec<_> = inputs
+        .iter()
+        .filter(|input| input.is_dir())
+        .filter_map(|input| input.canonicalize().ok())
+        .collect();
+    for (index, output) in outputs.iter().enumerate() {
+        let mut others = outputs[..index].iter().chain(&outputs[index + 1..]).chain(&folders);
+        if let Some(other) = others.find(|other| output.starts_with(other)) {
+            let (path, clash) = (
+                output.display(),
+                if other == output {
+                    "is named twice".into()
+                } else {
+                    format!("lies inside {}", other.display())
+                },
+            );
+            return Err(Error::input(format!("{path} {clash}. Give each output its own place.")));
+        }
+    }
+    Ok(())
 }
 
 /// Plans computing `image` into a file, or else into memory.

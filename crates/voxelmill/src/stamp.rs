@@ -1,6 +1,7 @@
 //! Noticing that a file has changed under an open image, whose offsets then mean nothing.
 
-use std::path::PathBuf;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
@@ -14,16 +15,37 @@ pub struct Stamped {
     pub stamp: String,
 }
 
+fn hash_state(file: &Path, hasher: &mut Xxh3) -> Result<fs::Metadata> {
+    let metadata = file.metadata().map_err(|cause| Error::read_io(file, cause))?;
+    let modified = metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    hasher.update(file.file_name().unwrap_or_default().as_encoded_bytes());
+    hasher.update(&metadata.len().to_le_bytes());
+    hasher.update(&modified.unwrap_or_default().as_nanos().to_le_bytes());
+    Ok(metadata)
+}
+
 fn stamp_of(source: &dyn Source) -> Result<String> {
     let mut hasher = Xxh3::new();
-    for file in source.files() {
-        let metadata = file.metadata().map_err(|cause| Error::read_io(&file, cause))?;
-        let modified =
-            metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        hasher.update(&metadata.len().to_le_bytes());
-        hasher.update(&modified.unwrap_or_default().as_nanos().to_le_bytes());
-    }
+    source.files().iter().try_for_each(|file| hash_state(file, &mut hasher).map(drop))?;
     Ok(format!("{:016x}", hasher.digest()))
+}
+
+/// The image's fingerprint, with every chunk of the Zarr arrays that it reads. Listing those is too
+/// slow for each run, but resuming must not mix pixels from before and after a change.
+pub fn deep_fingerprint(image: &voxelmill_engine::Image) -> Result<Option<u128>> {
+    let Some(fingerprint) = image.fingerprint()? else { return Ok(None) };
+    let (mut hasher, mut waiting) = (Xxh3::new(), image.files());
+    hasher.update(&fingerprint.to_le_bytes());
+    while let Some(path) = waiting.pop() {
+        if hash_state(&path, &mut hasher)?.is_dir() {
+            let entries = fs::read_dir(&path)
+                .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+            let mut entries: Vec<_> = entries.map_err(|cause| Error::read_io(&path, cause))?;
+            entries.sort();
+            waiting.extend(entries);
+        }
+    }
+    Ok(Some(hasher.digest128()))
 }
 
 impl Stamped {
