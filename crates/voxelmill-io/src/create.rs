@@ -90,6 +90,11 @@ pub fn create(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<A
     }
 }
 
+/// Whether the format that `path` names can be resumed, and so has a use for a fingerprint.
+pub fn is_resumable(path: &Path) -> bool {
+    matches!(format_of(path), Ok(Format::Zarr))
+}
+
 fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Plan> {
     let format = format_of(path)?;
     if info.bytes() == 0 {

@@ -21,7 +21,7 @@ mod vendor;
 mod zarr;
 
 pub use crate::png::write_grey_png;
-pub use create::{Compression, WriteOptions, check_output, create};
+pub use create::{Compression, WriteOptions, check_output, create, is_resumable};
 pub use open::{OpenOptions, Opened, Scene, open, scenes};
 
 /// What outputs name as their maker.

@@ -9,7 +9,7 @@ use voxelmill_core::{
     voxels,
 };
 use voxelmill_engine::{Devices, Monitor, Plan, Progress, Report, Settings};
-use voxelmill_io::WriteOptions;
+use voxelmill_io::{WriteOptions, is_resumable};
 
 use crate::stamp::deep_fingerprint;
 use crate::{Image, Pixel};
@@ -55,14 +55,13 @@ impl SaveOptions {
         image: &voxelmill_engine::Image,
         inputs: &[PathBuf],
     ) -> Result<WriteOptions> {
-        let is_zarr = path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("zarr"));
         Ok(WriteOptions {
             overwrite: self.overwrite,
             resume: self.resume,
             compression: self.compression.as_deref().map(str::parse).transpose()?,
             ome_zarr_version: self.ome_zarr_version.clone(),
             inputs: inputs.to_vec(),
-            fingerprint: if is_zarr { deep_fingerprint(image)? } else { None },
+            fingerprint: if is_resumable(path) { deep_fingerprint(image)? } else { None },
             provenance: Some(image.recipe()?.text),
         })
     }

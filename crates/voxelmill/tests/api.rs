@@ -82,3 +82,15 @@ fn a_watcher_can_cancel_and_no_file_is_left() {
     assert_eq!(error.kind(), ErrorKind::Cancelled);
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn the_plan_for_a_file_touches_nothing_and_is_what_saving_takes() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, options) = (folder.path().join("out.ome.zarr"), SaveOptions::new());
+    let runner = Runner::new().device("cpu");
+    let plan = runner.plan_save(&ramp(), &path, &options).unwrap();
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+    let report = runner.save(&ramp(), &path, &options).unwrap();
+    assert_eq!((report.tiles, report.device_bytes), (plan.tiles, plan.device_bytes));
+    assert_eq!(runner.plan_save(&ramp(), &path, &options).unwrap_err().kind(), ErrorKind::Exists);
+}
