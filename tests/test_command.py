@@ -1,6 +1,8 @@
 """The command line."""
 
+import inspect
 import json
+import re
 import shutil
 import sysconfig
 
@@ -82,6 +84,27 @@ def test_the_installed_script():
     if script is None:
         pytest.skip("the package is not installed with its script")
     assert run([script, "--version"]).stdout == f"voxelmill {vm.__version__}\n"
+
+
+def test_every_operation_is_a_command_and_a_function():
+    listed = set(re.findall(r"^  ([a-z][\w-]*)  ", command("--help").stdout, re.MULTILINE))
+    functions = {name.replace("_", "-") for name, _ in inspect.getmembers(vm, inspect.isfunction)}
+    assert listed - functions == {
+        "completions", "convert", "demo", "doctor", "help", "info", "run", "segment", "slice",
+    }  # fmt: skip
+    assert functions - listed == {
+        "configure", "last-run", "lazy", "levels", "map-tiles", "open", "plan", "release", "save",
+        "scenes", "using", "where",
+    }  # fmt: skip
+
+
+def test_a_table_that_cannot_be_written_says_what_to_do(here, tmp_path):
+    assert "in .csv" in here("statistics in.ome.tif --table t.XLSX", status=2).stderr
+    here("statistics in.ome.tif --table t.txt")
+    assert "--overwrite" in here("statistics in.ome.tif --table t.txt", status=2).stderr
+    with pytest.raises(vm.InputError, match="to_csv"):
+        vm.save({tmp_path / "t.csv": vm.measure([0, 1])})
+    assert names_in(tmp_path) == ["in.ome.tif", "t.txt"]
 
 
 def test_a_plan_writes_nothing_and_foretells_the_run(here, tmp_path):

@@ -12,6 +12,7 @@ import scipy.ndimage
 import voxelmill as vm
 from support.checks import assert_same
 from support.inputs import awkward, noise
+from support.processes import python
 from voxelmill import _native
 
 STACK = noise((9, 60, 70))
@@ -113,6 +114,36 @@ def test_an_array_on_the_card_is_neither_copied_nor_beyond_the_budget(cupy):
     assert_same(out.get(), SMOOTH)
     assert_same(lazy.compute(), SMOOTH)
     assert_same(pickle.loads(pickle.dumps(lazy)).compute(), SMOOTH)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "float32"])
+@pytest.mark.parametrize(("skip", "memory"), [(0, None), (0, "12MB"), (64, None), (1, None)])
+def test_dense_arrays_are_used_without_touching_their_neighbours(cupy, dtype, skip, memory):
+    pixels = awkward((24, 512, 512), dtype)
+    given, around = (cupy.full(pixels.size + 256, 7, dtype) for _ in range(2))
+    source, out = (a[skip : skip + pixels.size].reshape(pixels.shape) for a in (given, around))
+    source[:] = cupy.asarray(pixels)
+    with vm.using(memory=memory):
+        vm.median(vm.lazy(source), (0, 1, 1)).compute(out=out)
+    assert_same(out.get(), vm.median(pixels, (0, 1, 1)))
+    assert_same(source.get(), pixels)
+    assert (around[:skip] == 7).all()
+    assert (around[skip + pixels.size :] == 7).all()
+
+
+def test_an_idle_process_gives_its_memory_back(cupy):
+    code = """
+        import time, cupy
+        free = lambda: cupy.cuda.runtime.memGetInfo()[0]
+        vm.gaussian(np.zeros((64, 2048, 2048), "f4"), 2)
+        held, busy = vm.last_run().device_bytes, free()
+        deadline = time.monotonic() + 60
+        while free() < busy + held / 2 and time.monotonic() < deadline:
+            time.sleep(0.5)
+        report(held=held, freed=free() - busy)
+    """
+    facts = python(code, VOXELMILL_DEVICE="cuda:0")
+    assert facts["freed"] >= facts["held"] / 2 > 0
 
 
 def test_axes_in_any_order_and_projections(cupy):

@@ -138,6 +138,10 @@ def test_absurd_and_broken_files_say_why_in_little_memory(tmp_path):
         del file["DataSet/ResolutionLevel 0/TimePoint 1"]
     with h5py.File(tmp_path / "huge.ims", "r+") as file:
         file[first].attrs["ImageSizeX"] = str(2**50)
+    write_imaris(tmp_path / "lost.ims", [noise((1, 1, 4, 16, 16))])
+    with h5py.File(tmp_path / "lost.ims", "r+") as file:
+        shape = file[first].pop("Data").shape
+        file[first].create_dataset("Data", shape, "u2", chunks=(2, 8, 8))[:2] = 1
     with h5py.File(tmp_path / "sum.ims", "r+") as file:
         file[first]["Data"].id.write_direct_chunk((0, 0, 0), b"\1" * 2052)
     h5py.File(tmp_path / "other.h5", "w").close()
@@ -148,6 +152,7 @@ def test_absurd_and_broken_files_say_why_in_little_memory(tmp_path):
         "cut.ims": "truncated",
         "gap.ims": "TimePoint is missing",
         "huge.ims": "beyond its data",
+        "lost.ims": "of its grid is missing",
         "sum.ims": "checksum",
         "other.h5": "h5py",
     }

@@ -88,6 +88,15 @@ def test_each_channel_has_its_own_psf_and_background(device):
         assert distance(result, expected) < 1e-4
 
 
+def test_a_call_never_takes_the_otf_that_another_psf_left(device):
+    image = spots(SHAPE)
+    psfs = [PSF, PSF[::-1], PSF[:, ::-1]]
+    expected = [richardson_lucy(image, psf, 2) for psf in psfs]
+    for turn in (0, 1, 0, 0, 2, 1):
+        assert distance(vm.deconvolve(image, psfs[turn], 2), expected[turn]) < 1e-4
+        vm.convolve(image, PSF[..., ::-1], method="fft")
+
+
 def test_channels_are_found_by_name(cpu, tmp_path):
     image, path = spots((2, 12, 14)), tmp_path / "two.ome.tif"
     tifffile.imwrite(path, image, metadata={"axes": "CYX", "Channel": {"Name": ["DAPI", "GFP"]}})
@@ -120,6 +129,14 @@ def assert_biggs_tiles_are_exact(shape, psf_shape, memory):
 
 def test_biggs_has_one_step_factor_for_all_tiles(device):
     assert_biggs_tiles_are_exact((2, 2, 44, 29, 41), (3, 3, 5), "1.8MB")
+
+
+def test_biggs_never_repeats_a_volume_that_only_just_fits_for_many_tiles(device):
+    blank = vm.lazy(np.zeros((100, 200, 200), np.uint16), axes="zyx")
+    image = vm.deconvolve(blank, np.ones((9, 9, 9)), method="biggs")
+    for megabytes in range(110, 170):
+        with vm.using(memory=megabytes * 10**6):
+            assert vm.plan(image).overhead < 0.51
 
 
 def test_biggs_has_a_step_factor_for_each_plane(cpu):
@@ -158,11 +175,13 @@ def test_the_halo_suits_the_psf(cpu, psf, iterations):
     assert distance(image[:, 200:208].compute(), image.compute()[:, 200:208]) < 1e-3
 
 
-@pytest.mark.parametrize("iterations", [10, 30])
-def test_tiles_of_real_cells_equal_the_whole_beside_the_seams(cpu, sample, iterations):
+@pytest.mark.parametrize(
+    ("method", "iterations"), [("rl", 10), ("rl", 30), ("wiener_butterworth", 2), ("omw", 2)]
+)
+def test_tiles_of_real_cells_equal_the_whole_beside_the_seams(cpu, sample, method, iterations):
     cells = tifffile.imread(sample("lightsheet/rbc_lls7_raw_crop.tif"))[:, 30:80, 20:44]
     psf = tifffile.imread(sample("lightsheet/psf_lls7_488_sim_crop.tif"))[14:43, 35:86, 14:27]
-    image = vm.deconvolve(vm.lazy(cells), psf, iterations, background=100)
+    image = vm.deconvolve(vm.lazy(cells), psf, iterations, method=method, background=100)
     whole, tile = image.compute(), image[:32]
     assert vm.plan(tile).device_bytes < vm.plan(image).device_bytes
     assert distance(tile.compute()[-8:], whole[24:32]) < 1e-3

@@ -143,14 +143,15 @@ def test_drift_is_taken_out_first(cpu):
     assert_same_bits(vm.esrrf(movie, drift=shifts), vm.esrrf(corrected))
 
 
-def test_a_flash_in_the_first_frame_costs_at_most_one_rounding_per_frame(device):
-    """The worst case for a running covariance: the flash's share falls as frames are added."""
+@pytest.mark.parametrize(
+    ("frame", "tolerance"), [(0, 1e-5), (1, 1000 * np.finfo(np.float32).eps), (500, 1e-5)]
+)
+def test_a_flash_costs_at_most_one_rounding_per_frame(device, frame, tolerance):
+    """An early flash is the worst: its share falls as frames come. The first is kept apart."""
     movie = blinking((1000, 4, 5)).astype(np.float32)
-    movie[0] *= 1000
+    movie[frame] *= 1000
     expected = over_time(centred_maps(movie, 2, 1.5), "tac2")
-    assert_near(
-        uncorrected(movie, temporal="tac2"), expected, len(movie) * np.finfo(np.float32).eps
-    )
+    assert_near(uncorrected(movie, temporal="tac2"), expected, tolerance)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

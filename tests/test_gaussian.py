@@ -91,3 +91,12 @@ def test_a_wide_blur_in_eight_megabytes(device):
     assert vm.last_run().tiles > 1
     assert_same_bits(tiled, image.compute())
     assert_blurred(tiled[-2:], expected.gaussian(array[-2:], (0, 30, 30)), array.max())
+
+
+@pytest.mark.parametrize("radii", [(0, 31, 31), (0, 32, 3), (32, 3, 32), (1, 70, 70)], ids=str)
+def test_kernels_on_either_side_of_one_launch(device, radii):
+    """Up to 64 taps along y and x share a pass, and longer kernels are summed in parts."""
+    array, sigma = noise((3, 35, 300)), tuple(radius / 4 for radius in radii)
+    right = ndimage.gaussian_filter(array.astype(float), sigma, **edge("constant", 500))
+    result = assert_tiles_agree(vm.gaussian(vm.lazy(array), sigma, **edge("constant", 500)))
+    assert_blurred(result, right, array.max())

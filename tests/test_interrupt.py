@@ -1,4 +1,4 @@
-"""Ctrl-C. Each job would take hours, so ending at all shows that it was interrupted."""
+"""Ctrl-C. Most jobs would take hours, so ending at all shows that one was interrupted."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ import pytest
 import tifffile
 
 from support.inputs import noise
-from support.processes import COMMAND, environment, names_in, script
+from support.processes import COMMAND, environment, names_in, run, script
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -69,3 +69,37 @@ def test_python_gets_a_keyboard_interrupt_and_the_next_call_works(device, tmp_pa
         output, errors = process.communicate(timeout=60)
     assert process.returncode == 0, errors
     assert json.loads(output) == {"files": [], "used": device}
+
+
+@pytest.mark.parametrize(("aside", "here"), [("interrupt", "work"), ("work", "await_compiler")])
+def test_an_exit_does_not_unload_a_compiler_at_work(opencl, tmp_path, aside, here):
+    code = f"""
+        import contextlib, signal, threading, time
+
+        def work():
+            with contextlib.suppress(KeyboardInterrupt):
+                vm.median(noise((9, 40, 40)), 4)
+                time.sleep(300)
+
+        def await_compiler():
+            while not any(name.startswith("rank") for name in os.listdir("sources")):
+                time.sleep(0.005)
+
+        def interrupt():
+            await_compiler()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target={aside}, daemon=True).start()
+        {here}()
+    """
+    sources, cache = tmp_path / "sources", tmp_path / "cache"
+    sources.mkdir()
+    run(
+        script(code),
+        cwd=tmp_path,
+        VOXELMILL_DEVICE=opencl,
+        VOXELMILL_KERNEL_SOURCES=sources,
+        VOXELMILL_CACHE_DIR=cache,
+        POCL_CACHE_DIR=tmp_path / "pocl",
+    )
+    assert sum(path.is_file() for path in cache.rglob("*")) == len(names_in(sources))

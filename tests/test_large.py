@@ -27,7 +27,7 @@ def roomy(tmp_path):
 @pytest.fixture
 def native(device):
     """The CPU or a real GPU."""
-    if next(each for each in vm.devices() if each.id == device).kind == "opencl-cpu":
+    if any(each.id == device and each.kind == "opencl-cpu" for each in vm.devices()):
         pytest.skip("OpenCL on a CPU is too slow for this much data")
     return device
 

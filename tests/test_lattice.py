@@ -1,7 +1,9 @@
 """Whole experiments, from Python."""
 
 import lzma
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -20,7 +22,7 @@ from support.lattice import (
     write_series,
     write_stack,
 )
-from support.processes import names_in
+from support.processes import linux_only, names_in
 
 pytestmark = pytest.mark.usefixtures("cpu")
 QUIETLY_RESAMPLED = pytest.mark.filterwarnings("ignore:The PSF was")
@@ -70,13 +72,66 @@ def test_stacks_too_large_to_read_ahead_give_the_same(raw, out):
     assert_same(read_output(out, "coverslip"), vm.deskew(big, **GEOMETRY))
 
 
+@pytest.mark.filterwarnings("ignore:Memory is so tight")
+def test_a_stack_may_have_all_of_the_host_memory(raw, out):
+    options = {"psf": write_bead(raw / "PSF", 0), "psf_skewed": True, "psf_step": 0.3}
+    options.update(background=100, timepoints=0, outputs="coverslip")
+    with vm.using(host_memory="40KB"), pytest.raises(vm.BudgetError, match="is 40 KB") as refusal:
+        vm.lattice(raw, out, **options)
+    least = int(re.search(r"at least (\d+) KB", str(refusal.value))[1])
+    with vm.using(host_memory=f"{least * 3 // 2}KB"):
+        assert [each.status for each in vm.lattice(raw, out, **options).stacks] == ["done"] * 2
+
+
+@linux_only
+def test_every_output_comes_from_one_read(raw, out):
+    def bytes_read():
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    size = write_stack(raw / stack_name(0, 0), np.tile(stack(0, 0), (1, 200, 1))).stat().st_size
+    before = bytes_read()
+    vm.lattice(raw, out, outputs="sheared,coverslip,projections,montage", timepoints=0, channels=0)
+    assert size <= bytes_read() - before < 1.5 * size
+
+
+def test_the_results_of_other_programs_are_left_out(raw, out):
+    write_stack(raw / "DSR" / stack_name(0, 0), stack(3, 0))
+    write_series(raw / "again", timepoints=1, channels=1)
+    with pytest.warns(vm.AdjustmentWarning, match="DSR have the names of those above"):
+        assert len(vm.lattice(raw, out).stacks) == 5
+    assert names_in(out) == [".voxelmill-lattice.jsonl", "again", "coverslip", "mip_z"]
+    assert len(vm.lattice(raw / "DSR", out, plan=True, **GEOMETRY).stacks) == 1
+
+
+def test_a_stack_that_was_copied_upwards_does_not_hide_its_series(tmp_path, out):
+    (write_series(tmp_path / "day/cell") / "cell_Settings.txt").unlink()
+    write_stack(tmp_path / "day" / stack_name(0, 0), stack(0, 0))
+    with pytest.warns(vm.AdjustmentWarning, match="cell have the names of those above"):
+        assert len(vm.lattice(tmp_path / "day", out, plan=True, **GEOMETRY).stacks) == 4
+
+
+@QUIETLY_RESAMPLED
+def test_each_timepoint_has_its_own_background_and_shape(raw, out):
+    bead = write_bead(raw / "PSF", 0)
+    stacks = [stack(0, 0), stack(1, 0) + 50, stack(2, 0)[:, 1:], stack(3, 0)]
+    for timepoint, pixels in enumerate(stacks):
+        write_stack(raw / stack_name(timepoint, 0), pixels)
+    report = vm.lattice(raw, out, psf=bead, background="auto", channels=0, outputs="deconvolved")
+    psf = vm.prepare_psf(vm.open(bead, axes="zyx", spacing=(0.1, 0.104, 0.104)))
+    for pixels, done in zip(stacks, report.stacks, strict=True):
+        data = vm.with_geometry(pixels, **GEOMETRY)
+        sharp = vm.deconvolve(data, psf, background=done.background, psf_skewed=False).compute()
+        np.testing.assert_allclose(tifffile.imread(done.outputs[0]), sharp, rtol=1e-4, atol=1e-2)
+
+
 @QUIETLY_RESAMPLED
 def test_a_monash_tree_is_deconvolved_with_the_psf_of_each_wavelength(tmp_path, out):
     write_series(tmp_path / "day/Stacks/cell 1", timepoints=1)
     beads = [write_bead(tmp_path / f"day/PSF/{nm}/Galvo", n) for n, nm in enumerate((488, 560))]
     write_bead(tmp_path / "day/PSF/488/Scan", 0)
     outputs = ["deconvolved", "coverslip", "montage"]
-    report = vm.lattice(tmp_path / "day", out, iterations=3, background=100, outputs=outputs)
+    with pytest.warns(vm.AdjustmentWarning, match="resampled along z from 0.1000 to 0.1567"):
+        report = vm.lattice(tmp_path / "day", out, iterations=3, background=100, outputs=outputs)
     assert [channel["psf"] for channel in report.channels] == list(map(str, beads))
     assert names_in(out / "Stacks/cell 1") == sorted(outputs)
     for channel, bead in enumerate(beads):

@@ -91,6 +91,35 @@ def test_watching_waits_for_whole_stacks_and_their_settings(cpu, tmp_path):
         assert_same(read_output(out, "coverslip", timepoint), expected)
 
 
+def test_a_watch_warns_of_mistyped_keys_and_fails_if_nothing_matched(cpu, tmp_path):
+    raw, options = write_series(tmp_path / "raw"), {"watch": True, "idle_timeout": 0.1}
+    options.update(channels=448, psf={650: tmp_path}, background=100)
+    with (
+        pytest.warns(vm.AdjustmentWarning) as warned,
+        pytest.raises(vm.InputError, match=r'no channel "448".*cell ch0 \(488 nm\)'),
+    ):
+        vm.lattice(raw, tmp_path / "out", **options)
+    unused, unknown = (str(each.message) for each in warned)
+    assert 'no channel "650", so the PSF' in unused
+    assert 'no channel "448"' in unknown
+
+
+@pytest.mark.parametrize("options", [{"angle": 120}, {"method": "lucy"}, {"iterations": -1}])
+def test_a_watch_refuses_a_bad_value_before_any_stack_has_come(cpu, tmp_path, options):
+    with pytest.raises(vm.InputError, match=f"{next(iter(options))} must be"):
+        vm.lattice(tmp_path, tmp_path / "out", watch=True, idle_timeout=1, background=0, **options)
+
+
+@pytest.mark.filterwarnings("ignore:Some stacks wait")
+def test_a_watch_gives_neither_camera_the_psf_of_their_wavelength(cpu, tmp_path):
+    raw = write_series(tmp_path / "raw", timepoints=0)
+    for camera in "AB":
+        write_stack(raw / stack_name(0, 0, f"cell_Cam{camera}"), stack(0, 0))
+    options = {"psf": {488: write_bead(tmp_path / "beads", 0)}, "background": 100}
+    with pytest.raises(vm.LatticeError, match=r"(?s)2 of 2 stack.*have one excitation"):
+        vm.lattice(raw, tmp_path / "out", watch=True, idle_timeout=0.1, **options)
+
+
 @linux_only
 def test_ctrl_c_ends_a_watch_and_keeps_what_is_done(tmp_path):
     raw, out = write_series(tmp_path / "raw"), tmp_path / "out"

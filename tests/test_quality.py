@@ -1,5 +1,7 @@
 """The error map, the two measures of resolution, and the sweep."""
 
+import pickle
+
 import numpy as np
 import pytest
 import tifffile
@@ -7,6 +9,7 @@ from scipy import ndimage
 
 import voxelmill as vm
 from support import quality
+from support.nanopyx import nanopyx_member
 from support.quality import MOVIES, band_limited, blurred_scene, drifting, enlarged, wandering
 
 MOVIE = drifting(np.zeros((21, 2)), (24, 30))
@@ -50,6 +53,19 @@ def test_the_error_map_shows_an_invented_spot_and_keeps_the_spacing(cpu):
     errors = vm.error_map(vm.lazy(sharp, spacing=0.02), reference).map
     assert errors.spacing == {"y": 0.02, "x": 0.02}
     assert np.unravel_index(errors.compute().argmax(), sharp.shape) == (20, 45)
+
+
+def test_the_error_map_of_a_crop_lies_over_it(cpu):
+    crop = vm.lazy(np.random.default_rng(0).random((48, 48)), spacing=0.5)[16:, 8:40]
+    errors = pickle.loads(pickle.dumps(vm.error_map(crop, vm.gaussian(crop, 2)))).map
+    assert errors.origin == crop.origin == {"y": 8, "x": 4}
+
+
+def test_frc_doubts_images_of_different_spacing(cpu):
+    even, odd = band_limited((64, 64), 4, 2)
+    with pytest.warns(vm.QualityWarning, match="0.1 and 0.2 µm"):
+        found = vm.frc(vm.lazy(even, spacing=0.1), vm.lazy(odd, spacing=0.2))
+    assert found.resolution_um == pytest.approx(0.1 * found.resolution)
 
 
 def test_an_inverted_reconstruction_is_doubted(cpu):
@@ -180,12 +196,10 @@ def test_the_sweep_scores_what_single_calls_give(cpu, measure, options):
 
 @pytest.mark.filterwarnings("ignore::voxelmill.QualityWarning")
 def test_qnr_is_nanopyxs_on_every_device_and_the_best_wins(device):
-    pytest.importorskip("nanopyx")
-    from nanopyx.core.analysis.parameter_sweep import ParameterSweep
-
+    peer = nanopyx_member("core.analysis.parameter_sweep", "ParameterSweep")()
     sweep = vm.esrrf_sweep(MOVIE, resolution="decorrelation", **{**GRID, "radii": [2]})
     table = sweep.table
-    expected = ParameterSweep().calculate_qnr_score(table["rsp"][None], table["resolution"][None])
+    expected = peer.calculate_qnr_score(table["rsp"][None], table["resolution"][None])
     np.testing.assert_allclose(table["qnr"], expected[0], atol=1e-5)
     assert (sweep.radius, sweep.sensitivity) == (2, table["sensitivity"][expected.argmax()])
 

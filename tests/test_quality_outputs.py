@@ -103,6 +103,11 @@ def test_the_commands_for_resolution(here, tmp_path):
     }
 
 
+def test_an_analysis_says_why_it_has_no_plan_and_no_scheduler(here):
+    assert "has no plan" in here("statistics even.tif --plan", status=2).stderr
+    assert "voxelmill run" in here("decorrelation even.tif --scheduler none.json", status=2).stderr
+
+
 def test_the_command_for_the_error_map(here, tmp_path):
     image = np.kron(MOVIE.mean(0), np.ones((2, 2))).astype(np.float32)
     tifffile.imwrite(tmp_path / "sharp.tif", image)

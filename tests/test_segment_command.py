@@ -108,6 +108,12 @@ def test_scenes_share_a_table_and_an_empty_one_has_no_rows(here, tmp_path):
     assert read_table(tmp_path / "none.csv") == {name: [] for name in list(table)[1:]}
 
 
+def test_a_channel_of_an_image_without_any_is_refused_by_its_flag(here, tmp_path):
+    tifffile.imwrite(tmp_path / "plane.tif", SERIES[0, 1])
+    done = here("plane.tif out.ome.tif --channel DAPI", status=2)
+    assert '--channel is "DAPI", but the image has no channels' in done.stderr
+
+
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
@@ -115,6 +121,7 @@ def test_scenes_share_a_table_and_an_empty_one_has_no_rows(here, tmp_path):
         ("--channel RFP", 2, "DAPI"),
         ("--table in.ome.tif --overwrite", 2, "is an input"),
         ("--table out.ome.zarr/t.csv", 2, "its own place"),
+        ("--table t.xlsx", 2, "End the name in .csv"),
         ("--table t.csv --properties colour", 2, "cannot measure"),
         ("--table t.csv --preview missing/p.png", 1, "folder"),
         ("--min-area -1", 2, "not negative"),

@@ -58,6 +58,11 @@ def test_growth_crosses_any_number_of_tiles(device):
         assert_same(labels, expected)
 
 
+def test_a_plan_for_the_cpu_has_no_pass_of_growth(cpu):
+    mask = vm.lazy(np.broadcast_to(True, (500, 2000, 2000)))
+    assert vm.plan(vm.masked_voronoi(mask, mask)).overhead < 0.01
+
+
 def test_growth_stays_in_its_volume(device):
     mask = blobs((2, 3, 30, 40), (0, 0, 2, 2), 0.7)
     seeds = np.random.default_rng(1).random(mask.shape) < 0.01

@@ -22,6 +22,33 @@ def test_every_tiling_gives_the_chain_of_its_definition(device, shape, count):
         assert_same(labels, expected)
 
 
+@pytest.mark.parametrize(("axes", "shape"), [("tyx", (250, 250)), ("tzyx", (20, 50, 60))])
+def test_a_small_image_alone_equals_its_share_of_a_large_one(device, axes, shape):
+    series = np.stack([nuclei(shape, 100, seed=seed) for seed in range(5)]).astype(np.float32)
+    series[1].flat[:2], series[2] = (np.nan, np.inf), 7
+    series[3] = series[3].clip(0, 600)
+    alone = [vm.voronoi_otsu(volume) for volume in series]
+    few_tiles = vm.last_run().tiles
+    for labels in tilings(vm.voronoi_otsu(vm.lazy(series, axes=axes)), 1, most_tiles=60):
+        assert vm.last_run().tiles > few_tiles
+        assert_same(labels, alone)
+
+
+def test_a_small_image_takes_one_tile_to_survey_and_one_to_paint(opencl):
+    vm.voronoi_otsu(nuclei((250, 250), 100))
+    assert vm.last_run().tiles == 2
+
+
+@pytest.mark.filterwarnings("ignore:.*halo")
+def test_a_small_image_needs_no_more_host_memory_than_a_large_one():
+    image = nuclei((512, 512), 100)
+    with vm.using(device="cpu"):
+        expected = vm.voronoi_otsu(image)
+        with vm.using(host_memory="500kB"):
+            assert_same(vm.voronoi_otsu(image), expected)
+            assert vm.plan(vm.voronoi_otsu(vm.lazy(image))).host_bytes <= 500_000
+
+
 def test_the_sample_nuclei_agree_with_pyclesperanto(opencl, sample):
     cle = pytest.importorskip("pyclesperanto")
     image = tifffile.imread(sample("nuclei/IXMtest_A02_s9.tif"))[0]

@@ -11,7 +11,10 @@ array([[1, 2, 3, 3]], dtype=uint16)
 
 # ruff: noqa: F403
 from . import _native
+from ._arrange import *
+from ._corrections import *
 from ._deconvolve import *
+from ._derivatives import *
 from ._devices import *
 from ._errors import *
 from ._esrrf import *
@@ -20,13 +23,14 @@ from ._filters import *
 from ._geometry import *
 from ._image import *
 from ._lattice import *
+from ._map_tiles import *
 from ._measure import *
+from ._morphology import *
 from ._quality import *
 from ._reports import *
 from ._segment import *
 from ._settings import *
 from ._statistics import *
-from ._toolbox import *
 from ._values import *
 
 __version__ = _native.VERSION

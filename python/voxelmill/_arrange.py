@@ -10,6 +10,8 @@ from ._image import Image
 from ._operand import Operand
 from ._sources import library_of
 
+__all__ = ["bin", "flip", "pad", "stack", "transpose"]
+
 Axes = str | int | Sequence[str | int]
 
 

@@ -6,6 +6,8 @@ from ._filters import Sizes, Unit
 from ._operand import Operand
 from ._values import beside, is_number
 
+__all__ = ["correct_bleaching", "correct_flat_field", "normalize", "subtract_background"]
+
 
 def subtract_background(
     image: Any,

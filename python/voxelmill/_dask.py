@@ -3,13 +3,15 @@
 import dataclasses
 import functools
 import itertools
+import threading
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _settings
+from . import _native, _running, _settings
 from ._image import Image, lazy
 from ._sources import to_numpy
 
@@ -107,3 +109,56 @@ def map_chunks(
     graph = HighLevelGraph.from_collections(name, tasks, dependencies=[array])
     meta = np.empty((0,) * array.ndim, result.dtype)
     return dask.array.Array(graph, name, array.chunks, meta=meta)
+
+
+class _Survey:
+    """The passes over a whole image that all chunks depend on. They run once, when needed.
+
+    The findings are kept, since an operation that streams the array computes it piece by piece.
+    """
+
+    def __init__(
+        self, image: Image, settings: _settings.Settings, found: list[bytes] | None = None
+    ) -> None:
+        self._image, self._settings, self._found = image, settings, found
+        self._lock = threading.Lock()
+        self._settled: Image | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Survey, (self._image, self._settings, self._found)
+
+    def _settle(self) -> Image:
+        with self._lock, _settings.using(**dataclasses.asdict(self._settings)):
+            if self._settled is None:
+                graph, found = _running.watched(_native.settle, self._image._graph, self._found)
+                self._settled, self._found = Image(graph), self._found or found
+            return self._settled
+
+    def run(self) -> "_Survey":
+        self._settle()
+        return self
+
+    def chunk(self, key: tuple[slice, ...]) -> NDArray[Any]:
+        with _settings.using(**dataclasses.asdict(self._settings)):
+            return self._settle()[key].compute()
+
+
+def of_staged(
+    image: Image, chunks: Any, settings: _settings.Settings, fingerprint: str | None
+) -> Any:
+    """Give an image that needs passes over a whole volume as a dask array with one survey task."""
+    import dask.array
+    from dask.array.core import normalize_chunks, slices_from_chunks
+    from dask.base import tokenize
+    from dask.highlevelgraph import HighLevelGraph
+
+    chunks = normalize_chunks(chunks, image.shape, dtype=image.dtype)
+    token = tokenize(fingerprint or uuid.uuid4().hex, settings)
+    survey, name = f"voxelmill-survey-{token}", f"voxelmill-{tokenize(token, chunks)}"
+    pieces = zip(np.ndindex(*map(len, chunks)), slices_from_chunks(chunks), strict=True)
+    layers = {
+        survey: {survey: (_Survey(image, settings).run,)},
+        name: {(name, *index): (_Survey.chunk, survey, key) for index, key in pieces},
+    }
+    graph = HighLevelGraph(layers, {survey: set(), name: {survey}})
+    return dask.array.Array(graph, name, chunks, meta=np.empty((0,) * image.ndim, image.dtype))

@@ -5,6 +5,14 @@ from typing import Any
 from ._filters import Mode, Sizes, Unit
 from ._operand import Operand
 
+__all__ = [
+    "difference_of_gaussians",
+    "hessian_eigenvalues",
+    "laplacian_of_gaussian",
+    "sobel",
+    "unsharp_mask",
+]
+
 
 def difference_of_gaussians(
     image: Any,

@@ -2,8 +2,11 @@
 
 import dataclasses
 import json
+from collections.abc import Iterable
+from typing import Any
 
 from . import _native
+from ._html import bytes_text, table
 
 __all__ = ["Device", "devices", "release"]
 
@@ -40,11 +43,41 @@ class Device:
     max_buffer: int
     other_ids: tuple[str, ...] = ()
 
+    def _repr_html_(self) -> str:
+        return _table_of([self])
+
+
+class _Devices(list[Device]):
+    """A list that notebooks show as a table."""
+
+    def _repr_html_(self) -> str:
+        return _table_of(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+def _table_of(listed: Iterable[Device]) -> str:
+    rows = [
+        (
+            ", ".join([device.id, *device.other_ids]),
+            device.name,
+            device.kind,
+            bytes_text(device.memory),
+            "" if device.free is None else bytes_text(device.free),
+            device.driver,
+        )
+        for device in listed
+    ]
+    return table(rows, ("id", "name", "kind", "memory", "free", "driver"))
+
 
 def devices() -> list[Device]:
     """List every device, best first. The first call loads the drivers."""
     found = json.loads(_native.devices())
-    return [Device(**{**fields, "other_ids": tuple(fields["other_ids"])}) for fields in found]
+    return _Devices(
+        Device(**{**fields, "other_ids": tuple(fields["other_ids"])}) for fields in found
+    )
 
 
 def release() -> None:

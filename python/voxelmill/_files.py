@@ -85,6 +85,7 @@ def save(
     resume: bool = False,
     compression: str | None = None,
     ome_zarr_version: str | None = None,
+    client: Any = None,
 ) -> None:
     """Stream images to files. None appears under its name until all are computed.
 
@@ -105,8 +106,16 @@ def save(
         All are lossless. By default OME-Zarr has zstd and TIFF none.
     ome_zarr_version : {"0.5", "0.4"}, optional
         0.5 by default.
+    client : dask.distributed.Client, optional
+        Computes on its workers, each of which reads its own input and writes its own shards. The
+        outputs must be OME-Zarr, and all files must have the same paths on every machine.
     """
     if not isinstance(outputs, Mapping):
         raise InputError('save takes a dict of images by path, such as {"out.ome.tif": image}.')
+    if any(isinstance(image, Mapping) for image in outputs.values()):
+        raise InputError(
+            "save writes images, but got a table. Use pandas.DataFrame(table).to_csv(path)."
+        )
     graphs = [(path_of(path), lazy(image)._graph) for path, image in outputs.items()]
-    _running.write(graphs, _running.Writing(overwrite, resume, compression, ome_zarr_version))
+    writing = _running.Writing(overwrite, resume, compression, ome_zarr_version)
+    _running.write(graphs, writing, client)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import math
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -52,6 +53,11 @@ class Image(Arithmetic):
     def ndim(self) -> int:
         """The number of axes."""
         return len(self.axes)
+
+    @property
+    def size(self) -> int:
+        """The number of voxels."""
+        return math.prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -154,10 +160,11 @@ class Image(Arithmetic):
         resume: bool = False,
         compression: str | None = None,
         ome_zarr_version: str | None = None,
+        client: Any = None,
     ) -> None:
         """Stream the image to a file, with the options of `voxelmill.save`."""
         writing = _running.Writing(overwrite, resume, compression, ome_zarr_version)
-        _running.write([(path_of(path), self._graph)], writing)
+        _running.write([(path_of(path), self._graph)], writing, client)
 
     def to_dask(self, chunks: Any = "auto") -> Any:
         """Give a lazy dask array whose chunks are computed under the settings that hold now."""
@@ -165,7 +172,13 @@ class Image(Arithmetic):
         from dask.base import tokenize
 
         settings = dataclasses.replace(_settings.current(), progress=False)
-        fingerprint = self._graph.fingerprint()
+        # A store's chunks can change unseen, and dask would answer with the old ones.
+        is_store = any(file.is_dir() for file in self._graph.files())
+        fingerprint = None if is_store else self._graph.fingerprint()
+        if self._graph.has_stages():
+            from ._dask import of_staged
+
+            return of_staged(self, chunks, settings, fingerprint)
         return dask.array.from_array(
             _Chunks(self, settings),
             chunks=chunks,
@@ -176,7 +189,8 @@ class Image(Arithmetic):
 
     def __reduce__(self) -> tuple[Any, ...]:
         text, attachments = self._graph.recipe()
-        arrays = [(each.array, each.axes, each.spacing, each.z_is_guessed) for each in attachments]
+        names = [field.name for field in dataclasses.fields(Wrapped)]
+        arrays = [tuple(getattr(each, name) for name in names) for each in attachments]
         return _unpickle, (text, arrays)
 
     def __len__(self) -> int:
@@ -190,6 +204,11 @@ class Image(Arithmetic):
     def __repr__(self) -> str:
         spacing = f", spacing={self.spacing}" if self.spacing else ""
         return f"<voxelmill.Image {self.shape} {self.dtype}, axes={self.axes!r}{spacing}>"
+
+    def _repr_html_(self) -> str:
+        from ._description import describe
+
+        return describe(self)
 
 
 # Pickles refer to this function by name, so it keeps its name, its module and its arguments.
@@ -222,7 +241,8 @@ def lazy(array: Any, *, axes: str | None = None, spacing: Any = None) -> Image:
         One of ``tczyx`` for each dimension, in any order; needed above three dimensions. The
         `Image` has them in the order ``tczyx``.
     spacing : float, tuple or dict, optional
-        µm, or seconds for ``t``: for every spatial axis, in array order, or by name.
+        µm, or seconds for ``t``: for every spatial axis, in array order, or by name. For an
+        xarray array, axes that are left out take theirs from evenly spaced coordinates.
     """
     if not isinstance(array, Image):
         return Image(Wrapped.of(array, axes, spacing).graph())

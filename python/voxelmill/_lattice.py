@@ -10,9 +10,9 @@ from typing import Any, Literal
 
 from numpy.typing import DTypeLike
 
-from . import _native, _settings
+from . import _cluster, _native
 from ._arguments import PathLike, element_type, path_of, to_json
-from ._errors import Error
+from ._errors import Error, InputError
 from ._watch import Watcher
 
 __all__ = ["LatticeError", "LatticeReport", "LatticeStack", "lattice"]
@@ -120,6 +120,7 @@ def lattice(
     idle_timeout: float | None = None,
     plan: bool = False,
     quiet: bool = False,
+    client: Any = None,
 ) -> LatticeReport:
     """Deskew, deconvolve and project every stack of a light-sheet experiment.
 
@@ -169,6 +170,8 @@ def lattice(
         Whether to stop before any work, with the plans in the report.
     quiet : bool
         Whether to leave out the lines on standard error on what is used and done.
+    client : dask.distributed.Client, optional
+        Spreads the stacks over its workers, which must see all files under the same paths.
 
     Raises
     ------
@@ -209,7 +212,11 @@ def lattice(
         "idle_timeout": idle_timeout,
         "plan": plan,
     }
-    current = _settings.current()
+    if plan and client is not None:
+        raise InputError(
+            "A plan is for one machine. Leave out client, and ask on one like a worker."
+        )
+    current = _cluster.settings(client)
     with contextlib.closing(_Observer(current.progress, quiet)) as observer:
         summary, failures = _native.run_lattice(
             path_of(source), path_of(out), to_json(options), current, observer

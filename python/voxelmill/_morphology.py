@@ -6,6 +6,19 @@ from numpy.typing import ArrayLike
 
 from ._filters import Mode, Sizes, Unit, in_footprint
 
+__all__ = [
+    "black_tophat",
+    "close_labels",
+    "closing",
+    "dilate_labels",
+    "dilation",
+    "erode_labels",
+    "erosion",
+    "open_labels",
+    "opening",
+    "white_tophat",
+]
+
 
 def erosion(
     image: Any,

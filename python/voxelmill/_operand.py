@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dask, _gpu_arrays, _native, _running
+from . import _dask, _gpu_arrays, _native, _running, _xarray
 from ._arguments import by_name, in_order, plain, spatial, to_json
 from ._errors import InputError
 from ._image import Image, lazy
@@ -15,6 +15,16 @@ from ._reports import record_run
 from ._sources import Wrapped, library_of, to_numpy
 
 Columns = dict[str, NDArray[Any]]
+
+
+def _placed(value: Any, graphs: list[_native.Graph]) -> Any:
+    """Move the images in `value` to `graphs`, and leave their places among the further inputs."""
+    if isinstance(value, Image):
+        graphs.append(value._graph)
+        return len(graphs) - 2
+    if isinstance(value, dict):
+        return {key: _placed(item, graphs) for key, item in value.items()}
+    return [_placed(item, graphs) for item in value] if isinstance(value, list) else value
 
 
 class Operand:
@@ -88,7 +98,7 @@ class Operand:
             return self.give(result)
         operate = operator.methodcaller("_apply", operation, **plain(options))
         array = _dask.map_chunks(self._data, self.axes, result, operation, operate)
-        return self._like_given(array, self.axes)
+        return self._like_given(array, self.axes, result)
 
     def give(self, result: Image) -> Any:
         """Give an image that was made from the input as the same kind of thing as the input."""
@@ -107,7 +117,7 @@ class Operand:
             else:
                 array = _gpu_arrays.empty_like(self._data, shape, result.dtype)
             _running.fill(result._graph, array, [axes.index(axis) for axis in result.axes])
-        return self._like_given(array, axes)
+        return self._like_given(array, axes, result)
 
     def analyze(self, analysis: str, **options: Any) -> dict[str, Columns]:
         """Run an analysis, and give its tables by name, the main one first."""
@@ -121,28 +131,16 @@ class Operand:
 
     def _call(self, options: dict[str, Any]) -> tuple[list[_native.Graph], str]:
         graphs = [self._image._graph]
-
-        def place(value: Any) -> Any:
-            if isinstance(value, Image):
-                graphs.append(value._graph)
-                return len(graphs) - 2
-            if isinstance(value, dict):
-                return {key: place(item) for key, item in value.items()}
-            return [place(item) for item in value] if isinstance(value, list) else value
-
-        return graphs, to_json(place(options))
+        return graphs, to_json(_placed(options, graphs))
 
     def _chunks(self, result: Image) -> Any:
-        # Each chunk would repeat the passes over the whole image.
-        if result._graph.has_stages():
-            return tuple(1 if axis in "tc" else -1 for axis in result.axes)
         given = dict(zip(self.axes, getattr(self._data, "chunks", None) or (), strict=False))
         return tuple(
             given[axis] if isinstance(given.get(axis), tuple) and sum(given[axis]) == n else "auto"
             for axis, n in zip(result.axes, result.shape, strict=True)
         )
 
-    def _like_given(self, array: Any, axes: str) -> Any:
+    def _like_given(self, array: Any, axes: str, result: Image) -> Any:
         given, library = self._given, library_of(self._given)
         if library == "torch" and isinstance(array, np.ndarray):
             return sys.modules["torch"].from_numpy(array).to(given.device)
@@ -150,10 +148,5 @@ class Operand:
             with given.device:
                 return sys.modules["cupy"].asarray(array)
         if library == "xarray":
-            dims = [dict(zip(self.axes, given.dims, strict=True)).get(axis, axis) for axis in axes]
-            kept = {
-                dim for dim, n in zip(dims, array.shape, strict=True) if given.sizes.get(dim) == n
-            }
-            coords = {name: c for name, c in given.coords.items() if set(c.dims) <= kept}
-            return type(given)(array, coords=coords, dims=dims, name=given.name, attrs=given.attrs)
+            return _xarray.labelled_like(given, self.axes, array, axes, result)
         return array

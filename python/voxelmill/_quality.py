@@ -12,7 +12,7 @@ from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand
 from ._reports import record_run
-from ._sources import to_numpy
+from ._sources import Wrapped, to_numpy
 
 __all__ = [
     "Drift",
@@ -131,7 +131,8 @@ def error_map(reconstruction: Any, reference: Any, *, channel: int | str | None 
     errors = operand.give(errors)
     if isinstance(errors, Image):
         # Over an array, it can be pickled and saved like any other.
-        errors = lazy(errors.compute(), axes=errors.axes, spacing=errors.spacing)
+        spacing, origin = list(errors.spacing.items()), tuple(errors.origin.items())
+        errors = Image(Wrapped(errors.compute(), errors.axes, spacing, origin=origin).graph())
     return ErrorMap(figure, **_first_row(tables["fit"]), map=errors)
 
 

@@ -2,12 +2,14 @@
 
 import dataclasses
 import json
+import re
 import threading
 from typing import Any
 
 import numpy as np
 
-from ._errors import warn
+from ._html import bytes_text, table
+from ._watch import give_notices
 
 __all__ = ["Plan", "Run", "last_run"]
 
@@ -48,17 +50,23 @@ class Plan:
     def __repr__(self) -> str:
         return self._table
 
+    def _rows(self) -> list[list[str]]:
+        return [re.split(" {2,}", line, maxsplit=1) for line in self._table.splitlines()]
 
-def read_plan(report: str, table: str) -> Plan:
+    def _repr_html_(self) -> str:
+        return table(self._rows())
+
+
+def read_plan(report: str, text: str) -> Plan:
     """Build a plan from the engine's JSON, and give its warnings."""
     fields = json.loads(report)
-    warn(fields.pop("notices"))
+    give_notices(fields.pop("notices"))
     fields.update(
         shape=tuple(fields["shape"]),
         tile_shape=tuple(fields["tile_shape"]),
         dtype=np.dtype(fields["dtype"]),
     )
-    return Plan(**fields, _table=table)
+    return Plan(**fields, _table=text)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +96,18 @@ class Run:
     longest_launch: float
     retries: int
     seconds: float
+
+    def _repr_html_(self) -> str:
+        return table(
+            [
+                ("device", f"{self.device_name} ({self.device})"),
+                ("tiles", self.tiles),
+                ("device memory", bytes_text(self.device_bytes)),
+                ("longest launch", f"{self.longest_launch * 1000:.1f} ms"),
+                ("retries", self.retries),
+                ("time", f"{self.seconds:.3f} s"),
+            ]
+        )
 
 
 _thread = threading.local()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _gpu_arrays, _native, _settings
+from . import _cluster, _gpu_arrays, _native
 from ._errors import BudgetError, InputError
 from ._reports import record_run
 from ._sources import library_of
@@ -48,7 +48,7 @@ def check_out(graph: _native.Graph, shape: tuple[int, ...], dtype: np.dtype[Any]
         )
     arrays, target = [wrapped.array for wrapped in graph.recipe()[1]], _mapped_file(out)
     held = [source for array in arrays for source in _sources_of(array)]
-    read = [*graph.files(), *(file for array in arrays for file in _files_behind(array))]
+    read = [*graph.files(), *(file for array in arrays for file in files_behind(array))]
     if any(isinstance(array, np.ndarray) and np.may_share_memory(out, array) for array in held) or (
         # A store is read as a folder, and a map may be of a chunk in it.
         target is not None and any(_is_among(place, read) for place in _with_folders(target))
@@ -93,11 +93,11 @@ class Writing:
                 raise InputError(f"{name} must be {expected}, but is {value!r}.")
 
 
-def write(outputs: list[tuple[str, _native.Graph]], writing: Writing) -> None:
-    """Compute graphs into files."""
+def write(outputs: list[tuple[str, _native.Graph]], writing: Writing, client: Any = None) -> None:
+    """Compute graphs into files, here or on the cluster of `client`."""
     # The engine knows the files that it opened itself, but not those behind others' arrays.
     arrays = [wrapped.array for _, graph in outputs for wrapped in graph.recipe()[1]]
-    files = {file for array in arrays for file in _files_behind(array)}
+    files = {file for array in arrays for file in files_behind(array)}
     read = [place for file in files for place in _with_folders(file)]
     for path, _ in outputs:
         if _is_among(Path(path), read):
@@ -105,12 +105,12 @@ def write(outputs: list[tuple[str, _native.Graph]], writing: Writing) -> None:
                 f"{path} is or holds an input, through a memory map or an open array. "
                 "Choose another name."
             )
-    _run(_native.save, outputs, writing)
+    record_run(watched(_native.save, outputs, writing, client=client))
 
 
-def watched(function: Callable[..., _Result], *arguments: Any) -> _Result:
+def watched(function: Callable[..., _Result], *arguments: Any, client: Any = None) -> _Result:
     """Call a native function under the current settings, showing its progress and warnings."""
-    settings = _settings.current()
+    settings = _cluster.settings(client)
     watcher = Watcher(settings.progress)
     try:
         return function(*arguments, settings, watcher)
@@ -147,7 +147,8 @@ def _sources_of(array: Any) -> list[Any]:
     return [getattr(held, "value", held) for layer in layers for held in layer.values()]
 
 
-def _files_behind(array: Any) -> list[Path]:
+def files_behind(array: Any) -> list[Path]:
+    """List the files and folders that another library's array reads, as far as can be told."""
     return [file for source in _sources_of(array) for file in _own_files(source)]
 
 

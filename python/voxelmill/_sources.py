@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _gpu_arrays, _native
-from ._arguments import AXES, axes_of, element_type, in_order, name_of, spacing_of
+from . import _gpu_arrays, _native, _xarray
+from ._arguments import axes_of, element_type, in_order, name_of, spacing_of
 from ._errors import InputError
-
-_DIMENSIONS = {**{axis: axis for axis in AXES}, "time": "t", "channel": "c"}
 
 
 class Facts(NamedTuple):
@@ -21,6 +19,9 @@ class Facts(NamedTuple):
     dtype: str
     spacing: list[tuple[str, float]]
     z_is_guessed: bool
+    origin: list[tuple[str, float]]
+    channels: tuple[str, ...]
+    is_labels: bool
 
 
 def library_of(array: Any) -> str:
@@ -52,17 +53,6 @@ def to_numpy(array: Any, role: str = "image") -> NDArray[Any]:
         raise InputError(f"The {role} is not an array: {cause}") from None
 
 
-def _axes_of_dims(dims: tuple[Any, ...]) -> str:
-    """Give letters for xarray's dimensions, so that time and channels are never taken for z."""
-    known = [_DIMENSIONS.get(str(name).lower()) for name in dims]
-    if None not in known:
-        return "".join(filter(None, known))
-    assumed = axes_of(None, len(dims))
-    if any(letter not in (None, guess) for letter, guess in zip(known, assumed, strict=True)):
-        raise InputError(f"The dimensions {dims} need axes= to say which of tczyx each one is.")
-    return assumed
-
-
 def _computable(array: NDArray[Any]) -> NDArray[Any]:
     dtype = element_type(array.dtype)
     return array if dtype.itemsize == array.dtype.itemsize else array.astype(dtype)
@@ -70,22 +60,26 @@ def _computable(array: NDArray[Any]) -> NDArray[Any]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Wrapped:
-    """An array with its axes, in its own order, and its spacing."""
+    """An array with its axes, in its own order, and its calibration.
+
+    Pickles hold the fields in this order, so a new one goes last and has a default.
+    """
 
     array: Any
     axes: str
     spacing: list[tuple[str, float]]
     z_is_guessed: bool = False
+    origin: tuple[tuple[str, float], ...] = ()
+    channels: tuple[str, ...] = ()
+    is_labels: bool = False
 
     @classmethod
     def of(cls, array: Any, axes: Any, spacing: Any = None) -> "Wrapped":
         """Check the user's description of an array. Whatever can be sliced stays unread."""
         if isinstance(array, str | os.PathLike):
             raise InputError(f"Expected an image, but got the path {array}. Use vm.open on it.")
-        is_labelled = axes is not None
         if library_of(array) == "xarray":
-            is_labelled |= any(str(name).lower() in _DIMENSIONS for name in array.dims[:1])
-            array, axes = array.data, _axes_of_dims(array.dims) if axes is None else axes
+            return cls._of_xarray(array, axes, spacing)
         is_sliceable = all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__"))
         is_in_memory = isinstance(array, np.ndarray) or library_of(array) in ("torch", "cupy")
         if _gpu_arrays.card_of(array) is not None:
@@ -95,7 +89,25 @@ class Wrapped:
             array = to_numpy(array) if is_in_memory or not is_sliceable else array
             element_type(array.dtype)
         letters = axes_of(axes, len(array.shape))
-        return cls(array, letters, spacing_of(spacing, letters), "z" in letters and not is_labelled)
+        return cls(array, letters, spacing_of(spacing, letters), "z" in letters and axes is None)
+
+    @classmethod
+    def _of_xarray(cls, array: Any, axes: Any, spacing: Any) -> "Wrapped":
+        is_labelled = axes is not None or any(
+            str(name).lower() in _xarray.DIMENSIONS for name in array.dims[:1]
+        )
+        bare = cls.of(
+            array.data, _xarray.axes_of_dims(array.dims) if axes is None else axes, spacing
+        )
+        given, grids = dict(bare.spacing), _xarray.grids_of(array, bare.axes)
+        grids = {axis: grid for axis, grid in grids.items() if axis not in given}
+        return dataclasses.replace(
+            bare,
+            spacing=[*bare.spacing, *((axis, grid.spacing) for axis, grid in grids.items())],
+            z_is_guessed="z" in bare.axes and not is_labelled,
+            origin=tuple((axis, grid.origin) for axis, grid in grids.items()),
+            channels=_xarray.channels_of(array, bare.axes),
+        )
 
     @property
     def _order(self) -> list[int]:
@@ -108,7 +120,15 @@ class Wrapped:
             # Unpickled where CUDA is missing.
             return dataclasses.replace(self, array=to_numpy(array)).graph()
         dtype = _gpu_arrays.dtype_of(array) if is_on_card else np.dtype(array.dtype)
-        facts = Facts(in_order(self.axes), name_of(dtype), self.spacing, self.z_is_guessed)
+        facts = Facts(
+            in_order(self.axes),
+            name_of(dtype),
+            self.spacing,
+            self.z_is_guessed,
+            list(self.origin),
+            self.channels,
+            self.is_labels,
+        )
         if is_on_card:
             return _native.graph_of_tensor(_gpu_arrays.capsule(array, self._order), facts, self)
         if isinstance(array, np.ndarray):

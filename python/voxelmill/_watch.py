@@ -1,10 +1,12 @@
-"""Showing a run's progress and warnings, in a terminal or a notebook."""
+"""Showing a run's progress and warnings, in a terminal, in a notebook or to an observer."""
 
 import contextlib
 import html
 import json
 import sys
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextvars import ContextVar
+from typing import Any, Protocol
 
 from ._errors import warn
 
@@ -13,6 +15,38 @@ _REDRAW_SECONDS = 0.2
 _BAR_WIDTH = 24
 # A closed or missing stream must not end the run.
 _STREAM_ERRORS = (OSError, ValueError, AttributeError)
+
+
+class Observer(Protocol):
+    """Takes the place of progress bars and warnings. What it raises ends the run."""
+
+    def advance(self, fraction: float, text: str) -> None:
+        """Hear how far the run is, several times a second."""
+
+    def tell(self, message: str) -> None:
+        """Hear a warning."""
+
+
+_observer: ContextVar[Observer | None] = ContextVar("voxelmill_observer", default=None)
+
+
+@contextlib.contextmanager
+def observed_by(observer: Observer) -> Iterator[None]:
+    """Report this thread's plans and runs to `observer`. Python's warning filters are global."""
+    token = _observer.set(observer)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
+
+
+def give_notices(notices: Iterable[Mapping[str, str]]) -> None:
+    """Give the engine's notices to the observer, or else as warnings."""
+    if (observer := _observer.get()) is None:
+        warn(notices)
+        return
+    for notice in notices:
+        observer.tell(notice["message"])
 
 
 def _in_notebook() -> bool:
@@ -43,12 +77,15 @@ class Watcher:
         self._line_length = 0
 
     def notice(self, notices: str) -> None:
-        """Give notices, which come as JSON, as warnings."""
+        """Give notices, which come as JSON."""
         self.close()
-        warn(json.loads(notices))
+        give_notices(json.loads(notices))
 
     def tick(self, device: str, fraction: float, elapsed: float, remaining: float | None) -> None:
         """Redraw the progress if it is time to."""
+        if (observer := _observer.get()) is not None:
+            observer.advance(fraction, _time_left(remaining))
+            return
         if self._wanted is False or elapsed < self._next_draw:
             return
         self._next_draw = elapsed + _REDRAW_SECONDS

@@ -4,7 +4,8 @@ import itertools
 from unittest import mock
 
 import numpy as np
-import pytest
+
+from support.nanopyx import nanopyx_member
 
 MOVIES = ["real_tubulin_storm_400x70x70.tif", "simulated_microtubules_361x64x64.tif"]
 
@@ -33,7 +34,7 @@ def assert_near(actual, expected, tolerance):
 
 
 def _run_nanopyx(module, name, movie, run_type, options):
-    function = getattr(pytest.importorskip(module), name)
+    function = nanopyx_member(module, name)
     # Its inner steps ignore a forced run type, and may pick a GPU, whose border is uninitialised.
     with mock.patch("liquid_engine.Agent.get_run_type", return_value="threaded"):
         return function(
@@ -42,11 +43,11 @@ def _run_nanopyx(module, name, movie, run_type, options):
 
 
 def nanopyx_2d(movie, **options):
-    return _run_nanopyx("nanopyx.methods", "eSRRF", movie, "threaded", options)
+    return _run_nanopyx("methods", "eSRRF", movie, "threaded", options)
 
 
 def nanopyx_3d(movie, run_type, **options):
-    module = "nanopyx.methods.esrrf_3d.eSRRF3D_workflow"
+    module = "methods.esrrf_3d.eSRRF3D_workflow"
     return _run_nanopyx(module, "eSRRF3D", movie, run_type, options)
 
 

@@ -52,6 +52,7 @@ def write_stack(path, pixels):
 
 
 def write_series(folder, timepoints=2, channels=2, series="cell"):
+    folder.mkdir(parents=True, exist_ok=True)
     for timepoint, channel in np.ndindex(timepoints, channels):
         write_stack(folder / stack_name(timepoint, channel, series), stack(timepoint, channel))
     (folder / f"{series}_Settings.txt").write_text(settings_text())

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy import fft, ndimage
 
+from support.nanopyx import nanopyx_member
+
 MOVIES = {
     "real": "blinking/real_tubulin_storm_400x70x70.tif",
     "simulated": "blinking/simulated_microtubules_361x64x64.tif",
@@ -71,33 +73,28 @@ def blurred_scene(shape, sigma, seed=0):
 
 
 def nanopyx_frc(first, second):
-    from nanopyx.core.analysis.frc import FIRECalculator
-
     # Its frequency axis reaches the sampling limit two rings early, which is undone here.
     rings = min(first.shape) // 2
-    return FIRECalculator().calculate_fire_number(first, second) * rings / (rings - 2)
+    calculator = nanopyx_member("core.analysis.frc", "FIRECalculator")()
+    return calculator.calculate_fire_number(first, second) * rings / (rings - 2)
 
 
 def nanopyx_decorrelation(image):
-    from nanopyx.core.analysis.decorr import DecorrAnalysis
-
-    analysis = DecorrAnalysis()
+    analysis = nanopyx_member("core.analysis.decorr", "DecorrAnalysis")()
     analysis.run_analysis(image)
     return analysis.resolution
 
 
 def nanopyx_error_map(reconstruction, reference):
-    from nanopyx.core.transform.error_map import ErrorMap
-
-    fit = ErrorMap()
+    fit = nanopyx_member("core.transform.error_map", "ErrorMap")()
     fit.optimise(reference, reconstruction)
     return fit
 
 
 def nanopyx_drift(movie, frames_per_block):
     """The (y, x) of each frame. NanoPyx gives the correction, which is minus the drift."""
-    from nanopyx.core.analysis._le_drift_calculator import DriftEstimator
-
-    estimator = DriftEstimator(verbose=False)
+    estimator = nanopyx_member("core.analysis._le_drift_calculator", "DriftEstimator")(
+        verbose=False
+    )
     table = estimator.run(movie, frames_per_block, 12, ref_option=0, run_type="unthreaded")
     return -table[:, :0:-1]

@@ -24,10 +24,10 @@ impl HostBuffer {
 /// Touching fresh memory is several times faster in huge pages. NumPy asks for them too.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-fn ask_for_huge_pages(words: &[u64]) {
+pub fn ask_for_huge_pages<T>(memory: &[T]) {
     const HUGE_PAGE: usize = 2 << 20;
-    let (first, bytes) = (words.as_ptr().cast::<u8>(), size_of_val(words));
-    if bytes >= 16 * HUGE_PAGE {
+    let (first, bytes) = (memory.as_ptr().cast::<u8>(), size_of_val(memory));
+    if bytes >= 2 * HUGE_PAGE {
         let skipped = first.align_offset(HUGE_PAGE);
         let length = (bytes - skipped) / HUGE_PAGE * HUGE_PAGE;
         // SAFETY: the range lies within the allocation, and the advice changes none of its bytes.
@@ -36,7 +36,7 @@ fn ask_for_huge_pages(words: &[u64]) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn ask_for_huge_pages(_: &[u64]) {}
+pub fn ask_for_huge_pages<T>(_: &[T]) {}
 
 impl Deref for HostBuffer {
     type Target = [u8];

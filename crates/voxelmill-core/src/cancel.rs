@@ -19,7 +19,7 @@ impl Cancel {
         ADOPTED.with_borrow(Clone::clone)
     }
 
-    /// For a thread that ends with its run.
+    /// For a thread, or a job of `threads`, that ends with its run.
     pub fn adopt(&self) {
         ADOPTED.set(self.clone());
     }

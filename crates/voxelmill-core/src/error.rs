@@ -31,6 +31,9 @@ pub enum ErrorKind {
     /// An allocation failed. The engine answers with smaller tiles, and reports `Budget` when none fit.
     #[doc(hidden)]
     OutOfMemory,
+    /// The work is beyond a sound GPU. The engine tries the next device, and reports `Budget` if there is none.
+    #[doc(hidden)]
+    Unfit,
     /// The caller stopped the run.
     Cancelled,
     /// The caller's own code failed; the cause is its error.
@@ -71,6 +74,11 @@ impl Error {
 
     pub fn budget(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Budget, message)
+    }
+
+    /// `reason` ends the sentence "DEVICE cannot run WORK: ".
+    pub fn unfit(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Unfit, reason)
     }
 
     pub fn internal(what: impl fmt::Display) -> Self {
@@ -145,7 +153,7 @@ fn panic_text(panic: &dyn Any) -> &str {
 }
 
 /// What a [`Notice`] is about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum NoticeKind {
@@ -168,7 +176,7 @@ pub enum NoticeKind {
 }
 
 /// Something the user should know that does not stop the work.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Notice {
     /// What the notice is about.

@@ -129,6 +129,11 @@ impl Device {
         room.min(self.info.memory) / 5 * 4
     }
 
+    /// Whether `open` has nothing to do.
+    pub fn is_open(&self) -> bool {
+        self.adapter.is_none() || lock(&self.gpu).is_some()
+    }
+
     /// Opens the driver if need be. None for the native CPU code.
     pub fn open(&self) -> Result<Option<Arc<Gpu>>> {
         let Some(adapter) = &self.adapter else { return Ok(None) };
@@ -140,6 +145,8 @@ impl Device {
             }
             let caution = 4_u32.pow(self.faults.load(SeqCst).min(2));
             let open = Gpu::new(adapter.open()?, adapter.limits(), caution);
+            // A context takes up to half a gigabyte of the card.
+            self.free.forget();
             Ok(lock(&self.gpu).insert(open).clone())
         };
         let open = known().map_or_else(|| in_driver(open_once), Ok)?;
@@ -202,6 +209,15 @@ impl Device {
     pub fn release_idle(&self) {
         let gpu = lock(&self.gpu).clone();
         gpu.inspect(|gpu| gpu.release_idle());
+        self.free.forget();
+    }
+
+    /// Gives back all that no run is using.
+    pub(crate) fn release(&self) {
+        self.release_idle();
+        // Images that a run keeps on the device would go with the driver.
+        let unused = lock(&self.gpu).take_if(|_| self.ledger().held() == 0);
+        drop(unused);
         self.free.forget();
     }
 

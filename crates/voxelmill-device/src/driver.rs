@@ -85,6 +85,11 @@ pub trait Driver: Send + Sync {
 
     fn queue(&self) -> Result<Box<dyn Queue>>;
 
+    /// Another library's memory as a buffer that frees nothing, if this driver can address it.
+    fn foreign(&self, _address: u64, _bytes: usize) -> Option<Handle> {
+        None
+    }
+
     /// Waits for what other libraries have queued on memory that they share with this driver.
     fn await_others(&self) -> Result<()> {
         Ok(())

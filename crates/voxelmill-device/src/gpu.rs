@@ -9,9 +9,9 @@ use voxelmill_core::{Cancel, Result};
 
 use crate::driver::{Driver, Handle, Limits, Pinned, Queue};
 use crate::ledger::Ledger;
-use crate::pool::Pool;
+use crate::pool::{Label, Pool};
 use crate::programs::Programs;
-use crate::stream::{Resources, STAGES, Stream};
+use crate::stream::{Resources, STAGES, Slot, Stream};
 use crate::vigil::in_driver;
 
 /// After this long without work, buffers go back to the driver for other programs.
@@ -37,6 +37,8 @@ pub struct Workspace<'a> {
     pub streams: usize,
     /// The size of each stream's device buffers.
     pub slots: &'a [usize],
+    /// The slots whose contents may outlast the run, each with its owner. See [`Stream::tag`].
+    pub owners: &'a [(Slot, u128)],
     /// The size of each of a stream's pinned buffers.
     pub stage_bytes: usize,
     /// What the budgets leave for buffers that are kept idle.
@@ -114,12 +116,21 @@ impl Gpu {
         wanted: &Workspace<'_>,
         cancel: &Cancel,
     ) -> Result<Vec<Stream>> {
-        let (slots, stages) = (
-            wanted.slots.repeat(wanted.streams),
-            vec![wanted.stage_bytes; STAGES * wanted.streams],
-        );
+        let sizes = wanted.slots.repeat(wanted.streams);
+        let (mut labels, mut reclaimed, mut others) = (Vec::new(), Vec::new(), Vec::new());
+        for (&size, slot) in sizes.iter().zip((0..wanted.slots.len()).map(Slot).cycle()) {
+            let owner = wanted.owners.iter().find(|each| each.0 == slot).map(|each| each.1);
+            let (buffer, tag) = owner.and_then(|owner| self.buffers.reclaim(size, owner)).unzip();
+            labels.push(owner.map(|owner| Label { owner, tag: tag.flatten() }));
+            others.extend(buffer.is_none().then_some(size));
+            reclaimed.push(buffer.map(|buffer| (size, buffer)));
+        }
         let allocate = |bytes| cancel.check().and_then(|()| self.driver.allocate(bytes));
-        let mut slots = self.buffers.take(&slots, wanted.spare_device_bytes, allocate)?.into_iter();
+        let mut others =
+            self.buffers.take(&others, wanted.spare_device_bytes, allocate)?.into_iter();
+        let mut slots = reclaimed.into_iter().filter_map(|slot| slot.or_else(|| others.next()));
+        let (mut labels, stages) =
+            (labels.into_iter(), vec![wanted.stage_bytes; STAGES * wanted.streams]);
         let mut stages = self
             .pinned
             .take(&stages, wanted.spare_host_bytes, |bytes| self.driver.allocate_pinned(bytes))?
@@ -130,6 +141,7 @@ impl Gpu {
                 let resources = Resources {
                     queue: idle.map_or_else(|| self.driver.queue(), Ok)?,
                     slots: slots.by_ref().take(wanted.slots.len()).collect(),
+                    labels: labels.by_ref().take(wanted.slots.len()).collect(),
                     stages: stages.by_ref().take(STAGES).collect(),
                     borrowed: Vec::new(),
                 };
@@ -154,7 +166,12 @@ impl Gpu {
 
     pub(crate) fn give_back(&self, resources: Resources) {
         *lock(&self.last_used) = Instant::now();
-        self.buffers.give_back(resources.slots);
+        for ((size, buffer), label) in resources.slots.into_iter().zip(resources.labels) {
+            match label.filter(|label| label.tag.is_some()) {
+                Some(label) => self.buffers.leave(size, buffer, label),
+                None => self.buffers.give_back([(size, buffer)]),
+            }
+        }
         self.pinned.give_back(resources.stages);
         lock(&self.queues).push(resources.queue);
     }

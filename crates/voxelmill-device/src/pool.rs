@@ -9,14 +9,31 @@ use voxelmill_core::host::lock;
 /// Beside those of the latest pass, this many idle buffers are kept.
 const MOST_SPARE: usize = 1024;
 
+/// Buffers keep their labels for this many owners, the latest ones.
+const MOST_OWNERS: usize = 8;
+
 /// The size at which a buffer of `bytes` is allocated: up to 3% more, so that similar calls share.
 pub fn allocation_size(bytes: usize) -> usize {
     let step = (1 << bytes.max(1).ilog2().saturating_sub(5)).max(64);
     bytes.max(1).checked_next_multiple_of(step).unwrap_or(usize::MAX)
 }
 
-/// Idle buffers with their sizes, oldest first.
-pub struct Pool<T>(Mutex<VecDeque<(usize, T)>>);
+/// Whose a buffer is, and that owner's tag for what it holds.
+#[derive(Clone, Copy)]
+pub struct Label {
+    pub owner: u128,
+    pub tag: Option<u128>,
+}
+
+struct Idle<T> {
+    size: usize,
+    buffer: T,
+    /// Nobody else is given a labelled buffer.
+    label: Option<Label>,
+}
+
+/// Idle buffers, oldest first.
+pub struct Pool<T>(Mutex<VecDeque<Idle<T>>>);
 
 impl<T> Default for Pool<T> {
     fn default() -> Self {
@@ -34,13 +51,15 @@ impl<T> Pool<T> {
         allocate: impl Fn(usize) -> Result<T>,
     ) -> Result<Vec<(usize, T)>> {
         let mut idle = lock(&self.0);
-        let mut reuse =
-            |size| idle.iter().rposition(|(held, _)| *held == size).and_then(|at| idle.remove(at));
+        let mut reuse = |size| {
+            let at = idle.iter().rposition(|each| each.size == size && each.label.is_none())?;
+            idle.remove(at).map(|each| (size, each.buffer))
+        };
         let reused: Vec<_> = sizes.iter().map(|&size| reuse(size)).collect();
-        let mut idle_bytes: usize = idle.iter().map(|(size, _)| size).sum();
+        let mut idle_bytes: usize = idle.iter().map(|each| each.size).sum();
         let mut evicted = Vec::new();
         while idle_bytes > room || idle.len() > MOST_SPARE {
-            evicted.extend(idle.pop_front().inspect(|(size, _)| idle_bytes -= size));
+            evicted.extend(idle.pop_front().inspect(|each| idle_bytes -= each.size));
         }
         drop(idle);
         drop(evicted);
@@ -50,15 +69,57 @@ impl<T> Pool<T> {
     }
 
     pub fn give_back(&self, buffers: impl IntoIterator<Item = (usize, T)>) {
-        lock(&self.0).extend(buffers);
+        lock(&self.0).extend(buffers.into_iter().map(|(size, buffer)| Idle {
+            size,
+            buffer,
+            label: None,
+        }));
+    }
+
+    /// A buffer of this size that `owner` has left, with its tag.
+    pub fn reclaim(&self, size: usize, owner: u128) -> Option<(T, Option<u128>)> {
+        let mut idle = lock(&self.0);
+        let is_theirs = |each: &Idle<T>| each.label.is_some_and(|label| label.owner == owner);
+        let at = idle.iter().rposition(|each| each.size == size && is_theirs(each))?;
+        idle.remove(at).map(|each| (each.buffer, each.label.and_then(|label| label.tag)))
+    }
+
+    /// Gives back a buffer for its owner to reclaim, unless its room is needed first.
+    pub fn leave(&self, size: usize, buffer: T, label: Label) {
+        let (mut idle, mut owners) = (lock(&self.0), Vec::new());
+        idle.push_back(Idle { size, buffer, label: Some(label) });
+        for each in idle.iter_mut().rev() {
+            match each.label {
+                Some(label) if owners.contains(&label.owner) => {}
+                Some(label) if owners.len() < MOST_OWNERS => owners.push(label.owner),
+                _ => each.label = None,
+            }
+        }
     }
 
     pub fn idle_bytes(&self) -> usize {
-        lock(&self.0).iter().map(|(size, _)| size).sum()
+        lock(&self.0).iter().map(|each| each.size).sum()
     }
 
     pub fn clear(&self) {
         let idle = std::mem::take(&mut *lock(&self.0));
         drop(idle);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_labelled_buffer_is_its_owners_until_newer_owners_displace_it() {
+        let pool = Pool::default();
+        let leave = |owner| pool.leave(64, owner, Label { owner, tag: Some(owner + 100) });
+        let take = || pool.take(&[64], usize::MAX, |_| Ok(0)).unwrap()[0].1;
+        (1..=MOST_OWNERS as u128).for_each(leave);
+        assert_eq!((take(), pool.reclaim(128, 2), pool.reclaim(64, 99)), (0, None, None));
+        leave(99);
+        assert_eq!((pool.reclaim(64, 1), take()), (None, 1));
+        assert_eq!(pool.reclaim(64, 2), Some((2, Some(102))));
     }
 }

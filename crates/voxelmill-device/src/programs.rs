@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
 use std::time::Duration;
 
-use voxelmill_core::host::{lock, no_thread};
-use voxelmill_core::{Cancel, Error, Result, catch_panic};
+use voxelmill_core::host::lock;
+use voxelmill_core::threads::Jobs;
+use voxelmill_core::{Cancel, Error, Result};
 
 use crate::cache::{Entry, cache_folder};
 use crate::driver::{Driver, Handle};
@@ -64,11 +64,9 @@ impl Programs {
 
 /// Builds on a thread that can be left behind, since no driver's compiler can be interrupted.
 fn build_aside(driver: Arc<dyn Driver>, kernel: Kernel, cancel: &Cancel) -> Result<Handle> {
-    let (send, receive) = mpsc::channel();
-    let builder = thread::Builder::new().name("voxelmill-build".into()).stack_size(16 << 20);
-    builder
-        .spawn(move || drop(send.send(catch_panic(|| build(&*driver, &kernel)))))
-        .map_err(no_thread)?;
+    let jobs = Jobs::default();
+    let receive = jobs.start(move || build(&*driver, &kernel))?;
+    jobs.leave();
     loop {
         match receive.recv_timeout(Duration::from_millis(20)) {
             Ok(built) => return built,

@@ -219,10 +219,7 @@ pub fn choose(wanted: &str) -> Result<Choice> {
 /// Gives back all device memory that no run is using, the drivers' contexts included.
 pub fn release() {
     if DRIVER_OWNER.load(SeqCst) == process::id() {
-        for device in survey().all() {
-            device.release_idle();
-            device.close();
-        }
+        survey().all().for_each(|device| device.release());
     }
 }
 

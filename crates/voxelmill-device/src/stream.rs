@@ -2,17 +2,20 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use voxelmill_core::threads::{self, Jobs};
 use voxelmill_core::{Cancel, Result};
 
 use crate::driver::{Event, Handle, Limits, Pinned, Queue, RawArg};
 use crate::gpu::{Gpu, Parked};
 use crate::kernel::Kernel;
 use crate::pace::Pace;
+use crate::pool::Label;
 use crate::vigil::{check_not_abandoned, in_driver, is_abandoned, watched};
 
 /// The host fills or drains one pinned buffer while the device transfers the other.
@@ -37,13 +40,24 @@ pub enum Arg {
 pub(crate) struct Resources {
     pub queue: Box<dyn Queue>,
     pub slots: Vec<(usize, Handle)>,
+    /// One for each of `slots`.
+    pub labels: Vec<Option<Label>>,
     pub stages: Vec<(usize, Box<dyn Pinned>)>,
     /// Their slots follow the stream's own.
-    pub borrowed: Vec<Arc<Parked>>,
+    pub borrowed: Vec<Borrowed>,
 }
 
-fn buffer<'a>(own: &'a [(usize, Handle)], borrowed: &'a [Arc<Parked>], slot: Slot) -> &'a Handle {
-    own.get(slot.0).map_or_else(|| borrowed[slot.0 - own.len()].handle(), |(_, handle)| handle)
+pub(crate) enum Borrowed {
+    Parked(Arc<Parked>),
+    Foreign(Handle),
+}
+
+fn buffer<'a>(own: &'a [(usize, Handle)], borrowed: &'a [Borrowed], slot: Slot) -> &'a Handle {
+    match slot.0.checked_sub(own.len()).map(|place| &borrowed[place]) {
+        None => &own[slot.0].1,
+        Some(Borrowed::Parked(parked)) => parked.handle(),
+        Some(Borrowed::Foreign(handle)) => handle,
+    }
 }
 
 struct Pending {
@@ -67,6 +81,8 @@ pub struct Stream {
     longest_launch: Duration,
     /// After a failure the queue may be unusable, so nothing is reused.
     failed: bool,
+    /// Whether its commands may reach memory that others use after it.
+    is_shared: bool,
     cancel: Cancel,
 }
 
@@ -86,6 +102,7 @@ impl Stream {
             is_flushed: true,
             longest_launch,
             failed: false,
+            is_shared: false,
             cancel,
         }
     }
@@ -107,18 +124,40 @@ impl Stream {
         self.resources.as_mut().expect("a live stream has its resources")
     }
 
+    /// The owner's tag for what `slot` holds once all that is queued has run. It goes to the owner's
+    /// next stream with the buffer, unless a command fails. None if the slot has no owner.
+    pub fn tag(&mut self, slot: Slot) -> Option<&mut Option<u128>> {
+        self.resources().labels.get_mut(slot.0)?.as_mut().map(|label| &mut label.tag)
+    }
+
+    /// Says that its commands may reach memory that others use after it. Dropping it then waits for
+    /// them, unless the work is cancelled or abandoned, so that none overwrites a later result.
+    pub fn share(&mut self) {
+        self.is_shared = true;
+    }
+
     /// The slot under which this stream knows `parked`. None if that is on another device.
     pub fn borrow(&mut self, parked: &Arc<Parked>) -> Option<Slot> {
         if !Arc::ptr_eq(&parked.gpu, &self.gpu) {
             return None;
         }
+        self.share();
         let Resources { slots, borrowed, .. } = self.resources();
-        let known = borrowed.iter().position(|other| Arc::ptr_eq(other, parked));
-        let place = known.unwrap_or_else(|| {
-            borrowed.push(Arc::clone(parked));
+        let is_it =
+            |other: &_| matches!(other, Borrowed::Parked(other) if Arc::ptr_eq(other, parked));
+        let place = borrowed.iter().position(is_it).unwrap_or_else(|| {
+            borrowed.push(Borrowed::Parked(Arc::clone(parked)));
             borrowed.len() - 1
         });
         Some(Slot(slots.len() + place))
+    }
+
+    /// A slot for another library's memory on this device, which the caller keeps alive.
+    pub fn borrow_foreign(&mut self, address: u64, bytes: usize) -> Option<Slot> {
+        let handle = self.gpu.driver.foreign(address, bytes)?;
+        let Resources { slots, borrowed, .. } = self.resources();
+        borrowed.push(Borrowed::Foreign(handle));
+        Some(Slot(slots.len() + borrowed.len() - 1))
     }
 
     /// Lets `fill` write pinned memory, and queues its transfer to `range` of `to`.
@@ -129,7 +168,7 @@ impl Stream {
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
         let stage = self.free_stage()?;
-        let Resources { queue, slots, stages, borrowed } = self.resources();
+        let Resources { queue, slots, stages, borrowed, .. } = self.resources();
         let staged = &mut stages[stage].1.bytes()[..range.len()];
         fill(staged)?;
         // SAFETY: a stage is not touched again, or freed, while a transfer of it is pending.
@@ -163,7 +202,7 @@ impl Stream {
             let mut next = None;
             if let Some((range, label)) = piece {
                 let stage = self.free_stage()?;
-                let Resources { queue, slots, stages, borrowed } = self.resources();
+                let Resources { queue, slots, stages, borrowed, .. } = self.resources();
                 // SAFETY: a stage is not read, or freed, while a transfer of it is pending.
                 let queued = watched(|| unsafe {
                     queue.download(
@@ -295,15 +334,15 @@ impl Stream {
 /// a driver's own wait cannot be interrupted, and NVIDIA's spins on a core that copies need.
 fn wait(event: &dyn Event, give_up: impl Fn(Duration) -> bool) -> Result<bool> {
     let began = Instant::now();
+    if let Some(ended) = threads::soon(|| event.is_done().map(|is| is.then_some(())).transpose()) {
+        return ended.map(|()| true);
+    }
     while !event.is_done()? {
         let waited = began.elapsed();
         if give_up(waited) {
             return Ok(false);
-        } else if waited < Duration::from_micros(100) {
-            thread::yield_now();
-        } else {
-            thread::sleep((waited / 16).min(Duration::from_millis(1)));
         }
+        thread::sleep((waited / 16).clamp(Duration::from_micros(10), Duration::from_millis(1)));
     }
     Ok(true)
 }
@@ -323,15 +362,32 @@ impl Stream {
         let Some(resources) = self.resources.take() else { return };
         let (pending, deadline) =
             (std::mem::take(&mut self.pending), Instant::now() + Duration::from_millis(200));
+        let may_leave = || !self.is_shared || self.cancel.is_set() || is_abandoned();
         let endings: Vec<_> = pending
             .iter()
-            .map(|pending| wait(&*pending.event, |_| Instant::now() > deadline).ok())
+            .map(|pending| wait(&*pending.event, |_| Instant::now() > deadline && may_leave()).ok())
             .collect();
         if endings.contains(&Some(false)) {
-            // The device may still write to this memory, so it must never be freed.
-            std::mem::forget((pending, resources.stages, resources.queue, resources.borrowed));
+            // Drivers keep a freed slot until its commands end. CUDA's waits for them here, while
+            // the run still keeps other libraries' arrays alive.
+            free_after(pending, (resources.stages, resources.queue, resources.borrowed));
         } else if !self.failed && !endings.contains(&None) {
             self.gpu.give_back(resources);
         }
     }
+}
+
+/// Drops what the device may still write once `pending` has ended, and never before.
+fn free_after(pending: VecDeque<Pending>, in_use: impl Send + 'static) {
+    let (held, jobs) = (ManuallyDrop::new((pending, in_use)), Jobs::default());
+    let _ = jobs.start(move || {
+        for Pending { event, .. } in &held.0 {
+            while matches!(event.is_done(), Ok(false)) {
+                thread::sleep(Duration::from_millis(20));
+            }
+        }
+        drop(ManuallyDrop::into_inner(held));
+        Ok(())
+    });
+    jobs.leave();
 }

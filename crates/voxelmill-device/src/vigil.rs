@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use voxelmill_core::host::{lock, no_thread};
+use voxelmill_core::host::lock;
+use voxelmill_core::threads::{self, Jobs};
 use voxelmill_core::{Cancel, Error, Result, catch_panic};
 
 /// How long Ctrl-C waits for a call to return.
@@ -71,7 +72,8 @@ impl Vigil {
         outcome
     }
 
-    fn is_abandoned(&self) -> bool {
+    /// Whether its threads were left behind. What they gave the driver may still run.
+    pub fn is_abandoned(&self) -> bool {
         self.is_abandoned.load(SeqCst)
     }
 
@@ -93,15 +95,11 @@ impl Vigil {
         cancel: &Cancel,
         work: impl FnOnce(&Arc<Self>) -> Result<T> + Send + 'static,
     ) -> Result<Option<T>> {
-        let ((send, receive), vigil) = (mpsc::channel(), self.clone());
-        let thread = (thread::Builder::new().name("voxelmill-device".into()).stack_size(16 << 20))
-            .spawn(move || drop(send.send(catch_panic(|| work(&vigil)))))
-            .map_err(no_thread)?;
+        let (jobs, vigil) = (Jobs::default(), self.clone());
+        let receive = jobs.start(move || work(&vigil))?;
         let (mut since, mut looked, mut was_cancelled) = (Instant::now(), Instant::now(), false);
         loop {
-            if let Ok(outcome) = receive.recv_timeout(LOOK_EVERY) {
-                // It holds the caller's arrays until it ends.
-                let _ = thread.join();
+            if let Some(outcome) = threads::receive(&receive, LOOK_EVERY) {
                 return outcome.map(Some);
             }
             // A call gets all its time anew after a cancellation, and after a suspension.
@@ -115,6 +113,7 @@ impl Vigil {
                 break;
             }
         }
+        jobs.leave();
         self.is_abandoned.store(true, SeqCst);
         while self.waits().contains(&None) {
             thread::sleep(LOOK_EVERY);

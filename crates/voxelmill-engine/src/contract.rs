@@ -61,7 +61,8 @@ pub struct CpuWork<'a> {
     pub state: &'a mut [u8],
     pub scratch: Vec<&'a mut [u8]>,
     pub alarm: &'a mut bool,
-    /// The operation's own tag for what its kept scratch holds. None on a lane's first call.
+    /// The operation's own tag for what its kept scratch holds. None on a lane's first call, but
+    /// see [`Tiled::kept_owner`].
     pub kept: &'a mut Option<u128>,
     /// How many cores the call may use, through `host::in_pool`. More than one when memory allows
     /// fewer lanes than there are cores.
@@ -115,6 +116,12 @@ pub trait Tiled: Any + Send + Sync {
         0
     }
 
+    /// For an operation with one kept buffer: a name shared by all operations whose tags mean the
+    /// same. On a GPU, the buffer and its tag may then come from an earlier pass or run.
+    fn kept_owner(&self) -> Option<u128> {
+        None
+    }
+
     /// Whether a call on the CPU makes use of [`CpuWork::threads`].
     fn shares_cores(&self) -> bool {
         false
@@ -136,6 +143,23 @@ pub trait Tiled: Any + Send + Sync {
         false
     }
 
+    /// Whether its stage only asks for it where there is a GPU, so that a plan for the CPU has no
+    /// such pass.
+    fn gpu_only(&self) -> bool {
+        false
+    }
+
+    /// Whether it runs the caller's code, which may itself call voxelmill. It has no kernels: among
+    /// steps on a GPU, its tiles are brought to the host and back. It takes no scratch.
+    fn calls_back(&self) -> bool {
+        false
+    }
+
+    /// The host memory that a call takes by itself, beside its buffers.
+    fn host_bytes(&self, _extents: Extents<'_>) -> usize {
+        0
+    }
+
     /// What the user is told if any call raises its alarm.
     fn alarm(&self) -> Option<Notice> {
         None
@@ -144,6 +168,8 @@ pub trait Tiled: Any + Send + Sync {
     /// Runs on the calling thread; the engine keeps the other cores busy with other tiles.
     fn run_cpu(&self, work: CpuWork<'_>) -> Result<()>;
 
+    /// Work that no tile size makes fit is refused with `Error::unfit`. `Error::device` is for
+    /// faults, and resets the device.
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()>;
 }
 
@@ -154,6 +180,8 @@ pub enum Value {
     Table(Table),
     /// Whatever an operation passes to its own next stage.
     Bytes(Vec<u8>),
+    /// The partials of a summary that is listed, in any order.
+    Parts(Vec<Vec<u8>>),
 }
 
 pub type Fetch<'a> = &'a mut dyn FnMut(Range<usize>) -> Result<Vec<u8>>;
@@ -176,16 +204,24 @@ pub trait Summarizing: Tiled {
         0.0
     }
 
+    /// Whether the value is [`Value::Parts`], which spares copying large partials into one. Some
+    /// may still be merged, and `finish` then gives a list of one.
+    fn is_listed(&self) -> bool {
+        false
+    }
+
+    /// For a fast path that its stage can do without: the host memory that its value needs at least.
+    /// If the budget has no room for that or for its tiles, the pass is left out and the value is
+    /// that of an empty image, in a plan too. Partials that outgrow the budget are dropped.
+    fn optional_bytes(&self) -> Option<usize> {
+        None
+    }
+
     /// Must be exact, so that neither tiling nor order shows. The slices are not aligned.
     fn merge(&self, total: &mut Vec<u8>, partial: &[u8]);
 
     /// `total` is None for an empty image.
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value>;
-
-    /// As `finish`, for an operation whose total is too large to copy.
-    fn finish_owned(&self, total: Option<Vec<u8>>) -> Result<Value> {
-        self.finish(total.as_deref())
-    }
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value>;
 }
 
 /// An operation that needs whole-image results of an earlier pass.
@@ -195,17 +231,8 @@ pub trait Staged: Send + Sync {
 
     /// The output, given one value per survey. A plan reads no pixels and passes None: the answer
     /// is then a stand-in that needs as much memory. Steps too costly to repeat use [`Image::kept`].
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image>;
-
-    /// As `build`, for an operation whose values are too large to copy, or that works long on them.
-    fn build_owned(
-        &self,
-        inputs: &[Image],
-        values: Option<Vec<Value>>,
-        _cancel: &Cancel,
-    ) -> Result<Image> {
-        self.build(inputs, values.as_deref())
-    }
+    fn build(&self, inputs: &[Image], values: Option<Vec<Value>>, cancel: &Cancel)
+    -> Result<Image>;
 }
 
 /// An operation that improves a state image pass by pass. The engine stores each state, so a tile

@@ -1,6 +1,7 @@
 //! Other libraries' arrays on a CUDA card, as sources and sinks that are used in place.
 
 use std::any::Any;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use voxelmill_core::{Error, ImageInfo, Layout, Region, Result, Sink, Source, ViewMut};
@@ -38,18 +39,29 @@ impl DeviceArray {
     }
 
     /// Where `stream` finds the array. None if it is on another device or back end.
-    pub(crate) fn place_for(&self, stream: &Stream) -> Option<Place> {
+    pub(crate) fn place_for(&self, stream: &mut Stream) -> Option<Place> {
+        stream.share();
         self.device.owns(stream).then_some(self.place)
     }
 
     /// Waits for whatever the array's library has queued, on any of its streams.
     pub fn settle(&self) -> Result<()> {
-        self.gpu()?.await_others().map_err(|cause| {
-            Error::device(format!(
-                "An array on {} cannot be reached: {cause}. Restart the process.",
-                self.device.info()
-            ))
-        })
+        self.gpu()?.await_others().map_err(|cause| self.unreachable(cause))
+    }
+
+    /// As `settle`, for an output. A call that is stuck in the driver may yet write to it.
+    pub fn settle_as_sink(&self) -> Result<()> {
+        if self.device.is_hung() {
+            return Err(self.unreachable("its driver has still not answered an earlier call"));
+        }
+        self.settle()
+    }
+
+    fn unreachable(&self, cause: impl Display) -> Error {
+        Error::device(format!(
+            "An array on {} cannot be reached: {cause}. Restart the process.",
+            self.device.info()
+        ))
     }
 
     fn gpu(&self) -> Result<Arc<Gpu>> {

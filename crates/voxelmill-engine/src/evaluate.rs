@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use voxelmill_core::{
-    Error, ErrorKind, HostBuffer, ImageInfo, Notice, Result, StridedArray, format_bytes, host,
+    Error, ErrorKind, HostBuffer, ImageInfo, Notice, Region, Result, Source, StridedArray, ViewMut,
+    format_bytes, host,
 };
 
+use crate::cluster::store::SharedStore;
 use crate::contract::Value;
 use crate::run::run;
 use crate::stages::Goal;
@@ -30,11 +32,21 @@ pub trait Evaluator {
     fn host_budget(&self) -> usize;
 }
 
+/// Reaches goals in place of this process's devices.
+pub(crate) trait Remote {
+    fn reach(
+        &mut self,
+        goals: Vec<Goal>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<(Vec<Option<Value>>, Report)>;
+}
+
 /// The runs of one analysis, which the user sees as one.
 pub struct Session<'a> {
     settings: &'a Settings,
     watch: Watch<'a>,
     report: Option<Report>,
+    remote: Option<&'a mut dyn Remote>,
 }
 
 struct Watch<'a> {
@@ -71,7 +83,11 @@ impl<'a> Session<'a> {
     pub fn new(settings: &'a Settings, monitor: &'a mut dyn Monitor) -> Self {
         let (began, device, notices) = (Instant::now(), String::new(), Vec::new());
         let watch = Watch { monitor, began, fraction: None, device, notices };
-        Self { settings, watch, report: None }
+        Self { settings, watch, report: None, remote: None }
+    }
+
+    pub(crate) fn through(self, remote: &'a mut dyn Remote) -> Self {
+        Self { remote: Some(remote), ..self }
     }
 
     /// All runs together.
@@ -82,7 +98,10 @@ impl<'a> Session<'a> {
     }
 
     fn reach(&mut self, goals: Vec<Goal>) -> Result<Vec<Option<Value>>> {
-        let (values, report) = run(goals, self.settings, &mut self.watch)?;
+        let (values, report) = match &mut self.remote {
+            Some(remote) => remote.reach(goals, &mut self.watch)?,
+            None => run(goals, self.settings, &mut self.watch)?,
+        };
         self.report = Some(match self.report.take() {
             Some(earlier) => earlier.followed_by(report),
             None => report,
@@ -109,10 +128,19 @@ impl Evaluator for Session<'_> {
         if info.bytes() > host::memory().available {
             return Err(too_large(info));
         }
-        let buffer = HostBuffer::zeroed(info.bytes()).map_err(|error| match error.kind() {
+        let mut buffer = HostBuffer::zeroed(info.bytes()).map_err(|error| match error.kind() {
             ErrorKind::OutOfMemory => too_large(info),
             _ => error,
         })?;
+        if self.remote.is_some() {
+            let store = Arc::new(SharedStore::new(info));
+            self.reach(vec![Goal::write(image.clone(), store.clone())])?;
+            if info.bytes() > 0 {
+                let whole = ViewMut::dense(&mut buffer, info.shape, info.dtype.size());
+                store.read(&Region::whole(info.shape), whole)?;
+            }
+            return Ok(buffer);
+        }
         // SAFETY: nothing reads the array during the run, and the engine's writes never overlap.
         let array = Arc::new(unsafe { StridedArray::owning_buffer(info.clone(), buffer) });
         self.reach(vec![Goal::write(image.clone(), array.clone())])?;
@@ -143,7 +171,5 @@ fn too_large(info: &ImageInfo) -> Error {
 
 /// The pixels of a small image, such as a PSF, computed on the CPU.
 pub fn pixels(image: &Image) -> Result<HostBuffer> {
-    let settings =
-        Settings { devices: Devices::Named("cpu".into()), memory: None, host_memory: None };
-    Session::new(&settings, &mut ()).pixels(image)
+    Session::new(&Settings::on(Devices::Named("cpu".into())), &mut ()).pixels(image)
 }

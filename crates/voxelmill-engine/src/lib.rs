@@ -2,18 +2,22 @@
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
+pub mod cluster;
 pub mod contract;
 mod device_array;
 mod evaluate;
+mod goal;
 mod graph;
 mod on_device;
 mod plan;
 mod resident;
 mod run;
 mod settings;
+mod settle;
 mod sharing;
 mod stages;
 mod store;
+mod window;
 
 pub use device_array::DeviceArray;
 pub use evaluate::{Evaluator, Session, pixels};
@@ -24,3 +28,4 @@ pub use plan::{Plan, plan};
 pub use run::monitor::{Monitor, Progress};
 pub use run::{Report, summarize, write};
 pub use settings::{Devices, Settings};
+pub use settle::{Surveys, settle};

@@ -9,6 +9,9 @@ use voxelmill_device::{Arg, Gpu, Kernel, Slot, Stream, Workspace, allocation_siz
 use crate::plan::tiling::STAGE_BYTES;
 
 const PER_THREAD: usize = 8;
+const ALIGNMENT: usize = 64;
+/// A stream keeps what it borrows, so small tiles are copied.
+const WORTH_A_SLOT: usize = 1 << 20;
 
 /// Where a box starts, and how far apart its elements are. Both count elements.
 #[derive(Clone, Copy)]
@@ -29,6 +32,32 @@ impl Place {
         let offset: i64 =
             corner.iter().zip(self.strides).map(|(&at, stride)| at as i64 * stride).sum();
         Self { start: self.start + offset, ..self }
+    }
+
+    /// The box of `shape` that starts here as a buffer of its own, where that takes no copy.
+    /// `is_all` says that it is the whole array.
+    pub fn as_slot(
+        self,
+        stream: &mut Stream,
+        shape: &Shape,
+        element: usize,
+        is_all: bool,
+    ) -> Option<Slot> {
+        let (dense, bytes) = (Self::dense(Slot(0), shape).strides, voxels(shape) * element);
+        if (0..5).any(|axis| shape[axis] > 1 && self.strides[axis] != dense[axis]) {
+            return None;
+        }
+        // Kernels may count on what any buffer has: an aligned start, and room for a whole last word.
+        let ends_evenly = bytes.is_multiple_of(ALIGNMENT);
+        match self.array {
+            Arg::Buffer(slot) => (self.start == 0 && (is_all || ends_evenly)).then_some(slot),
+            Arg::U64(array) if ends_evenly && (is_all || bytes >= WORTH_A_SLOT) => {
+                let address = array.checked_add_signed(self.start * element as i64)?;
+                let is_aligned = address.is_multiple_of(ALIGNMENT as u64);
+                is_aligned.then(|| stream.borrow_foreign(address, bytes))?
+            }
+            _ => None,
+        }
     }
 
     fn args(self) -> impl Iterator<Item = Arg> {
@@ -66,6 +95,7 @@ impl Ferry {
     pub fn new(gpu: &Arc<Gpu>, shape: &Shape, element: usize) -> Result<Self> {
         let bytes = allocation_size(STAGE_BYTES.min(voxels(shape) * element));
         let workspace = Workspace {
+            owners: &[],
             streams: 1,
             slots: &[bytes],
             stage_bytes: bytes,
@@ -88,6 +118,7 @@ impl Ferry {
     }
 
     pub fn write(&mut self, to: Place, shape: Shape, mut pixels: &[u8]) -> Result<()> {
+        self.stream.share();
         for piece in Region::whole(shape).slabs(STAGE_BYTES / self.element).cells() {
             let bytes;
             (bytes, pixels) = pixels.split_at(piece.voxels() * self.element);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use voxelmill_core::{Result, host};
 use voxelmill_device::{Choice, Device, choose, host_ledger};
 
+use crate::cluster::Cluster;
 use crate::contract::Tiled;
 use crate::plan::schedule::Schedule;
 use crate::stages::Goal;
@@ -28,9 +29,17 @@ pub struct Settings {
     pub memory: Option<usize>,
     /// Caps the host memory that all runs use, beside the caller's own arrays.
     pub host_memory: Option<usize>,
+    /// Where outputs are computed, if not here. The devices are then the workers', and what this
+    /// process still computes or plans is for its CPU.
+    pub cluster: Option<Arc<dyn Cluster>>,
 }
 
 impl Settings {
+    /// These devices, with the memory that is free.
+    pub fn on(devices: Devices) -> Self {
+        Self { devices, memory: None, host_memory: None, cluster: None }
+    }
+
     /// The CPU, if a pass belongs there whatever the device. `follows` says that it is not the first.
     pub(crate) fn on_host(&self, schedule: &Schedule, follows: bool) -> Option<Choice> {
         let only_copies = follows && schedule.operations().next().is_none();
@@ -64,6 +73,7 @@ impl Settings {
 
     pub(crate) fn choice(&self) -> Result<Choice> {
         match &self.devices {
+            _ if self.cluster.is_some() => Ok(Choice::only(Device::cpu())),
             Devices::Named(name) => choose(name),
             Devices::Given(devices) => {
                 Ok(Choice { devices: devices.clone(), passed_over: Vec::new(), team: 1 })

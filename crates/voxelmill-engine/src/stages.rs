@@ -3,66 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use voxelmill_core::{Cancel, Error, ImageInfo, Layout, Notice, Region, Result, Shape, Sink};
+use voxelmill_core::{Cancel, Error, ImageInfo, Layout, Notice, Result};
 
 use crate::contract::{Iterating, Value};
+pub use crate::goal::Goal;
 use crate::graph::{Keeping, Work};
 use crate::resident::Resident;
 use crate::sharing::{Shared, replace, shared_steps};
-use crate::store::{Store, check_scratch_space};
+use crate::store::{Store, Stored, check_scratch_space};
 use crate::{Image, Summary};
-
-/// Something that a pass produces.
-#[derive(Clone)]
-pub enum Goal {
-    /// The sink is absent in a plan.
-    Deliver {
-        image: Image,
-        layout: Layout,
-        sink: Option<Arc<dyn Sink>>,
-    },
-    Park {
-        image: Image,
-        resident: Arc<Resident>,
-    },
-    Summarize(Summary),
-}
-
-impl Goal {
-    pub fn write(image: Image, sink: Arc<dyn Sink>) -> Self {
-        Self::Deliver { image, layout: sink.layout(), sink: Some(sink) }
-    }
-
-    pub fn sink(&self) -> Option<Arc<dyn Sink>> {
-        if let Self::Deliver { sink, .. } = self { sink.clone() } else { None }
-    }
-
-    /// Whether an earlier run has already written `block`.
-    pub fn is_stored(&self, block: &Region) -> bool {
-        matches!(self, Self::Deliver { sink: Some(sink), .. } if sink.holds(block))
-    }
-
-    pub fn shape(&self) -> Shape {
-        match self {
-            Self::Deliver { image, .. } | Self::Park { image, .. } => image.info().shape,
-            Self::Summarize(summary) => summary.shape,
-        }
-    }
-
-    pub fn inputs(&self) -> &[Image] {
-        match self {
-            Self::Deliver { image, .. } | Self::Park { image, .. } => std::slice::from_ref(image),
-            Self::Summarize(summary) => &summary.inputs,
-        }
-    }
-
-    pub fn inputs_mut(&mut self) -> &mut [Image] {
-        match self {
-            Self::Deliver { image, .. } | Self::Park { image, .. } => std::slice::from_mut(image),
-            Self::Summarize(summary) => &mut summary.inputs,
-        }
-    }
-}
 
 /// Whether `goals` are one pass with nothing stored.
 pub fn is_one_pass(goals: &[Goal]) -> bool {
@@ -91,6 +40,30 @@ pub trait Passes {
     /// Room on the best device, if it has that. A pass that fails to fill it gives it up.
     /// Where the device shares the host's memory, it may take at most `host_bytes`.
     fn reside(&mut self, info: &ImageInfo, host_bytes: usize) -> Option<Arc<Resident>>;
+
+    /// Whether the disk for stores has room for `bytes`.
+    fn has_scratch(&self, bytes: usize) -> bool {
+        check_scratch_space(bytes).is_ok()
+    }
+
+    fn store(&mut self, info: &ImageInfo, in_memory: bool) -> Result<Arc<dyn Stored>> {
+        Ok(Arc::new(if Self::PLANS_ONLY {
+            Store::stand_in(info, in_memory)
+        } else {
+            Store::new(info, in_memory)?
+        }))
+    }
+
+    /// Whether every survey's values are known from an earlier run. No image is then kept, since
+    /// only one pass reads it.
+    fn knows_surveys(&self) -> bool {
+        false
+    }
+
+    /// The values that a stage is built from, given those `found` for its `surveys`.
+    fn values(&mut self, _surveys: usize, found: Option<Vec<Value>>) -> Result<Option<Vec<Value>>> {
+        Ok(found)
+    }
 }
 
 /// Puts passes in order, and keeps what they leave for each other.
@@ -198,7 +171,7 @@ impl<'a, P: Passes> Stager<'a, P> {
             Keeping::InMemory => self.has_room(bytes),
             Keeping::OnDisk => {
                 let wanted = self.scratch_bytes.saturating_add(bytes).saturating_mul(2);
-                self.has_room(bytes) || check_scratch_space(wanted).is_ok()
+                self.has_room(bytes) || self.passes.has_scratch(wanted)
             }
             Keeping::Always => true,
         };
@@ -215,7 +188,7 @@ impl<'a, P: Passes> Stager<'a, P> {
     }
 
     /// Runs the passes that `image` depends on, and gives an equal image without stages.
-    fn resolve(&mut self, image: &Image) -> Result<Image> {
+    pub fn resolve(&mut self, image: &Image) -> Result<Image> {
         if !image.has_stages() {
             return Ok(image.clone());
         }
@@ -228,16 +201,11 @@ impl<'a, P: Passes> Stager<'a, P> {
             Work::Source(_) | Work::Tiled(_) | Work::Resident(_) => {
                 Image::new(image.work().clone(), inputs, image.info().clone())?
             }
+            Work::Keep(_) if self.passes.knows_surveys() => inputs[0].clone(),
             Work::Keep(keeping) => self.keep(&inputs[0], *keeping)?,
             Work::Staged(operation) => {
-                let values = self.reach(
-                    operation.surveys(&inputs)?.into_iter().map(Goal::Summarize).collect(),
-                )?;
-                operation.build_owned(
-                    &inputs,
-                    values.into_iter().collect(),
-                    &self.passes.cancel(),
-                )?
+                let values = self.survey(operation.surveys(&inputs)?)?;
+                operation.build(&inputs, values, &self.passes.cancel())?
             }
             Work::Iterating(operation) => self.iterate(&**operation, &inputs)?,
         };
@@ -247,6 +215,32 @@ impl<'a, P: Passes> Stager<'a, P> {
         same_kind(&built, image)?;
         self.resolved.insert(image.id(), (image.clone(), built.clone()));
         Ok(built)
+    }
+
+    /// None in a plan, unless the pass is left out.
+    fn survey(&mut self, mut surveys: Vec<Summary>) -> Result<Option<Vec<Value>>> {
+        let count = surveys.len();
+        // Their own stages come first, also among what is known.
+        for input in surveys.iter_mut().flat_map(|survey| &mut survey.inputs) {
+            *input = self.resolve(input)?;
+        }
+        let found = if self.passes.knows_surveys() {
+            None
+        } else if let [survey] = &surveys[..]
+            && self.leaves_out(survey)
+        {
+            Some(vec![survey.operation.finish(None)?])
+        } else {
+            self.reach(surveys.into_iter().map(Goal::Summarize).collect())?.into_iter().collect()
+        };
+        self.passes.values(count, found)
+    }
+
+    fn leaves_out(&self, survey: &Summary) -> bool {
+        survey.operation.optional_bytes().is_some_and(|bytes| {
+            !self.has_room(bytes)
+                || !self.passes.fits(&[Goal::Summarize(survey.clone())], self.stored_bytes)
+        })
     }
 
     fn iterate(&mut self, operation: &dyn Iterating, inputs: &[Image]) -> Result<Image> {
@@ -282,16 +276,12 @@ impl<'a, P: Passes> Stager<'a, P> {
         operation.finish(inputs, Image::source(current))
     }
 
-    fn store(&mut self, like: &Image) -> Result<Arc<Store>> {
+    fn store(&mut self, like: &Image) -> Result<Arc<dyn Stored>> {
         let (info, bytes) = (like.info(), like.info().bytes());
         let in_memory = self.has_room(bytes);
         let total = if in_memory { &mut self.stored_bytes } else { &mut self.scratch_bytes };
         *total = total.saturating_add(bytes);
-        Ok(Arc::new(if P::PLANS_ONLY {
-            Store::stand_in(info, in_memory)
-        } else {
-            Store::new(info, in_memory)?
-        }))
+        self.passes.store(info, in_memory)
     }
 }
 

@@ -1,13 +1,17 @@
 //! Images that one pass writes and later passes read.
 
 use std::fs::File;
-use std::io;
 use std::path::PathBuf;
 
 use voxelmill_core::{
     Error, HostBuffer, ImageInfo, Layout, Region, Result, Sink, Source, StridedArray, ViewMut,
-    format_bytes,
+    format_bytes, read_exact_at, write_all_at,
 };
+
+/// What a pass writes and later passes read.
+pub trait Stored: Source + Sink {}
+
+impl<T: Source + Sink> Stored for T {}
 
 pub struct Store {
     info: ImageInfo,
@@ -16,8 +20,8 @@ pub struct Store {
 
 enum Place {
     Memory(Box<StridedArray>),
-    /// Has no name, so it goes even if the process is killed.
-    Disk(File),
+    /// With the path that messages name.
+    Disk(File, PathBuf),
     /// Stands in for a store with this layout while planning.
     Nowhere(Layout),
 }
@@ -49,11 +53,19 @@ impl Store {
             // SAFETY: a pass reads a store or writes it, never both, and its writes never overlap.
             Place::Memory(Box::new(unsafe { StridedArray::owning_buffer(info.clone(), buffer) }))
         } else {
+            // It has no name, so it goes even if the process is killed.
+            let folder = scratch_folder();
             Place::Disk(
-                tempfile::tempfile().map_err(|cause| Error::write_io(&scratch_folder(), cause))?,
+                tempfile::tempfile().map_err(|cause| Error::write_io(&folder, cause))?,
+                folder,
             )
         };
         Ok(Self { info: info.clone(), place })
+    }
+
+    /// The pixels in C order, in the file at `path`.
+    pub fn in_file(info: ImageInfo, file: File, path: PathBuf) -> Self {
+        Self { info, place: Place::Disk(file, path) }
     }
 
     pub fn stand_in(info: &ImageInfo, in_memory: bool) -> Self {
@@ -75,45 +87,6 @@ impl Store {
     }
 }
 
-#[cfg(unix)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
-}
-
-#[cfg(unix)]
-fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
-}
-
-#[cfg(windows)]
-fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
-    let mut done = 0;
-    while done < bytes.len() {
-        match std::os::windows::fs::FileExt::seek_read(
-            file,
-            &mut bytes[done..],
-            offset + done as u64,
-        )? {
-            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
-            count => done += count,
-        }
-    }
-    Ok(())
-}
-
-#[cfg(windows)]
-fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
-    let mut done = 0;
-    while done < bytes.len() {
-        match std::os::windows::fs::FileExt::seek_write(file, &bytes[done..], offset + done as u64)?
-        {
-            0 => return Err(io::ErrorKind::WriteZero.into()),
-            count => done += count,
-        }
-    }
-    Ok(())
-}
-
 impl Source for Store {
     fn info(&self) -> &ImageInfo {
         &self.info
@@ -122,19 +95,19 @@ impl Source for Store {
     fn layout(&self) -> Layout {
         match self.place {
             Place::Memory(_) => Layout::MEMORY,
-            Place::Disk(_) => Layout::RAW_FILE,
+            Place::Disk(..) => Layout::RAW_FILE,
             Place::Nowhere(layout) => layout,
         }
     }
 
     fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
-        let failed = |cause| Error::read_io(&scratch_folder(), cause);
         match &self.place {
             Place::Memory(array) => array.read(region, into),
-            Place::Disk(file) => self.runs(region).try_for_each(|(run, offset)| {
+            Place::Disk(file, path) => self.runs(region).try_for_each(|(run, offset)| {
+                let failed = |cause| Error::read_io(path, cause);
                 let mut window = into.window(&run);
                 if let Some(bytes) = window.as_dense() {
-                    return read_at(file, bytes, offset).map_err(failed);
+                    return read_exact_at(file, bytes, offset).map_err(failed);
                 }
                 let rows = Region::whole(run.shape).grid([1, 1, 1, 1, run.shape[4]]).cells();
                 let row_bytes = run.shape[4] * self.info.dtype.size();
@@ -142,7 +115,7 @@ impl Source for Store {
                     let mut row = window.window(&row);
                     let bytes =
                         row.as_dense().ok_or_else(|| Error::internal("a tile's row has gaps"))?;
-                    read_at(file, bytes, offset).map_err(failed)
+                    read_exact_at(file, bytes, offset).map_err(failed)
                 })
             }),
             Place::Nowhere(_) => Err(Error::internal("a plan read pixels")),
@@ -158,11 +131,10 @@ impl Sink for Store {
     fn write(&self, region: &Region, mut pixels: &[u8]) -> Result<()> {
         match &self.place {
             Place::Memory(array) => array.write(region, pixels),
-            Place::Disk(file) => self.runs(region).try_for_each(|(run, offset)| {
+            Place::Disk(file, path) => self.runs(region).try_for_each(|(run, offset)| {
                 let bytes;
                 (bytes, pixels) = pixels.split_at(run.voxels() * self.info.dtype.size());
-                write_at(file, bytes, offset)
-                    .map_err(|cause| Error::write_io(&scratch_folder(), cause))
+                write_all_at(file, bytes, offset).map_err(|cause| Error::write_io(path, cause))
             }),
             Place::Nowhere(_) => Err(Error::internal("a plan wrote pixels")),
         }

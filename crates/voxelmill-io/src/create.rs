@@ -8,7 +8,7 @@ use voxelmill_core::{Axis, DType, Error, ImageInfo, Layout, Notice, NoticeKind, 
 
 use crate::pending::{self, PendingFile};
 use crate::tiff::{self, Flavour};
-use crate::{extras, png, remote, zarr};
+use crate::{Contributor, SharedOutput, extras, png, remote, zarr};
 
 /// A lossless compression for an output.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -94,6 +94,39 @@ pub fn create(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<A
     }
 }
 
+/// Fails unless several processes can write the format that `path` names.
+pub fn check_shareable(path: &Path) -> Result<()> {
+    if matches!(format_of(path)?, Format::Zarr) {
+        return Ok(());
+    }
+    Err(Error::input(format!(
+        "A cluster cannot write {}, which is one file. End the name in .ome.zarr and convert that afterwards, or save without client= or --scheduler.",
+        path.display()
+    )))
+}
+
+/// Starts an output for other processes to [`contribute`] to. None if it is resumed and complete.
+pub fn create_shared(
+    path: &Path,
+    info: &ImageInfo,
+    options: &WriteOptions,
+) -> Result<Option<SharedOutput>> {
+    match checked_plan(path, info, options)? {
+        Plan::Zarr(plan) => plan.into_shared(),
+        _ => check_shareable(path).map(|()| None),
+    }
+}
+
+/// Joins an output that was started with the same image and format, and has this `room`.
+pub fn contribute(
+    path: &Path,
+    info: &ImageInfo,
+    options: &WriteOptions,
+    room: &Path,
+) -> Result<Contributor> {
+    Contributor::new(zarr::Plan::new(path, as_stored(info), options, None)?, room)
+}
+
 /// Whether the format that `path` names can be resumed, and so has a use for a fingerprint.
 pub fn is_resumable(path: &Path) -> bool {
     matches!(format_of(path), Ok(Format::Zarr))
@@ -112,7 +145,7 @@ pub fn notices(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Vec<Not
         }
         Ok(Format::Zarr) if options.resume && options.fingerprint.is_none() => {
             format!(
-                "{name} is written from the start and cannot be resumed, since an array cannot be checked to be the same input. Save the array, and open that file."
+                "{name} is written from the start and cannot be resumed, since an array, or a map_tiles function without a key, cannot be checked to be the same input. Save the array and open that file, or give the function a key."
             )
         }
         _ => return Vec::new(),
@@ -139,14 +172,11 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
     }
     let provenance = (options.provenance.as_deref().map(serde_json::from_str).transpose())
         .map_err(|cause| Error::internal(format_args!("a provenance is not JSON ({cause})")))?;
-    let mut info = info.clone();
-    info.is_labels &= extras::can_be_labels(info.dtype);
-    if info.wavelengths.len() != channels {
-        info.wavelengths.clear();
-    }
+    let info = as_stored(info);
     let (plan, bytes) = match format {
         Format::Zarr => {
-            return Ok(Plan::Zarr(Box::new(zarr::Plan::new(path, info, options, provenance)?)));
+            let plan = zarr::Plan::new(path, info, options, provenance)?.checked(options)?;
+            return Ok(Plan::Zarr(Box::new(plan)));
         }
         Format::Png => {
             let plan = png::Plan::new(path, &info, options.compression, provenance.as_ref())?;
@@ -163,6 +193,16 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
     refuse_inputs(path, &options.inputs)?;
     pending::check_destination(path, options.overwrite, bytes)?;
     Ok(plan)
+}
+
+/// Without what no format can state.
+fn as_stored(info: &ImageInfo) -> ImageInfo {
+    let mut info = info.clone();
+    info.is_labels &= extras::can_be_labels(info.dtype);
+    if info.wavelengths.len() != info.shape[Axis::C.index()] {
+        info.wavelengths.clear();
+    }
+    info
 }
 
 fn refuse_zarr_options(path: &Path, options: &WriteOptions) -> Result<()> {

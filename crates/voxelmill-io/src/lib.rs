@@ -8,7 +8,6 @@ mod create;
 mod dimensions;
 mod extras;
 mod file;
-mod grid;
 mod halve;
 mod imaris;
 mod natural;
@@ -27,9 +26,13 @@ mod vendor;
 mod zarr;
 
 pub use crate::png::write_grey_png;
-pub use create::{Compression, WriteOptions, check_output, create, is_resumable, notices};
+pub use create::{
+    Compression, WriteOptions, check_output, check_shareable, contribute, create, create_shared,
+    is_resumable, notices,
+};
 pub use open::{OpenOptions, Opened, Scene, open, scenes};
 pub use remote::is_url;
+pub use zarr::{Contributor, SharedOutput};
 
 /// What outputs name as their maker.
 const SOFTWARE: &str = concat!("voxelmill ", env!("CARGO_PKG_VERSION"));

@@ -7,9 +7,7 @@ use std::{io, mem, process};
 
 use tempfile::TempPath;
 use voxelmill_core::host::lock;
-use voxelmill_core::{Error, ErrorKind, Result, format_bytes};
-
-use crate::file::{read_exact_at, write_all_at};
+use voxelmill_core::{Error, ErrorKind, Result, format_bytes, read_exact_at, write_all_at};
 
 /// `path` made absolute, or what it leads to if it is a link, so that replacing keeps the link.
 pub fn target_of(path: &Path) -> io::Result<PathBuf> {
@@ -69,6 +67,7 @@ pub fn exists(path: &Path) -> Error {
 pub struct PendingFile {
     file: File,
     temporary: Mutex<Option<TempPath>>,
+    writing: Mutex<()>,
     destination: PathBuf,
     overwrite: bool,
     process: u32,
@@ -86,10 +85,19 @@ impl PendingFile {
             .map_err(failed)?
             .into_parts();
         let temporary = Mutex::new(Some(temporary));
-        Ok(Self { file, temporary, destination, overwrite, process: process::id() })
+        Ok(Self {
+            file,
+            temporary,
+            writing: Mutex::default(),
+            destination,
+            overwrite,
+            process: process::id(),
+        })
     }
 
     pub fn write_at(&self, position: usize, bytes: &[u8]) -> Result<()> {
+        // Linux takes one write to a file at a time, and the others would spin there.
+        let _turn = cfg!(target_os = "linux").then(|| lock(&self.writing));
         write_all_at(&self.file, bytes, position as u64).map_err(|cause| self.failed(cause))
     }
 

@@ -117,7 +117,7 @@ impl PngSink {
         for row in 0..height {
             for channel in 0..channels {
                 let position = self.plan.position_of(channel, row);
-                crate::file::read_exact_at(&self.scratch, &mut stored, position as u64)?;
+                voxelmill_core::read_exact_at(&self.scratch, &mut stored, position as u64)?;
                 let samples = line.chunks_exact_mut(element).skip(channel).step_by(channels);
                 for (sample, value) in samples.zip(stored.chunks_exact(element)) {
                     match *value {

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io;
 
-use voxelmill_core::{DType, HostBuffer, Layout, Region, Result, Shape, View, ViewMut};
+use voxelmill_core::{
+    DType, HostBuffer, Layout, Region, Result, Shape, View, ViewMut, write_all_at,
+};
 
-use crate::file::{InputFile, write_all_at};
+use crate::file::InputFile;
 
 /// The buffer through which pixels pass when they cannot go straight to their place.
 const BAND_BYTES: usize = 64 << 10;

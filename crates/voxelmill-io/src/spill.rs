@@ -9,11 +9,11 @@ use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::{env, process};
 
 use voxelmill_core::{
-    HostBuffer, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut, host, voxels,
+    HostBuffer, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut, cells_touching,
+    host, voxels, within_cell, write_all_at,
 };
 
-use crate::file::{InputFile, write_all_at};
-use crate::grid::{cells_touching, within_cell};
+use crate::file::InputFile;
 use crate::raw::{self, RawArray};
 
 /// Smaller chunks are about the size of the smallest sensible tiles.

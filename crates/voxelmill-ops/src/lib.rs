@@ -9,6 +9,7 @@ pub mod deconvolve;
 pub mod esrrf;
 mod filter;
 pub mod geometry;
+pub mod map_tiles;
 pub mod measure;
 pub mod pointwise;
 mod project;

@@ -71,7 +71,8 @@ fn families() -> Vec<(&'static str, Image, f32)> {
 }
 
 fn compute(image: &Image, devices: Vec<Arc<Device>>, memory: Option<usize>) -> Result<Vec<f32>> {
-    let settings = Settings { devices: Devices::Given(devices), memory, host_memory: None };
+    let settings =
+        Settings { devices: Devices::Given(devices), memory, host_memory: None, cluster: None };
     let floats = apply("astype", &[image], json!({"dtype": "float32"}));
     Ok(bytemuck::cast_slice(&Session::new(&settings, &mut ()).pixels(&floats)?).to_vec())
 }
@@ -81,50 +82,86 @@ fn is_close(result: &[f32], clean: &[f32], tolerance: f32) -> bool {
     result.len() == clean.len() && result.iter().zip(clean).all(|(a, b)| (a - b).abs() <= allowed)
 }
 
+/// Lack of memory, a passing fault, and a context that is dead for good.
+const KINDS: [(ErrorKind, bool); 3] =
+    [(ErrorKind::OutOfMemory, false), (ErrorKind::Device, false), (ErrorKind::Device, true)];
+
+struct Trial<'a> {
+    name: &'a str,
+    image: &'a Image,
+    gpu: &'a Device,
+    clean: Vec<f32>,
+    tolerance: f32,
+}
+
+impl<'a> Trial<'a> {
+    fn new(name: &'a str, image: &'a Image, gpu: &'a Device, tolerance: f32) -> Self {
+        let clean = compute(image, vec![Faults::none().inject(gpu).0], None).unwrap();
+        assert!(clean.iter().any(|&value| value > 0.0), "{name}");
+        Self { name, image, gpu, clean, tolerance }
+    }
+
+    /// Checks a run whose `nth` such call fails, and says whether there was one.
+    fn fail(&self, call: Call, nth: usize, (kind, dies): (ErrorKind, bool)) -> bool {
+        let case = format!("{}: {call:?} {nth} with {kind:?}, dies: {dies}", self.name);
+        let mut faults = Faults::at(call, nth..nth + 1, kind);
+        faults.dies = dies;
+        let (device, faults) = faults.inject(self.gpu);
+        let result = compute(self.image, vec![device.clone(), Device::cpu()], None).expect(&case);
+        if !faults.fired() {
+            return false;
+        }
+        assert!(is_close(&result, &self.clean, self.tolerance), "{case}");
+        match compute(self.image, vec![device.clone()], None) {
+            Ok(next) => assert!(!dies && is_close(&next, &self.clean, 0.0), "{case}"),
+            Err(error) => assert!(dies && error.kind() == ErrorKind::Device, "{case}: {error}"),
+        }
+        device.release_idle();
+        assert_eq!((faults.held.load(SeqCst), device.ledger().held()), (0, 0), "{case}");
+        true
+    }
+}
+
 #[test]
 fn a_fault_at_any_call_ends_in_the_clean_result_or_an_error() {
     let Some(gpu) = gpu() else { return };
     let mut injected = 0;
     for (name, image, tolerance) in families() {
-        let clean = compute(&image, vec![Faults::none().inject(&gpu).0], None).unwrap();
-        assert!(clean.iter().any(|&value| value > 0.0), "{name}");
+        let trial = Trial::new(name, &image, &gpu, tolerance);
         for call in CALLS {
-            // Lack of memory, a passing fault, and a context that is dead for good.
-            let kinds = [
-                (ErrorKind::OutOfMemory, false),
-                (ErrorKind::Device, false),
-                (ErrorKind::Device, true),
-            ];
-            for (kind, dies) in kinds {
-                for nth in 0.. {
-                    let case = format!("{name}: {call:?} {nth} with {kind:?}, dies: {dies}");
-                    let mut faults = Faults::at(call, nth..nth + 1, kind);
-                    faults.dies = dies;
-                    let (device, faults) = faults.inject(&gpu);
-                    let result =
-                        compute(&image, vec![device.clone(), Device::cpu()], None).expect(&case);
-                    if !faults.fired() {
-                        break;
-                    }
-                    assert!(is_close(&result, &clean, tolerance), "{case}");
-                    match compute(&image, vec![device.clone()], None) {
-                        Ok(next) => assert!(!dies && is_close(&next, &clean, 0.0), "{case}"),
-                        Err(error) => {
-                            assert!(dies && error.kind() == ErrorKind::Device, "{case}: {error}");
-                        }
-                    }
-                    device.release_idle();
-                    assert_eq!(
-                        (faults.held.load(SeqCst), device.ledger().held()),
-                        (0, 0),
-                        "{case}"
-                    );
-                    injected += 1;
-                }
+            for kind in KINDS {
+                injected += (0..usize::MAX).take_while(|&nth| trial.fail(call, nth, kind)).count();
             }
         }
     }
     assert!(injected >= 1000, "only {injected} faults were injected");
+}
+
+/// Only a large image grows on a GPU. So the passes before are spared, and so are most steps.
+#[test]
+fn a_fault_in_the_growth_of_seeds_ends_in_the_clean_result_or_an_error() {
+    let Some(gpu) = gpu() else { return };
+    let mask = random("yx", &[730, 730]);
+    let [one_seed, many_seeds] = [730 * 730, 1777].map(|apart| {
+        let seeds = (0..730 * 730).map(|at| u16::from(at % apart == 0)).collect();
+        let seeds = Image::of_values(mask.info().clone(), seeds);
+        apply("masked_voronoi", &[&seeds, &mask], json!({"mask": 0}))
+    });
+    let trial = Trial::new("growth", &many_seeds, &gpu, 0.0);
+    let mut kinds = KINDS.into_iter().cycle();
+    for call in CALLS {
+        let [without, all] = [&one_seed, &many_seeds].map(|image| {
+            let (device, faults) = Faults::at(call, 0..0, ErrorKind::Device).inject(&gpu);
+            compute(image, vec![device], None).unwrap();
+            faults.calls.load(SeqCst)
+        });
+        assert!(call != Call::Launch || all > without + 64, "no steps were taken on the GPU");
+        // Each run ends with one such call at most, for the conversion to floats.
+        let first = without.saturating_sub(1);
+        for nth in (first..all).filter(|&nth| nth < first + 4 || nth + 5 >= all) {
+            assert!(trial.fail(call, nth, kinds.next().unwrap()), "{call:?} {nth}");
+        }
+    }
 }
 
 #[test]
@@ -141,5 +178,23 @@ fn a_slow_device_never_meets_its_watchdog() {
         let most = faults.groups.lock().unwrap().values().copied().max().unwrap();
         assert!(GROUP_TIME * most as u32 > 2 * WATCHDOG, "{most} groups would never have met it");
         assert_eq!(faults.resets.load(SeqCst), 0);
+    }
+}
+
+#[test]
+fn a_footprint_that_is_beyond_a_gpu_is_no_fault_of_it() {
+    let Some(gpu) = gpu() else { return };
+    let plane = random("yx", &[4, 4]);
+    let refused = apply("mode", &[&plane], json!({"radius": 40}));
+    let clean = compute(&refused, vec![Device::cpu()], None).unwrap();
+    for image in [refused.kept().unwrap(), refused] {
+        let (device, openings) = Faults::at(Call::Open, 0..0, ErrorKind::Device).inject(&gpu);
+        assert_eq!(compute(&image, vec![device.clone(), Device::cpu()], None).unwrap(), clean);
+        let error = compute(&image, vec![device], None).unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Budget && error.to_string().contains("watchdog"),
+            "{error}"
+        );
+        assert_eq!(openings.calls.load(SeqCst), 1);
     }
 }

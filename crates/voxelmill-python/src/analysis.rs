@@ -5,11 +5,11 @@ use numpy::IntoPyArray;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use voxelmill::internal::analysis;
-use voxelmill_core::{Column, Error, Table};
+use voxelmill_core::{Column, Error, Result, Table, Tables};
 use voxelmill_engine::Session;
 
 use crate::errors::{detached, to_json, to_python};
-use crate::graph::{Graph, images};
+use crate::graph::{Graph, images, options};
 use crate::run::{Settings, Watcher};
 
 /// Gives the tables by name, and the report as JSON.
@@ -23,23 +23,35 @@ pub fn analyze<'py>(
     watcher: Py<PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, String)> {
     let inputs = images(&inputs);
-    let (tables, report) = detached(py, || {
-        let args = serde_json::from_str(args).map_err(|cause| {
-            Error::input(format!("{name}: an option cannot be used ({cause})."))
-        })?;
-        let (settings, mut watcher) = (settings.resolve()?, Watcher(watcher));
-        let mut session = Session::new(&settings, &mut watcher);
-        let tables = analysis(name)?.apply(&inputs, args, &mut session)?;
-        Ok((tables, to_json(&session.report())?))
+    let (tables, report) = in_session(py, settings, watcher, |session| {
+        analysis(name)?.apply(&inputs, options(name, args)?, session)
     })?;
-    let by_name = PyDict::new(py);
-    for (name, table) in tables {
-        by_name.set_item(name, to_dict(py, table)?)?;
-    }
-    Ok((by_name, report))
+    Ok((by_name(py, tables)?, report))
 }
 
-pub fn to_dict(py: Python<'_>, table: Table) -> PyResult<Bound<'_, PyDict>> {
+/// Also gives the report as JSON.
+pub fn in_session<T: Send>(
+    py: Python<'_>,
+    settings: Settings,
+    watcher: Py<PyAny>,
+    work: impl FnOnce(&mut Session<'_>) -> Result<T> + Send,
+) -> PyResult<(T, String)> {
+    detached(py, || {
+        let (settings, mut watcher) = (settings.resolve()?, Watcher(watcher));
+        let mut session = Session::new(&settings, &mut watcher);
+        Ok((work(&mut session)?, to_json(&session.report())?))
+    })
+}
+
+pub fn by_name(py: Python<'_>, tables: Tables) -> PyResult<Bound<'_, PyDict>> {
+    let named = PyDict::new(py);
+    for (name, table) in tables {
+        named.set_item(name, to_dict(py, table)?)?;
+    }
+    Ok(named)
+}
+
+fn to_dict(py: Python<'_>, table: Table) -> PyResult<Bound<'_, PyDict>> {
     let columns = PyDict::new(py);
     for (name, column) in table.into_columns() {
         match column {

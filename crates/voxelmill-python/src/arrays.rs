@@ -48,6 +48,23 @@ pub fn borrow(
     })
 }
 
+/// Copies `region` of the NumPy array that `give` makes, which `given` describes.
+pub fn receive(
+    given: ImageInfo,
+    region: &Region,
+    into: ViewMut<'_>,
+    give: impl for<'py> FnOnce(Python<'py>) -> PyResult<Bound<'py, PyAny>>,
+) -> Result<()> {
+    let array = Python::attach(|py| {
+        let array = give(py).and_then(|array| Ok(array.cast_into::<PyUntypedArray>()?));
+        borrow(&array.map_err(from_python)?, given, py.None())
+    })?;
+    let copied = array.read(region, into);
+    // Dropped with the interpreter attached, so that the array is freed now.
+    Python::attach(|_| drop(array));
+    copied
+}
+
 /// Anything that Python can slice: zarr, h5py, dask.
 pub struct Sliced {
     pub info: ImageInfo,
@@ -64,7 +81,7 @@ impl Source for Sliced {
     }
 
     fn layout(&self) -> Layout {
-        Layout { chunk: self.chunk, scratch_bytes: 0, byte_cost: 1.0, seek_cost: 100.0 }
+        Layout { chunk: self.chunk, byte_cost: 1.0, seek_cost: 100.0, ..Layout::MEMORY }
     }
 
     /// The slice that comes back, and a chunk being decoded.
@@ -80,19 +97,19 @@ impl Source for Sliced {
             .map(|axis| region.range(axis.index()))
             .map(|range| (range.start, range.end))
             .collect();
-        let piece = Python::attach(|py| {
-            let array = self
-                .reader
-                .bind(py)
-                .call1((ranges,))
-                .and_then(|array| Ok(array.cast_into::<PyUntypedArray>()?))
-                .map_err(from_python)?;
-            borrow(&array, ImageInfo::new(self.info.axes, region.shape, self.info.dtype), py.None())
-        })?;
-        let copied = piece.read(&Region::whole(region.shape), into);
-        // Dropped with the interpreter attached, so that the slice is freed now.
-        Python::attach(|_| drop(piece));
-        copied
+        let piece = ImageInfo::new(self.info.axes, region.shape, self.info.dtype);
+        receive(piece, &Region::whole(region.shape), into, |py| {
+            self.reader.bind(py).call1((ranges,))
+        })
+    }
+
+    fn identity(&self) -> Result<Option<String>> {
+        Python::attach(|py| {
+            let array = self.description.bind(py).getattr("array")?;
+            let vouch = array.get_type().getattr_opt("_voxelmill_identity")?;
+            vouch.map_or(Ok(None), |vouch| vouch.call1((array,))?.extract())
+        })
+        .map_err(from_python)
     }
 
     fn calls_back(&self) -> bool {

@@ -105,7 +105,7 @@ pub fn compute_tensor(
     let sink = Arc::new(borrow(capsule, |_| Ok(graph.0.info().clone()), py.None())?);
     detached(py, || {
         // Its library may have handed out memory that earlier work is still using.
-        sink.settle()?;
+        sink.settle_as_sink()?;
         to_json(&voxelmill_engine::write(
             &[(graph.0.clone(), sink.clone())],
             &settings.resolve()?,

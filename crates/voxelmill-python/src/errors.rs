@@ -6,6 +6,7 @@ use voxelmill_core::{Error, ErrorKind, Result, catch_panic};
 
 /// Runs `work` with the interpreter released. A panic becomes an exception like any other error.
 pub fn detached<T: Send>(py: Python<'_>, work: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    let _call = crate::exit::Call::begin()?;
     py.detach(|| catch_panic(work)).map_err(to_python)
 }
 

@@ -6,15 +6,16 @@ use std::sync::Arc;
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use serde_json::json;
+use serde_json::{Map, Value, json};
 use voxelmill::OpenOptions;
-use voxelmill::internal::{declaration, open_graph};
+use voxelmill::internal::open_graph;
 use voxelmill_core::{Axes, Axis, Error, ImageInfo, Region, Result, StridedArray};
 use voxelmill_engine::{DeviceArray, Image, Recipe};
 
 use crate::arrays::{Owner, Sliced, borrow};
 use crate::dlpack::Lent;
 use crate::errors::{detached, to_json, to_python};
+use crate::map_tiles::declaration;
 
 #[pyclass(frozen, module = "voxelmill._native")]
 pub struct Graph(pub Image);
@@ -26,6 +27,9 @@ pub struct Facts {
     dtype: String,
     spacing: Vec<(String, f64)>,
     z_is_guessed: bool,
+    origin: Vec<(String, f64)>,
+    channels: Vec<String>,
+    is_labels: bool,
 }
 
 impl Facts {
@@ -35,7 +39,15 @@ impl Facts {
         self.spacing
             .iter()
             .try_for_each(|(axis, spacing)| info.set_spacing(Axis::parse(axis)?, *spacing))?;
-        Ok(ImageInfo { z_is_guessed: self.z_is_guessed, ..info })
+        for (axis, origin) in &self.origin {
+            info.origin[Axis::parse(axis)?.index()] = *origin;
+        }
+        Ok(ImageInfo {
+            z_is_guessed: self.z_is_guessed,
+            channels: self.channels.clone(),
+            is_labels: self.is_labels,
+            ..info
+        })
     }
 }
 
@@ -123,15 +135,7 @@ impl Graph {
         args: &str,
     ) -> PyResult<Self> {
         let inputs = images(&inputs);
-        detached(py, || {
-            declaration(name)?.apply(
-                &inputs,
-                serde_json::from_str(args).map_err(|cause| {
-                    Error::input(format!("{name}: an option cannot be used ({cause})."))
-                })?,
-            )
-        })
-        .map(Self)
+        detached(py, || declaration(name)?.apply(&inputs, options(name, args)?)).map(Self)
     }
 
     #[staticmethod]
@@ -233,4 +237,10 @@ impl Graph {
 
 pub fn images(graphs: &[Bound<'_, Graph>]) -> Vec<Image> {
     graphs.iter().map(|graph| graph.get().0.clone()).collect()
+}
+
+/// The options of a call, which come as JSON.
+pub fn options(name: &str, args: &str) -> Result<Map<String, Value>> {
+    serde_json::from_str(args)
+        .map_err(|cause| Error::input(format!("{name}: an option cannot be used ({cause}).")))
 }

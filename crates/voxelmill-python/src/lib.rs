@@ -5,10 +5,13 @@
 
 mod analysis;
 mod arrays;
+mod cluster;
 mod dlpack;
 mod errors;
+mod exit;
 mod graph;
 mod lattice;
+mod map_tiles;
 mod quality;
 mod run;
 
@@ -40,6 +43,8 @@ mod _native {
         voxelmill_device::look_for_nvrtc_in(
             packages.filter_map(|folder| folder.ok()?.extract().ok()).collect(),
         );
+        crate::exit::register(module.py())?;
+        crate::cluster::export(module)?;
         crate::quality::export(module)?;
         crate::lattice::export(module)
     }

@@ -8,12 +8,11 @@ use pyo3::types::PyDict;
 use voxelmill::chart::{self, Format};
 use voxelmill::quality::{Figure, Findings, PictureFile, inquiry};
 use voxelmill_core::{Error, Result};
-use voxelmill_engine::Session;
 
-use crate::analysis::to_dict;
-use crate::errors::{detached, to_json};
-use crate::graph::{Graph, images};
-use crate::run::{Settings, Watcher};
+use crate::analysis::{by_name, in_session};
+use crate::errors::{detached, to_json, to_python};
+use crate::graph::{Graph, images, options};
+use crate::run::Settings;
 
 /// Gives the tables by name, the figure, the error map if there is one, and the report as JSON.
 #[pyfunction]
@@ -26,21 +25,11 @@ fn investigate<'py>(
     watcher: Py<PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<Graph>, String)> {
     let inputs = images(&inputs);
-    let (Findings { tables, map, .. }, figure, report) = detached(py, || {
-        let args = serde_json::from_str(args).map_err(|cause| {
-            Error::input(format!("{name}: an option cannot be used ({cause})."))
+    let (Findings { tables, map, figure, .. }, report) =
+        in_session(py, settings, watcher, |session| {
+            inquiry(name)?.apply(&inputs, options(name, args)?, session)
         })?;
-        let (settings, mut watcher) = (settings.resolve()?, Watcher(watcher));
-        let mut session = Session::new(&settings, &mut watcher);
-        let findings = inquiry(name)?.apply(&inputs, args, &mut session)?;
-        let figure = to_json(&findings.figure)?;
-        Ok((findings, figure, to_json(&session.report())?))
-    })?;
-    let by_name = PyDict::new(py);
-    for (name, table) in tables {
-        by_name.set_item(name, to_dict(py, table)?)?;
-    }
-    Ok((by_name, figure, map.map(Graph), report))
+    Ok((by_name(py, tables)?, to_json(&figure).map_err(to_python)?, map.map(Graph), report))
 }
 
 fn parse(figure: &str) -> Result<Figure> {

@@ -19,11 +19,14 @@ pub struct Settings {
     device: Option<String>,
     memory: Option<usize>,
     host_memory: Option<usize>,
+    #[pyo3(default)]
+    cluster: Option<Py<PyAny>>,
 }
 
 impl Settings {
     pub fn resolve(self) -> Result<voxelmill_engine::Settings> {
-        internal::settings(self.device, self.memory, self.host_memory)
+        let settings = internal::settings(self.device, self.memory, self.host_memory)?;
+        Ok(voxelmill_engine::Settings { cluster: self.cluster.map(crate::cluster::of), ..settings })
     }
 }
 
@@ -52,7 +55,7 @@ impl Monitor for Watcher {
     fn tick(&mut self, progress: &Progress) -> Result<()> {
         let Progress { device, fraction, elapsed, remaining, .. } = progress;
         Python::attach(|py| {
-            py.check_signals().and_then(|()| {
+            crate::exit::check(py).and_then(|()| {
                 self.0.call_method1(py, "tick", (device, fraction, elapsed, remaining)).map(drop)
             })
         })

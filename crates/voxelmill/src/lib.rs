@@ -17,6 +17,7 @@
 #[doc(hidden)]
 pub mod chart;
 mod cli;
+mod cluster;
 mod image;
 #[doc(hidden)]
 pub mod lattice;
@@ -53,9 +54,9 @@ pub fn release() {
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cli::main;
+    pub use crate::cluster::{Assignment, Limits, provide_connector};
     pub use crate::image::{analysis, declaration};
     pub use crate::open::open_graph;
     pub use crate::runner::{check_result_fits, settings};
     pub use crate::save::{plan_graph, save_graphs};
-    pub use crate::table::{SmallFile, write_csv};
 }

@@ -2,6 +2,9 @@
 
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Instant;
+
+use voxelmill_core::threads;
 
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -12,8 +15,9 @@ fn main() -> ExitCode {
             std::process::exit(130);
         }
     });
-    voxelmill::internal::main(std::env::args_os().collect(), &|| {
+    let status = voxelmill::internal::main(std::env::args_os().collect(), &|| {
         INTERRUPTED.load(Ordering::Relaxed)
-    })
-    .into()
+    });
+    threads::await_left(Instant::now() + threads::AT_EXIT);
+    status.into()
 }

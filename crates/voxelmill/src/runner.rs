@@ -156,6 +156,7 @@ pub fn settings(
         ),
         memory: size(memory, "VOXELMILL_MEMORY")?,
         host_memory: size(host_memory, "VOXELMILL_HOST_MEMORY")?,
+        cluster: None,
     })
 }
 

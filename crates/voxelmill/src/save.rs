@@ -1,9 +1,10 @@
 //! Checking and writing output files.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
-use voxelmill_core::{Error, Layout, Result, StridedArray};
+use voxelmill_core::{Error, Layout, Result, Sink, StridedArray};
 use voxelmill_engine::{Monitor, Plan, Report, Settings};
 use voxelmill_io::{WriteOptions, is_resumable};
 
@@ -14,8 +15,8 @@ use crate::stamp::deep_fingerprint;
 pub struct SaveOptions {
     overwrite: bool,
     resume: bool,
-    compression: Option<String>,
-    ome_zarr_version: Option<String>,
+    pub(crate) compression: Option<String>,
+    pub(crate) ome_zarr_version: Option<String>,
 }
 
 impl SaveOptions {
@@ -94,7 +95,10 @@ pub(crate) fn check_outputs(
 
 /// Fails if an output is, or lies in, another output or a folder that is being read. Replacing a
 /// store would take whatever was written inside it along.
-fn check_apart<'a>(outputs: impl Iterator<Item = &'a PathBuf>, inputs: &[PathBuf]) -> Result<()> {
+pub(crate) fn check_apart<'a>(
+    outputs: impl Iterator<Item = &'a PathBuf>,
+    inputs: &[PathBuf],
+) -> Result<()> {
     // Through links, as far as the path exists.
     let resolved = |path: &PathBuf| {
         let path = std::path::absolute(path).ok()?;
@@ -144,11 +148,33 @@ pub fn save_graphs(
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<Report> {
+    if let Some(cluster) = &settings.cluster {
+        return crate::cluster::save(cluster, outputs, options, settings, monitor);
+    }
+    voxelmill_engine::write(&create_sinks(outputs, options)?, settings, monitor)
+}
+
+/// Begins each file, and gives it with its image and what the user should know of it.
+pub(crate) fn create_sinks(
+    outputs: &[(PathBuf, voxelmill_engine::Image)],
+    options: &SaveOptions,
+) -> Result<Vec<(voxelmill_engine::Image, Arc<dyn Sink>)>> {
     let mut sinks = Vec::new();
     for ((path, image), (_, options)) in outputs.iter().zip(check_outputs(outputs, options)?) {
-        let notices = voxelmill_io::notices(path, image.info(), &options);
-        let noted = notices.into_iter().fold(image.clone(), voxelmill_engine::Image::noting);
-        sinks.push((noted, voxelmill_io::create(path, image.info(), &options)?));
+        sinks.push((
+            noted(path, image, &options),
+            voxelmill_io::create(path, image.info(), &options)?,
+        ));
     }
-    voxelmill_engine::write(&sinks, settings, monitor)
+    Ok(sinks)
+}
+
+/// The image, with what the user should know of its file.
+pub(crate) fn noted(
+    path: &Path,
+    image: &voxelmill_engine::Image,
+    options: &WriteOptions,
+) -> voxelmill_engine::Image {
+    let notices = voxelmill_io::notices(path, image.info(), options);
+    notices.into_iter().fold(image.clone(), voxelmill_engine::Image::noting)
 }

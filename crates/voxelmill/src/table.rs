@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use tempfile::NamedTempFile;
 use voxelmill_core::{Column, Error, ErrorKind, Result, Table};
 
+const OTHER_TABLE_ENDINGS: [&str; 6] = ["xlsx", "xls", "ods", "tsv", "json", "parquet"];
+
 /// A file that appears only when complete. Make it before the work, so that a bad path fails at once.
 pub struct SmallFile {
     path: PathBuf,
@@ -28,7 +30,9 @@ impl SmallFile {
             } else if !real.is_file() {
                 return Err(Error::input(format!("{shown} is not a file. Give a file's name.")));
             } else if !overwrite {
-                let message = format!("{shown} exists. Choose another name, or allow overwriting.");
+                let message = format!(
+                    "{shown} exists. Choose another name, or replace it with overwrite=True or --overwrite."
+                );
                 return Err(Error::new(ErrorKind::Exists, message));
             }
         }
@@ -41,6 +45,18 @@ impl SmallFile {
             .make_in(folder, |name| std::fs::File::create_new(name))
             .map_err(|cause| Error::write_io(&path, cause))?;
         Ok(Self { path, overwrite, file: BufWriter::new(file) })
+    }
+
+    /// Refuses a name under which other programs would not read CSV.
+    pub fn create_csv(path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
+        let ending = path.extension().unwrap_or_default();
+        if OTHER_TABLE_ENDINGS.iter().any(|other| ending.eq_ignore_ascii_case(other)) {
+            return Err(Error::input(format!(
+                "Cannot write {}: tables are CSV, which spreadsheets open. End the name in .csv.",
+                path.display()
+            )));
+        }
+        Self::create(path, overwrite, inputs)
     }
 
     /// Appends whatever `write` gives.
@@ -85,4 +101,31 @@ pub fn write_csv(table: &Table, is_first: bool, to: &mut dyn Write) -> io::Resul
 fn inert(text: &str) -> String {
     let mark = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
     format!("{mark}{text}")
+}
+
+/// The (y, x) of each frame, from a CSV file with columns of those names.
+pub fn read_drift(path: &Path) -> Result<Vec<[f64; 2]>> {
+    let refuse = |why: &dyn std::fmt::Display| {
+        Error::read(path, format_args!("{why}. Give a table from estimate-drift, or \"auto\"."))
+    };
+    let file = std::fs::File::open(path).map_err(|cause| refuse(&cause))?;
+    let mut reader = csv::ReaderBuilder::new().trim(csv::Trim::All).from_reader(file);
+    let names = reader.headers().map_err(|cause| refuse(&cause))?;
+    let find = |wanted: &str| names.iter().position(|name| name == wanted);
+    let (Some(y), Some(x), frame) = (find("y"), find("x"), find("frame")) else {
+        return Err(refuse(&"it has no columns y and x"));
+    };
+    let row = |(index, record): (usize, csv::Result<csv::StringRecord>)| {
+        let record = record.map_err(|cause| refuse(&cause))?;
+        let number = |column: usize| {
+            (record[column].parse::<f64>().ok().filter(|number| number.is_finite()))
+                .ok_or_else(|| refuse(&format_args!("line {} lacks a finite number", index + 2)))
+        };
+        // A table that was sorted, or holds several scenes, would move frames by another's drift.
+        if frame.map(number).transpose()?.is_some_and(|frame| (frame - index as f64).abs() > 0.0) {
+            return Err(refuse(&format_args!("line {} is not that of frame {index}", index + 2)));
+        }
+        Ok([number(y)?, number(x)?])
+    };
+    reader.records().enumerate().map(row).collect()
 }

@@ -94,15 +94,17 @@ pub struct Context {
 }
 
 pub struct Buffer {
-    memory: Owned<CUdeviceptr>,
+    start: CUdeviceptr,
     bytes: usize,
+    /// Absent if it is another library's.
+    _memory: Option<Owned<CUdeviceptr>>,
 }
 
 impl Buffer {
     /// The address of `length` bytes from `offset`. Unlike OpenCL, the driver would not check them.
     pub fn address(&self, offset: usize, length: usize) -> Result<CUdeviceptr> {
         (offset + length <= self.bytes)
-            .then(|| self.memory.raw() + offset as u64)
+            .then(|| self.start + offset as u64)
             .ok_or_else(|| Error::internal("a transfer lies outside its buffer"))
     }
 }
@@ -156,7 +158,11 @@ impl Driver for Context {
                 sys::cuMemFree_v2,
             )
         }?;
-        Ok(Box::new(Buffer { memory, bytes }))
+        Ok(Box::new(Buffer { start: memory.raw(), bytes, _memory: Some(memory) }))
+    }
+
+    fn foreign(&self, address: u64, bytes: usize) -> Option<Handle> {
+        Some(Box::new(Buffer { start: address, bytes, _memory: None }))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {

@@ -42,20 +42,35 @@ enum Step {
 }
 
 impl Image {
-    /// The public calls behind the image, inputs first.
-    fn history(&self) -> Vec<&Self> {
-        inputs_first(std::slice::from_ref(self), Self::call_id, |image| {
-            image.call.as_ref().map_or(&[], |call| &call.inputs)
-        })
-    }
-
     fn call_id(&self) -> usize {
         self.call.as_ref().map_or(self.id(), |call| Arc::as_ptr(call).addr())
     }
 
     pub fn recipe(&self) -> Result<Recipe> {
+        Recipe::of_all(std::slice::from_ref(self)).map(|(recipe, _)| recipe)
+    }
+
+    /// Changes when the calls behind the image do, which includes the state of its files when they
+    /// were opened. None if it has an attachment whose content nobody vouches for.
+    pub fn fingerprint(&self) -> Result<Option<u128>> {
+        let Recipe { mut text, attachments } = self.recipe()?;
+        for attachment in attachments {
+            let identity = attachment.as_source().map(|source| source.identity()).transpose()?;
+            let Some(identity) = identity.flatten() else { return Ok(None) };
+            text = format!("{text}\n{identity:?}");
+        }
+        Ok(Some(xxh3_128(text.as_bytes())))
+    }
+}
+
+impl Recipe {
+    /// One recipe for several images, with what they share stated once. Also gives each one's step.
+    pub fn of_all(images: &[Image]) -> Result<(Self, Vec<usize>)> {
         let (mut steps, mut attachments, mut positions) = (Vec::new(), Vec::new(), HashMap::new());
-        for image in self.history() {
+        let history = inputs_first(images, Image::call_id, |image| {
+            image.call.as_ref().map_or(&[], |call| &call.inputs)
+        });
+        for image in history {
             positions.insert(image.call_id(), steps.len());
             steps.push(if let Some(call) = &image.call {
                 let inputs = call.inputs.iter().map(|input| positions[&input.call_id()]).collect();
@@ -72,23 +87,22 @@ impl Image {
         }
         let text = serde_json::to_string(&Document { version: VERSION, steps })
             .map_err(Error::internal)?;
-        Ok(Recipe { text, attachments })
+        Ok((
+            Self { text, attachments },
+            images.iter().map(|image| positions[&image.call_id()]).collect(),
+        ))
     }
 
-    /// Changes when the calls behind the image do, which includes the state of its files when they
-    /// were opened. None if it has attachments, whose content nobody vouches for.
-    pub fn fingerprint(&self) -> Result<Option<u128>> {
-        let recipe = self.recipe()?;
-        Ok(recipe.attachments.is_empty().then(|| xxh3_128(recipe.text.as_bytes())))
-    }
-}
-
-impl Recipe {
     /// Builds the image again, with `find` giving the declaration of each name.
     pub fn build(&self, find: impl Fn(&str) -> Result<&'static Declaration>) -> Result<Image> {
-        let damaged = |why: &dyn std::fmt::Display| {
-            Error::input(format!("This stored image is damaged ({why}). Build it again."))
-        };
+        self.build_steps(find)?.pop().ok_or_else(|| damaged(&"it has no steps"))
+    }
+
+    /// The image of every step.
+    pub fn build_steps(
+        &self,
+        find: impl Fn(&str) -> Result<&'static Declaration>,
+    ) -> Result<Vec<Image>> {
         let document: Value = serde_json::from_str(&self.text).map_err(|cause| damaged(&cause))?;
         if document["version"].as_u64().is_some_and(|version| version > VERSION) {
             return Err(Error::input(
@@ -111,6 +125,10 @@ impl Recipe {
                 }
             });
         }
-        images.pop().ok_or_else(|| damaged(&"it has no steps"))
+        Ok(images)
     }
+}
+
+fn damaged(why: &dyn std::fmt::Display) -> Error {
+    Error::input(format!("This stored image is damaged ({why}). Build it again."))
 }

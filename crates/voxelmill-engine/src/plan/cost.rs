@@ -108,7 +108,10 @@ impl TileCost {
             }
             let shares = if let Action::Reduce { steps, .. } = step.action { steps } else { 1 };
             let runs = visits * (demand.boxes * shares.div_ceil(division.depth)) as f64;
-            if let Some(work) = step.operation() {
+            if let Some(work) = step.operation().filter(|work| work.calls_back()) {
+                cost.host += runs * work.cost(demand.extents());
+                cost.bus += runs * step.call_bytes(schedule, demand.extents()) as f64 * BUS_BYTE;
+            } else if let Some(work) = step.operation() {
                 let is_shared = !on_gpu && work.shares_cores();
                 *(if is_shared { &mut cost.shared } else { &mut compute }) +=
                     runs * work.cost(demand.extents());

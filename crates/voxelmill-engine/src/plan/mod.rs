@@ -16,7 +16,7 @@ use voxelmill_device::{Device, DeviceInfo};
 use self::placement::{Allowance, Candidates, Refusal, overhead_notice};
 use self::schedule::Schedule;
 use self::tiling::Precedent;
-use crate::contract::Value;
+use crate::contract::{Tiled, Value};
 use crate::resident::{Resident, Residents};
 use crate::stages::{Goal, Passes, Stager};
 use crate::store::check_scratch_space;
@@ -112,6 +112,9 @@ impl Passes for Planner<'_> {
         let is_aside = on_host.is_some() && forecast.device.is_some();
         let (mut candidates, mut notices) =
             Candidates::new(on_host.map_or_else(|| self.settings.choice(), Ok)?)?;
+        if candidates.team[0].limits().is_none() && schedule.operations().any(Tiled::gpu_only) {
+            return Ok(vec![None; goals.len()]);
+        }
         (forecast.passes, forecast.tile) = (forecast.passes + 1, schedule.shape);
         while voxels(&schedule.shape) > 0 {
             let (device, team) = (candidates.team[0].clone(), candidates.team.len());

@@ -30,7 +30,7 @@ impl Refusal {
     /// Whether it might go better without the images that stay on the device.
     pub fn blames_residents(&self) -> bool {
         let (Self::Final(error) | Self::Crowded(error) | Self::TryNext(error)) = self;
-        matches!(error.kind(), ErrorKind::Budget | ErrorKind::Device)
+        error.kind() == ErrorKind::Budget || self.is_fault()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use voxelmill_core::{Cover, Layout, Region, Shape, Source, voxels};
 
 use crate::Image;
-use crate::contract::{Part, Summarizing, Tiled};
+use crate::contract::{Extents, Part, Summarizing, Tiled};
 use crate::graph::{Work, inputs_first};
 use crate::resident::Resident;
 use crate::stages::Goal;
@@ -65,6 +65,14 @@ impl Step {
                 .map_or_else(|| part.region.into(), |operation| operation.need(input, part))
         };
         (0..self.inputs.len()).map(need).collect()
+    }
+
+    /// The size of the inputs and the output of its largest call.
+    pub fn call_bytes(&self, schedule: &Schedule, extents: Extents<'_>) -> usize {
+        let inputs = self.inputs.iter().zip(extents.inputs);
+        inputs.fold(self.output_bytes(&extents.output), |sum, (&input, shape)| {
+            sum.saturating_add(schedule.steps[input].output_bytes(shape))
+        })
     }
 
     /// The size of the step's output over `shape`.
@@ -208,8 +216,9 @@ impl Schedule {
         })
     }
 
+    /// Whether a GPU would have nothing to do but move voxels.
     pub fn only_moves(&self) -> bool {
-        self.steps.iter().filter_map(Step::operation).all(Tiled::only_moves)
+        self.operations().all(|operation| operation.only_moves() || operation.calls_back())
     }
 
     /// The most steps of any reduction.

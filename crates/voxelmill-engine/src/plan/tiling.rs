@@ -102,7 +102,7 @@ impl Tiling {
         let demands = measure(schedule, &division, sampling);
         let slots = Slots::assign(schedule, &demands, budget.gpu);
         let (mut stage_bytes, mut held, mut io_scratch) = (0, 0_usize, 0);
-        let mut assembly_bytes = 0;
+        let (mut assembly_bytes, mut gpu_lanes) = (0, MOST_GPU_LANES);
         for (step, demand) in schedule.steps.iter().zip(&demands) {
             let bytes = voxels(&demand.cover).saturating_mul(step.element);
             let (transfer, scratch) = match &step.action {
@@ -119,6 +119,7 @@ impl Tiling {
                         (held, assembly_bytes) =
                             (held.saturating_add(block), assembly_bytes.max(block));
                     }
+                    gpu_lanes = gpu_lanes.min(layout.most_lanes.unwrap_or(usize::MAX));
                     (bytes.min(STAGE_BYTES), layout.scratch_bytes)
                 }
                 // The tile's partial, the block's and the pass's.
@@ -126,8 +127,14 @@ impl Tiling {
                     held = held.saturating_add(step.output_bytes(&demand.cover).saturating_mul(3));
                     (step.output_bytes(&demand.cover).min(STAGE_BYTES), 0)
                 }
+                Action::Compute(operation) if operation.calls_back() && budget.gpu.is_some() => {
+                    let bytes = step.call_bytes(schedule, demand.extents());
+                    (bytes.min(STAGE_BYTES), bytes)
+                }
                 Action::Compute(_) | Action::Reduce { .. } => (0, 0),
             };
+            let own = step.operation().map_or(0, |each| each.host_bytes(demand.extents()));
+            let scratch = scratch.saturating_add(own);
             (stage_bytes, io_scratch) = (stage_bytes.max(transfer), io_scratch.max(scratch));
         }
         let stage_bytes =
@@ -137,11 +144,8 @@ impl Tiling {
             .into_iter()
             .fold(held, usize::saturating_add);
 
-        let threads = if budget.gpu.is_some() {
-            host::cores().clamp(2, MOST_GPU_LANES)
-        } else {
-            host::cores()
-        };
+        let threads =
+            if budget.gpu.is_some() { host::cores().max(2).min(gpu_lanes) } else { host::cores() };
         let blocks = voxels(&from_fn(|axis| schedule.shape[axis].div_ceil(division.block[axis])));
         let fitting =
             (budget.device / slots.bytes().max(1)).min(budget.host / lane_host_bytes.max(1));
@@ -339,4 +343,14 @@ fn best_within(
         smallest = Some(Box::new(tiling));
     }
     Err(smallest.expect("the search tries at least one tiling"))
+}
+
+/// The division that a search starts from.
+pub fn largest_division(schedule: &Schedule) -> Division {
+    Search::new(schedule, None).first()
+}
+
+/// Roughly the nanoseconds that all tiles of `division` take on one core.
+pub fn serial_work(schedule: &Schedule, division: &Division) -> f64 {
+    TileCost::new(schedule, division, &measure(schedule, division, QUICK), false).serial()
 }

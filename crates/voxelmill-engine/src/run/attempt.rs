@@ -1,10 +1,10 @@
 //! One attempt at the blocks that remain, with one tiling on one device.
 
-use std::sync::{Arc, Mutex};
-use std::thread;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Instant;
 
-use voxelmill_core::host::{lock, no_thread};
-use voxelmill_core::{Error, ErrorKind, Result, voxels};
+use voxelmill_core::host::lock;
+use voxelmill_core::{Error, ErrorKind, Result, threads, voxels};
 use voxelmill_device::{Device, Vigil, Workspace, host_ledger};
 
 use super::callbacks::may_wait_for;
@@ -15,6 +15,7 @@ use super::monitor::Status;
 use super::pass::{Context, Usage};
 use super::worker::{Job, Setback, Worker};
 use super::worklist::Worklist;
+use crate::plan::placement::Allowance;
 use crate::plan::schedule::Schedule;
 use crate::plan::tiling::{Budget, Tiling};
 use crate::stages::Goal;
@@ -28,6 +29,15 @@ pub struct Attempt {
     pub device: Arc<Device>,
     pub budget: Budget,
     pub status: Arc<Status>,
+    pub review: Option<Review>,
+}
+
+/// When an attempt that is short of memory makes way for a larger one.
+pub struct Review {
+    pub from: Instant,
+    pub allowance: Allowance,
+    /// The budget that is worth planning again for.
+    pub roomy: usize,
 }
 
 impl Attempt {
@@ -52,16 +62,27 @@ impl Attempt {
         };
         context.status.begin(done as f64 / voxels(&self.schedule.shape) as f64);
 
-        let reported = Arc::new(Mutex::new(None));
+        let fills_device_array = self.goals.iter().any(Goal::fills_device_array);
+        let reported = Arc::new((Mutex::new(None), OnceLock::new()));
         let shared = Arc::clone(&reported);
         let outcome = device.watch(cancel, move |vigil| {
-            let crew = Crew { attempt: &self, id, vigil, setback: &shared };
+            let vigil = shared.1.get_or_init(|| vigil.clone());
+            let crew = Crew { attempt: &self, id, vigil, setback: &shared.0 };
             crew.run()
         });
+        let (reported, vigil) = &*reported;
+        let is_stranded = fills_device_array
+            && vigil.get().is_some_and(|vigil| vigil.is_abandoned())
+            && !cancel.is_set();
+        if is_stranded {
+            // Before the rest of the team can take its blocks.
+            cancel.set();
+        }
         lock(&worklist).end_attempt(id);
-        let setback = lock(&reported).take();
+        let setback = lock(reported).take();
         let used = match outcome {
             Ok(used) => used,
+            Err(error) if is_stranded => return Err(Setback::Stranded(error)),
             // A fatal setback cancels the other lanes, which must not hide it.
             Err(error) => return Err(setback.filter(is_fatal).unwrap_or_else(|| error.into())),
         };
@@ -71,12 +92,25 @@ impl Attempt {
         setback.map_or(Ok(()), Err)
     }
 
+    fn is_outdated(&self) -> bool {
+        self.review.as_ref().is_some_and(|Review { from, allowance, roomy }| {
+            Instant::now() > *from && allowance.on(&self.device).device >= *roomy
+        })
+    }
+
     /// None on the CPU.
     fn gpu_lanes(&self) -> Result<Option<Vec<GpuLane>>> {
         let Some(gpu) = self.device.open()? else { return Ok(None) };
+        let steps = self.schedule.steps.iter().zip(&self.tiling.slots.of_step);
+        let owners: Vec<_> = steps
+            .filter_map(|(step, slots)| {
+                Some((*slots.scratch.first()?, step.operation()?.kept_owner()?))
+            })
+            .collect();
         let workspace = Workspace {
             streams: self.tiling.lanes,
             slots: &self.tiling.slots.sizes,
+            owners: &owners,
             stage_bytes: self.tiling.stage_bytes,
             spare_device_bytes: self.budget.spare_device_bytes(self.device.ledger().held()),
             spare_host_bytes: self.budget.spare_host_bytes(),
@@ -94,8 +128,9 @@ struct Crew<'a> {
 }
 
 fn is_fatal(setback: &Setback) -> bool {
-    let recoverable =
-        |error: &Error| matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Device);
+    let recoverable = |error: &Error| {
+        matches!(error.kind(), ErrorKind::OutOfMemory | ErrorKind::Unfit | ErrorKind::Device)
+    };
     matches!(setback, Setback::Failed(error) if !recoverable(error))
 }
 
@@ -104,7 +139,7 @@ impl Crew<'_> {
         let Attempt { tiling, status, .. } = self.attempt;
         let Some(mut lanes) = self.vigil.post(|| self.attempt.gpu_lanes())? else {
             let lane = |_| CpuLane::new(&tiling.slots, status.cancel.clone());
-            let mut lanes = (0..tiling.lanes).map(lane).collect::<Result<Vec<_>>>()?;
+            let mut lanes: Vec<_> = (0..tiling.lanes).map(lane).collect();
             self.run_lanes(&mut lanes);
             return Ok(Usage {
                 device_bytes: lanes.iter().map(CpuLane::bytes).sum(),
@@ -128,14 +163,15 @@ impl Crew<'_> {
     }
 
     fn run_lanes(&self, lanes: &mut [impl Lane]) {
-        thread::scope(|scope| {
-            let Some((first, others)) = lanes.split_first_mut() else { return };
+        let Some((first, others)) = lanes.split_first_mut() else { return };
+        threads::scope(|jobs| {
             for (index, lane) in others.iter_mut().enumerate() {
-                let builder = thread::Builder::new().name("voxelmill-lane".into());
-                if let Err(cause) =
-                    builder.spawn_scoped(scope, move || self.work(lane, index % 2 == 0))
-                {
-                    self.report(no_thread(cause).into());
+                let work = move || {
+                    self.work(lane, index % 2 == 0);
+                    Ok(())
+                };
+                if let Err(error) = jobs.start(work) {
+                    self.report(error.into());
                 }
             }
             self.work(first, false);
@@ -162,6 +198,9 @@ impl Crew<'_> {
                     Ok(totals) => lock(worklist).complete(job, block, totals)?,
                     Err(setback) => self.report(setback),
                 }
+                if self.attempt.is_outdated() && lock(worklist).has_unbegun() {
+                    self.report(Setback::Outdated);
+                }
             }
             Ok(())
         });
@@ -177,7 +216,8 @@ impl Crew<'_> {
         if is_fatal(&setback) {
             self.attempt.status.cancel.set();
         }
-        if first.as_ref().is_none_or(|first| is_fatal(&setback) && !is_fatal(first)) {
+        let rank = |setback: &Setback| (is_fatal(setback), !matches!(setback, Setback::Outdated));
+        if first.as_ref().is_none_or(|first| rank(&setback) > rank(first)) {
             *first = Some(setback);
         }
     }

@@ -1,4 +1,4 @@
-//! A source may run the user's code, and that code may call voxelmill. The inner call must not wait
+//! A source or a step may run the user's code, which may call voxelmill. The inner call must not wait
 //! for memory that the outer one holds, so it goes beyond the budget instead.
 
 use std::sync::Mutex;

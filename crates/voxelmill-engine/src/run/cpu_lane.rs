@@ -11,17 +11,16 @@ use super::lane::{Call, Lane, Take, Window, read_packed};
 use crate::contract::{CpuWork, Input};
 use crate::plan::slots::{Slots, StepSlots};
 
-pub struct CpuLane {
+pub struct CpuLane<'a> {
+    slots: &'a Slots,
     buffers: Vec<HostBuffer>,
     alarms: Vec<bool>,
     cancel: Cancel,
 }
 
-impl CpuLane {
-    pub fn new(slots: &Slots, cancel: Cancel) -> Result<Self> {
-        let buffers =
-            slots.sizes.iter().map(|&bytes| HostBuffer::zeroed(bytes)).collect::<Result<_>>()?;
-        Ok(Self { buffers, alarms: vec![false; slots.of_step.len()], cancel })
+impl<'a> CpuLane<'a> {
+    pub fn new(slots: &'a Slots, cancel: Cancel) -> Self {
+        Self { slots, buffers: Vec::new(), alarms: vec![false; slots.of_step.len()], cancel }
     }
 
     pub fn bytes(&self) -> usize {
@@ -29,7 +28,13 @@ impl CpuLane {
     }
 }
 
-impl Lane for CpuLane {
+impl Lane for CpuLane<'_> {
+    fn begin(&mut self) -> Result<()> {
+        let sizes = self.slots.sizes.iter();
+        self.buffers = sizes.map(|&bytes| HostBuffer::zeroed(bytes)).collect::<Result<_>>()?;
+        Ok(())
+    }
+
     fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()> {
         read_packed(source, cover, &mut self.buffers[to.0], false)
     }

@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::ops::Range;
 
-use voxelmill_core::{Cover, Region, Result, Shape, Source};
+use voxelmill_core::{
+    Cancel, Cover, HostBuffer, Region, Result, Shape, Source, ask_for_huge_pages,
+};
 use voxelmill_device::{Slot, Stream};
 
 use super::lane::{Call, Lane, Take, Window, read_packed};
 use super::share::in_shares;
-use crate::contract::GpuWork;
+use crate::contract::{CpuWork, GpuWork, Input};
 use crate::device_array::DeviceArray;
 use crate::on_device::{Place, copy};
 use crate::plan::slots::StepSlots;
@@ -34,8 +36,42 @@ impl GpuLane {
             Some(resident) => resident.place_for(&mut self.stream),
             None => Ok(array
                 .downcast_ref::<DeviceArray>()
-                .and_then(|array| array.place_for(&self.stream))),
+                .and_then(|array| array.place_for(&mut self.stream))),
         }
+    }
+
+    fn compute_on_host(&mut self, call: &Call<'_>, kept: &mut Option<u128>) -> Result<()> {
+        let mut held = Vec::new();
+        for (input, &bytes) in call.inputs.iter().zip(call.input_bytes) {
+            let mut buffer = HostBuffer::zeroed(bytes)?;
+            let pieces = self.byte_pieces(0..bytes).map(|range| (range.clone(), range));
+            self.stream.download(input.data, pieces, |range, piece| {
+                buffer[range].copy_from_slice(piece);
+                Ok(())
+            })?;
+            held.push(buffer);
+        }
+        let inputs: Vec<_> = (call.inputs.iter().zip(&held))
+            .map(|(input, buffer)| Input { cover: input.cover, data: &buffer[..] })
+            .collect();
+        let mut output = HostBuffer::zeroed(call.output_bytes)?;
+        call.operation.run_cpu(CpuWork {
+            part: call.part,
+            inputs: &inputs,
+            output: &mut output,
+            state: &mut [],
+            scratch: Vec::new(),
+            alarm: &mut false,
+            kept,
+            threads: call.threads,
+            cancel: &Cancel::of_this_thread(),
+        })?;
+        self.stream.upload_table(call.output, &output)
+    }
+
+    fn byte_pieces(&self, range: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (most, end) = (self.stage_bytes, range.end);
+        range.step_by(most).map(move |start| start..end.min(start + most))
     }
 
     /// The pieces in which an array crosses the bus, each with its place in the buffer.
@@ -81,9 +117,29 @@ impl Lane for GpuLane {
         })
     }
 
+    fn in_place(&mut self, array: &dyn Any, region: &Region) -> Result<Option<Slot>> {
+        let info = (array.downcast_ref::<Resident>().map(Source::info))
+            .or_else(|| array.downcast_ref::<DeviceArray>().map(Source::info));
+        let Some((info, place)) = info.zip(self.place_of(array)?) else { return Ok(None) };
+        let (element, is_all) = (info.dtype.size(), region.shape == info.shape);
+        Ok(place.at(&region.start).as_slot(&mut self.stream, &region.shape, element, is_all))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.stream.finish()
+    }
+
     fn compute(&mut self, call: &Call<'_>, kept: &mut Option<u128>) -> Result<()> {
+        if call.operation.calls_back() {
+            return self.compute_on_host(call, kept);
+        }
         let &Call { part, inputs, output, slots, .. } = call;
         let (state, scratch, alarm) = (slots.state, &slots.scratch, slots.alarm);
+        // A call that fails halfway leaves no tag behind.
+        if let Some(tag) = scratch.first().and_then(|&slot| self.stream.tag(slot)) {
+            *kept = tag.take();
+        }
+        let stream = &mut self.stream;
         call.operation.run_gpu(GpuWork {
             part,
             inputs,
@@ -92,8 +148,12 @@ impl Lane for GpuLane {
             scratch,
             alarm,
             kept,
-            stream: &mut self.stream,
-        })
+            stream,
+        })?;
+        if let Some(tag) = scratch.first().and_then(|&slot| self.stream.tag(slot)) {
+            *tag = *kept;
+        }
+        Ok(())
     }
 
     fn copy(&mut self, from: Window, to: Window, element: usize) -> Result<()> {
@@ -119,8 +179,9 @@ impl Lane for GpuLane {
     }
 
     fn fetch_bytes(&mut self, from: Slot, range: Range<usize>) -> Result<Vec<u8>> {
-        let (mut bytes, most, end) = (Vec::with_capacity(range.len()), self.stage_bytes, range.end);
-        let pieces = range.step_by(most).map(|start| (start..end.min(start + most), ()));
+        let mut bytes = Vec::with_capacity(range.len());
+        ask_for_huge_pages(bytes.spare_capacity_mut());
+        let pieces = self.byte_pieces(range).map(|piece| (piece, ()));
         self.stream.download(from, pieces, |(), piece| {
             bytes.extend_from_slice(piece);
             Ok(())

@@ -16,6 +16,7 @@ pub struct Call<'a> {
     pub operation: &'a dyn Tiled,
     pub part: &'a Part,
     pub inputs: &'a [Input<'a, Slot>],
+    pub input_bytes: &'a [usize],
     pub output: Slot,
     pub output_bytes: usize,
     pub slots: &'a StepSlots,
@@ -35,7 +36,22 @@ pub struct Window {
 pub type Take<'a> = &'a mut dyn FnMut(Region, &[u8]) -> Result<()>;
 
 pub trait Lane: Send {
+    /// Called first, on the lane's own thread.
+    fn begin(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()>;
+
+    /// `region` of a source or sink as a buffer, if it lies densely on this lane's device.
+    fn in_place(&mut self, _array: &dyn Any, _region: &Region) -> Result<Option<Slot>> {
+        Ok(None)
+    }
+
+    /// Waits until all that was asked of it is done.
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     fn compute(&mut self, call: &Call<'_>, kept: &mut Option<u128>) -> Result<()>;
 

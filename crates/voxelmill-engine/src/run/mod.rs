@@ -4,6 +4,7 @@ mod attempt;
 mod callbacks;
 mod cpu_lane;
 mod gpu_lane;
+mod groundwork;
 mod lane;
 mod loan;
 pub mod monitor;
@@ -19,6 +20,7 @@ use voxelmill_core::host::lock;
 use voxelmill_core::{Cancel, Error, ImageInfo, Notice, Result, Sink, voxels};
 use voxelmill_device::{DeviceInfo, host_ledger};
 
+use self::groundwork::Groundwork;
 use self::monitor::{Monitor, supervise};
 use self::pass::{Context, Pass};
 use crate::contract::Value;
@@ -142,7 +144,9 @@ pub(crate) fn run(
             )?);
         }
         status.notify(goals.iter().flat_map(Goal::inputs).flat_map(Image::notices).cloned());
-        let mut runner = Runner { settings, allowance, context, device: None, lost: Vec::new() };
+        let groundwork = goals.iter().filter_map(Groundwork::new).collect();
+        let mut runner =
+            Runner { settings, allowance, context, device: None, lost: Vec::new(), groundwork };
         let values = Stager::new(&mut runner, allowance.host).reach(goals)?;
         let device = runner
             .device
@@ -173,6 +177,7 @@ struct Runner<'a> {
     device: Option<DeviceInfo>,
     /// Devices that failed for good, which later passes leave alone.
     lost: Vec<Arc<voxelmill_device::Device>>,
+    groundwork: Vec<Groundwork>,
 }
 
 impl Passes for Runner<'_> {
@@ -198,6 +203,7 @@ impl Passes for Runner<'_> {
     }
 
     fn pass(&mut self, goals: &[Goal], stored_bytes: usize) -> Result<Vec<Option<Value>>> {
+        self.groundwork.retain(|work| !goals.iter().any(|goal| work.is_for(goal)));
         let (schedule, status) = (Schedule::new(goals), self.context.status.clone());
         let on_host = self.settings.on_host(&schedule, self.device.is_some());
         let is_aside = on_host.is_some() && self.device.is_some();
@@ -227,6 +233,8 @@ impl Passes for Runner<'_> {
             self.device = Some(candidates.info());
         }
         status.end_pass();
+        // Not before, as the first pass needs every core to read.
+        self.groundwork.iter_mut().for_each(Groundwork::start);
         pass.finish(&self.context)
     }
 }

@@ -1,11 +1,10 @@
 //! The calling thread's part in a run: it shows progress and listens for Ctrl-C while others work.
 
-use std::sync::{Arc, Mutex, mpsc};
-use std::thread;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use voxelmill_core::host::{lock, no_thread};
-use voxelmill_core::{Cancel, Notice, Result, catch_panic};
+use voxelmill_core::host::lock;
+use voxelmill_core::{Cancel, Notice, Result, catch_panic, threads};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -132,16 +131,12 @@ pub fn supervise<T: Send>(
     work: impl FnOnce(&Arc<Status>) -> Result<T> + Send,
 ) -> Result<T> {
     let (status, began) = (&Arc::<Status>::default(), Instant::now());
-    let (send, receive) = mpsc::channel();
-    thread::scope(|scope| {
-        let worker = thread::Builder::new().name("voxelmill-run".into()).stack_size(16 << 20);
-        worker
-            .spawn_scoped(scope, move || drop(send.send(catch_panic(|| work(status)))))
-            .map_err(no_thread)?;
+    threads::scope(|jobs| {
+        let receive = jobs.start(|| work(status))?;
         let mut given = 0;
         let watched = catch_panic(|| {
             loop {
-                let outcome = receive.recv_timeout(TICK).ok();
+                let outcome = threads::receive(&receive, TICK);
                 for notice in &status.notices()[given..] {
                     given += 1;
                     monitor.notice(notice)?;

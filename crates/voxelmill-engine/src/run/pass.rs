@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
-use voxelmill_core::host::{self, lock, no_thread};
-use voxelmill_core::{Error, ErrorKind, Notice, NoticeKind, Region, Result, Shape, format_bytes};
+use voxelmill_core::host::{self, lock};
+use voxelmill_core::{
+    Error, ErrorKind, Notice, NoticeKind, Region, Result, Shape, format_bytes, threads,
+};
 use voxelmill_device::Device;
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Review};
 use super::monitor::Status;
 use super::worker::Setback;
 use super::worklist::Worklist;
@@ -23,6 +25,8 @@ use crate::stages::Goal;
 const MOST_SHRINKS: usize = 12;
 /// With fewer blocks each, devices would wait for each other at the end.
 const BLOCKS_PER_DEVICE: usize = 4;
+/// How long a run keeps to a working set that lack of memory has cramped. It doubles each time.
+const FIRST_REVIEW: Duration = Duration::from_millis(500);
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 
 /// What a run was measured to use.
@@ -119,14 +123,12 @@ impl Pass {
             }
             Some((device.clone(), refusal))
         };
-        let mut refusals = thread::scope(|scope| {
-            let spawn = |device| thread::Builder::new().spawn_scoped(scope, move || work(device));
-            let others =
-                team[1..].iter().map(spawn).collect::<Result<Vec<_>, _>>().map_err(no_thread)?;
+        let mut refusals = threads::scope(|jobs| {
+            let start = |device| jobs.start(move || Ok(work(device)));
+            let others = team[1..].iter().map(start).collect::<Result<Vec<_>>>()?;
             let mut refusals = Vec::from_iter(work(&team[0]));
             for other in others {
-                refusals
-                    .extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                refusals.extend(other.recv().map_err(Error::internal)??);
             }
             Ok::<_, Error>(refusals)
         })?;
@@ -139,16 +141,19 @@ impl Pass {
 
     /// The value of each goal that is a summary.
     pub fn finish(self, context: &Context) -> Result<Vec<Option<Value>>> {
-        let mut totals = vec![None; self.goals.len()];
+        let mut partials = vec![Vec::new(); self.goals.len()];
         if let Some(mut done) = self.worklist.get().map(|worklist| lock(worklist)) {
             lock(&context.usage).tiles += done.tiles_done;
-            totals = std::mem::take(&mut done.totals);
+            partials = std::mem::take(&mut done.partials);
         }
-        let finish = |(goal, total): (&Goal, Option<Vec<u8>>)| match goal {
-            Goal::Summarize(summary) => summary.operation.finish_owned(total).map(Some),
+        let finish = |(goal, mut parts): (&Goal, Vec<Vec<u8>>)| match goal {
+            Goal::Summarize(summary) if summary.operation.is_listed() => {
+                Ok(Some(Value::Parts(parts)))
+            }
+            Goal::Summarize(summary) => summary.operation.finish(parts.pop()).map(Some),
             Goal::Deliver { .. } | Goal::Park { .. } => Ok(None),
         };
-        self.goals.iter().zip(totals).map(finish).collect()
+        self.goals.iter().zip(partials).map(finish).collect()
     }
 }
 
@@ -169,6 +174,7 @@ impl Shift<'_> {
     fn finish(&self) -> Result<(), Refusal> {
         let Self { pass, device, context, .. } = *self;
         let (mut ceiling, mut shrinks, mut has_reopened) = (usize::MAX, 0, false);
+        let (mut review, mut must_open) = (FIRST_REVIEW, !device.is_open());
         let failure = |what: &str, cause: &Error| {
             format!("{} {what} during {}: {cause}.", device.info(), pass.schedule.describe())
         };
@@ -179,7 +185,7 @@ impl Shift<'_> {
         };
         loop {
             let was_irregular = lock(&pass.precedent).irregular;
-            let attempt = match self.attempt(ceiling) {
+            let attempt = match self.attempt(ceiling, review) {
                 // The rest of the team has done everything meanwhile.
                 Err(Refusal::Crowded(_)) if pass.is_done() => return Ok(()),
                 Err(Refusal::Crowded(reason)) if context.residents.bytes_on(device) == 0 => {
@@ -189,12 +195,24 @@ impl Shift<'_> {
                 planned => planned?,
             };
             let bytes = attempt.tiling.device_bytes();
-            match attempt.run(context) {
+            let outcome = if must_open { self.open() } else { attempt.run(context) };
+            match outcome {
                 Ok(()) => return Ok(()),
+                Err(Setback::Outdated) => {
+                    if !std::mem::take(&mut must_open) {
+                        (ceiling, shrinks, review) = (usize::MAX, 0, 2 * review);
+                    }
+                    continue;
+                }
                 Err(Setback::Misfit) if was_irregular => {
                     return Err(Refusal::Final(Error::internal("a tile outgrew its plan")));
                 }
                 Err(Setback::Misfit) => lock(&pass.precedent).irregular = true,
+                Err(Setback::Stranded(error)) => {
+                    device.reset();
+                    let advice = " It may still write to the output array, so nothing can take over. Restart the process.";
+                    return Err(Refusal::Final(Error::device(failure("failed", &error) + advice)));
+                }
                 Err(Setback::Failed(error)) => match error.kind() {
                     ErrorKind::OutOfMemory if shrinks < MOST_SHRINKS => {
                         device.release_idle();
@@ -212,7 +230,14 @@ impl Shift<'_> {
                             format_bytes(bytes)
                         )))?;
                         // The smallest tiles would be very slow once memory is free again.
-                        (ceiling, shrinks) = (usize::MAX, 0);
+                        (ceiling, shrinks, must_open) = (usize::MAX, 0, true);
+                    }
+                    ErrorKind::Unfit => {
+                        return Err(Refusal::TryNext(Error::budget(format!(
+                            "{} cannot run {}: {error}. Use the device \"cpu\".",
+                            device.info(),
+                            pass.schedule.describe()
+                        ))));
                     }
                     ErrorKind::Device => {
                         device.reset();
@@ -235,8 +260,17 @@ impl Shift<'_> {
         }
     }
 
+    /// Opening takes some of the device's memory, so the plan is made again afterwards.
+    fn open(&self) -> Result<(), Setback> {
+        let device = self.device.clone();
+        self.device.watch(&self.context.status.cancel, |vigil| {
+            vigil.post(move || device.open().map(drop))
+        })?;
+        Err(Setback::Outdated)
+    }
+
     /// The next attempt, with at most `ceiling` bytes on the device if that can be done.
-    fn attempt(&self, ceiling: usize) -> Result<Attempt, Refusal> {
+    fn attempt(&self, ceiling: usize, review: Duration) -> Result<Attempt, Refusal> {
         let Self { pass, device, team, allowance, context } = *self;
         let (schedule, whole) = (&pass.schedule, allowance.on(device));
         // A run that holds images cannot wait for those of others to go.
@@ -268,7 +302,11 @@ impl Shift<'_> {
                 lock(worklist).blocks().div_ceil(2 * team).min((host::cores() / team).max(2));
             tiling.lanes = tiling.lanes.min(fair);
         }
+        let is_cramped = device.limits().is_some() && 2 * tiling.device_bytes() > lowered.device;
+        let roomy = 2 * lowered.device.max(tiling.device_bytes()) + whole.device - budget.device;
+        let review = is_cramped.then(|| Review { from: Instant::now() + review, allowance, roomy });
         Ok(Attempt {
+            review,
             schedule: schedule.clone(),
             tiling,
             goals: pass.goals.clone(),

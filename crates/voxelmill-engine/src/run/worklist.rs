@@ -2,7 +2,7 @@
 
 use voxelmill_core::{Error, Grid, Region, Result, format_bytes};
 
-use super::worker::{Job, Totals, merge_into};
+use super::worker::{Job, Totals};
 use crate::stages::Goal;
 
 pub struct Worklist {
@@ -16,7 +16,9 @@ pub struct Worklist {
     most_total_bytes: usize,
     pub voxels_done: usize,
     pub tiles_done: usize,
-    pub totals: Totals,
+    /// For each goal, its partials: merged into one, unless it is listed.
+    pub partials: Vec<Vec<Vec<u8>>>,
+    partial_bytes: usize,
 }
 
 impl Worklist {
@@ -30,7 +32,8 @@ impl Worklist {
             most_total_bytes: host_budget / 2,
             voxels_done: 0,
             tiles_done: 0,
-            totals: vec![None; goals],
+            partials: vec![Vec::new(); goals],
+            partial_bytes: 0,
         }
     }
 
@@ -39,7 +42,11 @@ impl Worklist {
     }
 
     pub fn is_done(&self) -> bool {
-        self.next == self.grid.count() && self.begun.is_empty() && self.returned.is_empty()
+        !self.has_unbegun() && self.begun.is_empty()
+    }
+
+    pub fn has_unbegun(&self) -> bool {
+        self.next < self.grid.count() || !self.returned.is_empty()
     }
 
     pub fn begin_attempt(&mut self) -> usize {
@@ -76,12 +83,24 @@ impl Worklist {
         let division = job.tiling.division;
         self.tiles_done += block.grid(division.tile).count()
             * job.schedule.deepest_reduction().div_ceil(division.depth);
-        for ((goal, total), partial) in job.goals.iter().zip(&mut self.totals).zip(totals) {
-            if let (Goal::Summarize(summary), Some(partial)) = (goal, partial) {
-                merge_into(total, &*summary.operation, partial);
+        for ((goal, held), partial) in job.goals.iter().zip(&mut self.partials).zip(totals) {
+            let (Goal::Summarize(summary), Some(partial)) = (goal, partial) else { continue };
+            if let Some(total) = held.first_mut().filter(|_| !summary.operation.is_listed()) {
+                self.partial_bytes -= total.len();
+                summary.operation.merge(total, &partial);
+                self.partial_bytes += total.len();
+            } else {
+                self.partial_bytes += partial.len();
+                held.push(partial);
             }
         }
-        if self.totals.iter().flatten().map(Vec::len).sum::<usize>() <= self.most_total_bytes {
+        if self.partial_bytes <= self.most_total_bytes {
+            return Ok(());
+        }
+        if let [Goal::Summarize(summary)] = job.goals
+            && summary.operation.optional_bytes().is_some()
+        {
+            (self.partials[0], self.partial_bytes) = (Vec::new(), 0);
             return Ok(());
         }
         Err(Error::budget(format!(

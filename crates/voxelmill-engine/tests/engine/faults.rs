@@ -4,12 +4,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use voxelmill_core::{ErrorKind, Layout, Notice, NoticeKind, Shape};
+use voxelmill_core::{
+    Error, ErrorKind, ImageInfo, Layout, Notice, NoticeKind, Region, Shape, Source, ViewMut,
+};
 use voxelmill_device::Device;
 use voxelmill_engine::contract::Value;
-use voxelmill_engine::{Devices, Image, Monitor, Settings, plan, summarize, write};
+use voxelmill_engine::{
+    DeviceArray, Devices, Image, Monitor, Progress, Settings, plan, summarize, write,
+};
 
-use crate::faulty::{Call, Faults};
+use crate::faulty::{Call, FOREIGN, Faults};
 use crate::operations::{Combine, Total, left_neighbour};
 use crate::support::{Array, compute, gpu, on};
 
@@ -34,6 +38,7 @@ fn or_the_cpu(device: Arc<Device>) -> Settings {
         devices: Devices::Given(vec![device, Device::cpu()]),
         memory: MEMORY,
         host_memory: None,
+        cluster: None,
     }
 }
 
@@ -166,6 +171,83 @@ fn a_driver_that_never_answers_is_left_behind() {
     }
 }
 
+#[test]
+fn a_kept_image_is_not_written_again_while_a_failed_lane_may_still_write_it() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    let image = image.kept().unwrap();
+    // Compiling must not use up the patience.
+    compute(&image, &on(&Faults::none().inject(&gpu).0, None)).unwrap();
+    let mut faults = Faults::at(Call::LaunchForEver, 0..1, ErrorKind::OutOfMemory);
+    (faults.spoils_flush, faults.patience.answer) = (true.into(), Duration::from_secs(1));
+    let (device, faults) = faults.inject(&gpu);
+    let settings = Settings { memory: None, ..or_the_cpu(device) };
+    assert_eq!(compute(&image, &settings).unwrap().0, expected);
+    assert!(faults.fired());
+    assert_eq!(faults.races.load(SeqCst), 0);
+    faults.catches_up.store(true, SeqCst);
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn nothing_takes_over_an_array_that_a_hung_driver_may_still_write() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, _) = job();
+    for image in [image.clone(), image.kept().unwrap()] {
+        let sink_on = |device: &Arc<Device>| {
+            let (info, strides) = (image.info().clone(), [0, 0, 1024, 32, 1]);
+            // SAFETY: the faulty driver runs no kernel on this address.
+            Arc::new(unsafe {
+                DeviceArray::new(info, device.clone(), FOREIGN, strides, Box::new(()))
+            })
+        };
+        let fill = |device: &Arc<Device>| {
+            let settings = Settings { memory: None, ..or_the_cpu(device.clone()) };
+            write(&[(image.clone(), sink_on(device))], &settings, &mut ())
+        };
+        let (device, clean) = Faults::at(Call::Launch, 0..0, ErrorKind::Device).inject(&gpu);
+        fill(&device).unwrap();
+        let launches = clean.calls.load(SeqCst);
+
+        let mut faults = Faults::at(Call::Launch, launches - 1..launches, ErrorKind::Device);
+        (faults.hangs, faults.patience.answer) = (true.into(), Duration::from_secs(1));
+        let (device, faults) = faults.inject(&gpu);
+        let (outcome, next) = (fill(&device), sink_on(&device).settle_as_sink());
+        faults.hangs.store(false, SeqCst);
+        let error = outcome.unwrap_err();
+        assert!(
+            error.kind() == ErrorKind::Device && error.to_string().contains("may still write"),
+            "{error}"
+        );
+        assert_eq!(next.unwrap_err().kind(), ErrorKind::Device);
+    }
+}
+
+/// Stops the run once its fault has come.
+struct Impatient(Arc<Faults>);
+
+impl Monitor for Impatient {
+    fn tick(&mut self, _: &Progress) -> voxelmill_core::Result<()> {
+        if self.0.fired() { Err(Error::new(ErrorKind::Cancelled, "Enough.")) } else { Ok(()) }
+    }
+}
+
+#[test]
+fn what_an_interrupted_run_still_writes_is_freed_once_its_launches_end() {
+    let Some(gpu) = gpu() else { return };
+    let (device, faults) = Faults::at(Call::LaunchForEver, ALWAYS, ErrorKind::Device).inject(&gpu);
+    let (image, sink) = (job().1.kept().unwrap(), Array::blank(SHAPE, [1; 5]));
+    write(&[(image, sink)], &on(&device, None), &mut Impatient(faults.clone())).unwrap_err();
+    let is_freed = || {
+        std::thread::sleep(Duration::from_millis(10));
+        device.release_idle();
+        faults.held.load(SeqCst) == 0
+    };
+    assert!(!is_freed());
+    faults.catches_up.store(true, SeqCst);
+    assert!((0..2000).any(|_| is_freed()));
+}
+
 /// Frees the other program's memory as soon as the run says that it is waiting.
 struct Obliging(Arc<Faults>);
 
@@ -201,6 +283,55 @@ fn memory_that_another_program_holds_is_awaited_for_a_time() {
     }
 }
 
+/// Lets another program take `taken` bytes of the device once the run has begun to read.
+struct Meddling {
+    source: Arc<Array>,
+    faults: Arc<Faults>,
+    taken: usize,
+}
+
+impl Source for Meddling {
+    fn info(&self) -> &ImageInfo {
+        self.source.info()
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::MEMORY
+    }
+
+    fn read(&self, region: &Region, into: ViewMut<'_>) -> voxelmill_core::Result<()> {
+        if self.faults.taken.swap(self.taken, SeqCst) != self.taken {
+            // Until the run's reading of the free memory is old.
+            std::thread::sleep(Duration::from_millis(600));
+        }
+        self.source.read(region, into)
+    }
+}
+
+#[test]
+fn a_run_follows_memory_that_is_taken_or_freed_in_mid_run() {
+    let Some(gpu) = gpu() else { return };
+    let (source, _, once) = job();
+    let operation = Combine::sum(SHAPE, left_neighbour);
+    for (before, after) in [(0, 197_000), (197_000, 0)] {
+        let mut faults = Faults::none();
+        (faults.free, faults.capacity, faults.taken) = (Some(200_000), 200_000, before.into());
+        let (device, faults) = faults.inject(&gpu);
+        let meddling = Meddling { source: source.clone(), faults: faults.clone(), taken: after };
+        let image = Image::source(Arc::new(meddling));
+        let (mut image, mut expected) = (operation.of(&image, &image), once.clone());
+        if after > 0 {
+            // A pass keeps what it has, so it takes a second one to feel the loss.
+            let kept = image.kept().unwrap();
+            (image, expected) = (operation.of(&kept, &kept), operation.reference(&once, &once));
+        }
+        let sink = Array::blank(SHAPE, [1, 1, 1, 32, 32]);
+        write(&[(image, sink.clone())], &on(&device, None), &mut ()).unwrap();
+        assert_eq!((sink.to_vec(), sink.most_visits()), (expected, 1));
+        assert!(faults.peak.load(SeqCst) > 3000);
+    }
+}
+
 #[test]
 fn a_team_goes_on_without_a_device_that_dies() {
     let Some(gpu) = gpu() else { return };
@@ -209,8 +340,12 @@ fn a_team_goes_on_without_a_device_that_dies() {
         let mut faults = Faults::at(Call::Allocate, nth..nth + 1, ErrorKind::Device);
         faults.dies = true;
         let team = vec![faults.inject(&gpu).0, Faults::none().inject(&gpu).0];
-        let settings =
-            Settings { devices: Devices::Together(team), memory: MEMORY, host_memory: None };
+        let settings = Settings {
+            devices: Devices::Together(team),
+            memory: MEMORY,
+            host_memory: None,
+            cluster: None,
+        };
         let sink = Array::blank(SHAPE, [1, 1, 1, 4, 32]);
         let report = write(&[(image.clone(), sink.clone())], &settings, &mut ()).unwrap();
         assert_eq!((sink.to_vec(), sink.most_visits()), (expected.clone(), 1));

@@ -22,12 +22,15 @@ pub enum Call {
     Download,
     /// A launch that is accepted and does nothing, which only its event tells.
     LaunchLate,
-    /// A launch whose event never ends.
+    /// A launch whose event does not end unless `catches_up` is set.
     LaunchForEver,
 }
 
 /// A device is reset when one launch takes this long.
 pub const WATCHDOG: Duration = Duration::from_secs(2);
+
+/// The address of another library's array. Launches that are given it do nothing.
+pub const FOREIGN: u64 = 0xF0E1_D2C3_0000;
 
 pub struct Faults {
     call: Call,
@@ -44,6 +47,11 @@ pub struct Faults {
     pub taken: AtomicUsize,
     /// A failing call does not return for as long as this is set.
     pub hangs: AtomicBool,
+    pub catches_up: AtomicBool,
+    /// Makes the first flush after the fault fail too.
+    pub spoils_flush: AtomicBool,
+    /// The launches that were given a buffer of one that has not ended.
+    pub races: AtomicUsize,
     /// Whether every call fails once one has.
     pub dies: bool,
     /// Makes it a slow device with a watchdog, on whose clock each group takes this long.
@@ -67,6 +75,9 @@ impl Faults {
             peak: 0.into(),
             taken: 0.into(),
             hangs: false.into(),
+            catches_up: false.into(),
+            spoils_flush: false.into(),
+            races: 0.into(),
             dies: false,
             group_time: None,
             groups: Mutex::default(),
@@ -146,6 +157,8 @@ impl Adapter for Faulty<Arc<dyn Adapter>> {
 struct Counted {
     real: Handle,
     bytes: usize,
+    /// Whether an endless launch was given it.
+    is_busy: AtomicBool,
     faults: Arc<Faults>,
 }
 
@@ -155,8 +168,12 @@ impl Drop for Counted {
     }
 }
 
+fn counted(buffer: &Handle) -> &Counted {
+    (**buffer).downcast_ref().unwrap()
+}
+
 fn real(buffer: &Handle) -> &Handle {
-    &(**buffer).downcast_ref::<Counted>().unwrap().real
+    &counted(buffer).real
 }
 
 impl Driver for Faulty<Arc<dyn Driver>> {
@@ -171,7 +188,7 @@ impl Driver for Faulty<Arc<dyn Driver>> {
         }
         let real = self.0.allocate(bytes)?;
         self.1.peak.fetch_max(self.1.held.fetch_add(bytes, SeqCst) + bytes, SeqCst);
-        Ok(Box::new(Counted { real, bytes, faults: self.1.clone() }))
+        Ok(Box::new(Counted { real, bytes, is_busy: false.into(), faults: self.1.clone() }))
     }
 
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
@@ -200,6 +217,9 @@ impl Driver for Faulty<Arc<dyn Driver>> {
 
 impl Queue for Faulty<Box<dyn Queue>> {
     fn flush(&mut self) -> Result<()> {
+        if self.1.fired() && self.1.spoils_flush.swap(false, SeqCst) {
+            return Err(Error::new(self.1.kind, "an injected fault at a flush"));
+        }
         self.0.flush()
     }
 
@@ -232,8 +252,19 @@ impl Queue for Faulty<Box<dyn Queue>> {
         if self.1.check(Call::LaunchLate).is_err() {
             return Ok(Box::new(Failed(self.1.kind)));
         }
+        let mut buffers = args.iter().filter_map(|arg| match arg {
+            RawArg::Buffer(buffer) => Some(counted(buffer)),
+            _ => None,
+        });
         if self.1.check(Call::LaunchForEver).is_err() {
-            return Ok(Box::new(Endless));
+            buffers.for_each(|buffer| buffer.is_busy.store(true, SeqCst));
+            return Ok(Box::new(Endless(self.1.clone())));
+        }
+        if !self.1.catches_up.load(SeqCst) && buffers.any(|buffer| buffer.is_busy.load(SeqCst)) {
+            self.1.races.fetch_add(1, SeqCst);
+        }
+        if args.iter().any(|arg| matches!(arg, RawArg::Long(FOREIGN))) {
+            return Ok(Box::new(Done));
         }
         *self.1.groups.lock().unwrap().entry(entry).or_default() += groups;
         let took = self.1.group_time.map(|time| time * groups as u32);
@@ -266,15 +297,27 @@ impl Event for Clocked {
     }
 }
 
-struct Endless;
+struct Endless(Arc<Faults>);
 
 impl Event for Endless {
     fn is_done(&self) -> Result<bool> {
-        Ok(false)
+        Ok(self.0.catches_up.load(SeqCst))
     }
 
     fn duration(&self) -> Result<Duration> {
         Ok(Duration::MAX)
+    }
+}
+
+struct Done;
+
+impl Event for Done {
+    fn is_done(&self) -> Result<bool> {
+        Ok(true)
+    }
+
+    fn duration(&self) -> Result<Duration> {
+        Ok(Duration::from_micros(1))
     }
 }
 

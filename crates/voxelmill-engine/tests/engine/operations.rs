@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use voxelmill_core::{Cover, Region, Result, Shape, voxels};
+use voxelmill_core::{Cancel, Cover, Region, Result, Shape, voxels};
 use voxelmill_device::{Arg, Kernel, Limits};
 use voxelmill_engine::contract::{
     CpuWork, Extents, GpuWork, Iterating, Part, Staged, Summarizing, Tiled, Value,
@@ -157,8 +157,8 @@ impl Summarizing for Total {
         *total = (a + b).to_ne_bytes().to_vec();
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        Ok(Value::Scalar(total.map_or(0, bytemuck::pod_read_unaligned::<u64>) as f64))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Scalar(total.as_deref().map_or(0, bytemuck::pod_read_unaligned::<u64>) as f64))
     }
 }
 
@@ -175,7 +175,7 @@ impl Staged for AddMean {
         Ok(vec![Total::of(&inputs[0])])
     }
 
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image> {
+    fn build(&self, inputs: &[Image], values: Option<Vec<Value>>, _: &Cancel) -> Result<Image> {
         let shape = inputs[0].info().shape;
         let offset = values.map_or(0, |values| (scalar(&values[0]) / voxels(&shape) as f64) as u32);
         Ok(Combine { shape, pick: |at, _| at, is_max: true, offset }.of(&inputs[0], &inputs[0]))

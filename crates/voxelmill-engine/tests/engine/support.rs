@@ -122,7 +122,12 @@ pub fn devices() -> impl Iterator<Item = Arc<Device>> {
 }
 
 pub fn on(device: &Arc<Device>, memory: Option<usize>) -> Settings {
-    Settings { devices: Devices::Given(vec![device.clone()]), memory, host_memory: None }
+    Settings {
+        devices: Devices::Given(vec![device.clone()]),
+        memory,
+        host_memory: None,
+        cluster: None,
+    }
 }
 
 pub fn compute(image: &Image, settings: &Settings) -> Result<(Vec<u32>, Report)> {

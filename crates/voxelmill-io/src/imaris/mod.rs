@@ -8,11 +8,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use openreadout_core::time::iso8601_to_unix;
-use voxelmill_core::{Axis, ImageInfo, Layout, Region, Result, Source, ViewMut, Wavelengths};
+use voxelmill_core::{
+    Axis, ImageInfo, Layout, Region, Result, Source, ViewMut, Wavelengths, cells_touching,
+    within_cell,
+};
 
 use crate::calibration;
 use crate::file::InputFile;
-use crate::grid::{cells_touching, within_cell};
 use crate::open::{Container, StoredScene};
 use crate::recent::Recent;
 use hdf5::{Attributes, Hdf5};

@@ -4,13 +4,15 @@ use std::array::from_fn;
 use std::collections::HashMap;
 
 use hdf5_pure::{Datatype, DatatypeByteOrder};
-use voxelmill_core::{DType, Layout, Region, Result, Shape, View, ViewMut, catch_panic, voxels};
+use voxelmill_core::{
+    DType, Layout, Region, Result, Shape, View, ViewMut, catch_panic, cells_touching, voxels,
+    within_cell,
+};
 
 use super::filters::{CHECKSUM_BYTES, Filter};
 use super::hdf5::Hdf5;
 use crate::codec::Codec;
 use crate::file::InputFile;
-use crate::grid::{cells_touching, within_cell};
 use crate::raw::RawArray;
 
 const CHUNK_LIMIT: usize = 1 << 30;

@@ -7,10 +7,10 @@ use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
 use voxelmill_core::{
-    Axis, Error, ImageInfo, Layout, Region, Result, Source, ViewMut, Wavelengths,
+    Axis, Error, ImageInfo, Layout, Region, Result, Source, ViewMut, Wavelengths, cells_touching,
+    within_cell,
 };
 
-use crate::grid::{cells_touching, within_cell};
 use crate::open::{Container, StoredScene, recognise_file};
 use crate::recent::Recent;
 use crate::{calibration, zarr};

@@ -4,7 +4,8 @@ use std::array::from_fn;
 use std::path::PathBuf;
 
 use voxelmill_core::{
-    Axis, Error, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut, voxels,
+    Axis, Error, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut, cells_touching,
+    voxels, within_cell,
 };
 
 use super::fetch;
@@ -14,7 +15,6 @@ use super::place::{Place, open_if_present};
 use super::shard::{ENTRY_BYTES, Index};
 use crate::dimensions::{Dimensions, StorageOrder};
 use crate::file::{InputFile, METADATA_LIMIT};
-use crate::grid::{cells_touching, within_cell};
 use crate::raw::{self, RawArray, settle_bools};
 use crate::remote::{Reply, Span};
 

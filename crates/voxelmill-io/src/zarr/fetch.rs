@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Cancel, Error, Region, Result, Shape, ViewMut};
+use voxelmill_core::{Cancel, Error, Region, Result, Shape, ViewMut, cells_touching, within_cell};
 
 use super::array::ZarrArray;
 use super::metadata::Sharding;
 use super::shard::{self, Index};
-use crate::grid::{cells_touching, within_cell};
 use crate::remote::{Address, Reply, Span};
 
 const MOST_REQUESTS: usize = 8;

@@ -20,7 +20,7 @@ use array::ZarrArray;
 use node::Node;
 pub use node::is_node;
 use place::Place;
-pub use write::{Plan, is_partial, store_labelled_by};
+pub use write::{Contributor, Plan, SharedOutput, is_partial, store_labelled_by};
 
 /// The attribute of a group in which voxelmill notes how it made the image.
 const RECORD_KEY: &str = "voxelmill";

@@ -157,7 +157,7 @@ fn a_changed_run_is_refused_and_changes_nothing() {
     }
     assert!(tree(run.folder.path()) == before);
     fs::write(run.partial.join(STATE), "{\"version\": 2}").unwrap();
-    refuse(&run.info, same(), "another version");
+    refuse(&run.info, same(), "a newer version");
 
     run.options = WriteOptions { overwrite: true, ..resumable("0.4") };
     assert_eq!(run.finish(), 0);

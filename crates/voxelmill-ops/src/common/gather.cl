@@ -1,11 +1,12 @@
 // Builds a dense array by looking up each coordinate in a table of its axis; see gather.rs.
-// A thread makes RUN neighbours along x, which share the work of finding their row.
+// A thread makes RUN elements of a row, which share the work of finding it. They lie `runs` apart, so
+// that neighbouring threads touch neighbouring memory.
 
 KERNEL gather(u32 first_group, INPUT(KEY) from, OUTPUT(KEY) to, INPUT(i32) tables,
        u32 to_t, u32 to_c, u32 to_z, u32 to_y, u32 to_x,
        u32 from_c, u32 from_z, u32 from_y, u32 from_x, u64 outside, ORDER_PARAMETERS) {
     const u32 runs = (to_x + RUN - 1) / RUN;
-    const u32 row = THREAD_INDEX / runs, first = THREAD_INDEX % runs * RUN;
+    const u32 row = THREAD_INDEX / runs, first = THREAD_INDEX % runs;
     const u32 plane = row / to_y, volume = plane / to_z;
     if (volume >= to_t * to_c) return;
 
@@ -13,9 +14,10 @@ KERNEL gather(u32 first_group, INPUT(KEY) from, OUTPUT(KEY) to, INPUT(i32) table
     const i32 z = tables[to_t + to_c + plane % to_z], y = tables[to_t + to_c + to_z + row % to_y];
     const u32 row_start = (((t * from_c + c) * from_z + z) * from_y + y) * from_x;
     UNROLL for (u32 step = 0; step < RUN; step++) {
-        if (first + step < to_x) {
-            const i32 x = tables[to_t + to_c + to_z + to_y + first + step];
-            to[row * to_x + first + step] = key_of((t | c | z | y | x) < 0 ? (KEY)outside : from[row_start + x], ORDER);
+        const u32 column = first + step * runs;
+        if (column < to_x) {
+            const i32 x = tables[to_t + to_c + to_z + to_y + column];
+            to[row * to_x + column] = key_of((t | c | z | y | x) < 0 ? (KEY)outside : from[row_start + x], ORDER);
         }
     }
 }

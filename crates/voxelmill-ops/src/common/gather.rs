@@ -7,7 +7,7 @@ use super::edge::OUTSIDE;
 use super::keys::{KEYS_CL, Key, Order, with_key_width};
 use super::with_simd;
 
-const RUN: usize = 4;
+const RUN: usize = 8;
 
 pub struct Gather {
     /// For each output index, the input's index or [`OUTSIDE`].

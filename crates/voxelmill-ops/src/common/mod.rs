@@ -4,6 +4,7 @@ pub mod edge;
 pub mod element;
 pub mod gather;
 pub mod keys;
+pub mod rename;
 pub mod sizes;
 
 /// Compiles `work` for each SIMD level, and runs the best that this processor has.

@@ -197,6 +197,10 @@ impl Routine for Advance {
             .footprint(self.state.frame().largest_domain(extents, self.halo()), ACCELERATED_FIELDS)
     }
 
+    fn kernels_hash(&self) -> Option<u128> {
+        Some(self.state.problem.kernels_hash())
+    }
+
     fn filters(&self) -> usize {
         2
     }
@@ -305,8 +309,8 @@ impl Summarizing for InWorkspace<Agreement> {
         }
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        Ok(Value::Bytes(total.unwrap_or_default().to_vec()))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Bytes(total.unwrap_or_default()))
     }
 }
 

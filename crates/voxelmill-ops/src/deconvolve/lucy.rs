@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use voxelmill_core::{Cover, Result};
 use voxelmill_engine::contract::{Extents, Part};
+use xxhash_rust::xxh3::Xxh3;
 
-use super::frame::{Domain, Frame, Unit, domain_of, lengths};
+use super::frame::{Domain, Frame, Unit, domain_of, lengths, spatial};
 use super::volume::Volume;
 use super::workspace::{Filter, Footprint, Levels, Routine, Step, Workspace, product};
 
@@ -34,6 +35,17 @@ pub struct Problem {
 }
 
 impl Problem {
+    pub fn kernels_hash(&self) -> u128 {
+        let mut hash = Xxh3::new();
+        for Channel { kernels, .. } in &self.channels {
+            for kernel in kernels {
+                hash.update(bytemuck::cast_slice(&[kernel.shape, [kernels.len(); 3]]));
+                hash.update(bytemuck::cast_slice(&kernel.values));
+            }
+        }
+        hash.digest128()
+    }
+
     pub fn footprint(&self, domain: [usize; 3], fields: usize) -> Footprint {
         let (layout, kernel_shape) =
             (self.frame.layout(domain), self.frame.fold(self.frame.kernel));
@@ -130,6 +142,19 @@ impl Routine for Lucy {
     fn footprint(&self, extents: Extents<'_>) -> Footprint {
         let fields = if self.accelerates { ACCELERATED_FIELDS } else { 2 };
         self.problem.footprint(self.problem.frame.largest_domain(extents, self.halo), fields)
+    }
+
+    fn kernels_hash(&self) -> Option<u128> {
+        Some(self.problem.kernels_hash())
+    }
+
+    /// With acceleration every tile repeats the whole unit, and saves only its share of the output.
+    /// A tile of less than half is made to save nothing, so that passes are taken instead.
+    fn deterrent(&self, extents: Extents<'_>) -> usize {
+        let frame = &self.problem.frame;
+        let [tile, unit] =
+            [spatial(&extents.output), frame.image].map(|shape| product(&frame.fold(shape)));
+        if self.accelerates && tile < unit / 2 { product(&[unit, size_of::<f32>()]) } else { 0 }
     }
 
     fn filters(&self) -> usize {

@@ -15,6 +15,7 @@ mod restore;
 mod volume;
 mod workspace;
 
+pub use self::restore::Series;
 use crate::Family;
 
 pub static FAMILY: Family = Family {

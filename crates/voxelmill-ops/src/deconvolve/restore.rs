@@ -1,9 +1,11 @@
 //! The declaration of `deconvolve`: from its options to a problem, and the routine that solves it.
 
 use std::array::from_fn;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use voxelmill_core::{DType, ImageInfo, Result, voxels};
+use serde_json::{Map, Value};
+use voxelmill_core::host::lock;
+use voxelmill_core::{DType, ImageInfo, Notice, Result, voxels};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::biggs::Biggs;
@@ -57,7 +59,7 @@ pub static DECONVOLVE: Declaration = Declaration {
         },
         UNIT,
     ],
-    build,
+    build: |inputs, args| Design::new(inputs[0].info(), args)?.apply(&inputs[0], args),
 };
 
 const MOST_ITERATIONS: usize = 100_000;
@@ -105,56 +107,107 @@ fn given_halo(args: &Args<'_>, info: &ImageInfo, frame: &Frame) -> Result<Option
     })))
 }
 
-fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
-    let (info, method) = (inputs[0].info(), method(args)?);
-    let iterations = args.whole("iterations", 0..=MOST_ITERATIONS)?;
-    let backgrounds = numbers_by_channel(args, "background", info)?;
-    let (psfs, notices) = psfs_by_channel(args, info)?;
+/// What follows from the PSFs, the options and the data's grid. It holds for any background.
+struct Design {
+    method: Method,
+    iterations: usize,
+    /// For each channel, as in [`Channel`] but not folded.
+    kernels: Vec<Vec<Volume>>,
+    frame: Frame,
+    halo: [usize; 3],
+    notices: Vec<Notice>,
+}
 
-    let kernels: Vec<Vec<Volume>> = (psfs.into_iter())
-        .map(|psf| match method {
-            Method::Unmatched(projector) => {
-                let back = projector.kernel(&psf);
-                vec![psf, back]
-            }
-            _ => vec![psf],
-        })
-        .collect();
-    let gap = largest(kernels.iter().flatten().map(Volume::reach));
-    let frame = Frame {
-        image: spatial(&info.shape),
-        dtype: info.dtype,
-        edge: Edge::Mirror,
-        extension: largest(kernels.iter().map(|kernels| kernels[0].reach())),
-        kernel: gap.map(|reach| 2 * reach + 1),
-        gap,
-    };
-    let halo = given_halo(args, info, &frame)?
-        .unwrap_or_else(|| largest(kernels.iter().map(|kernels| halo(kernels, iterations))));
-    // Where the PSF has no extent, voxels do not meet.
-    let halo =
-        from_fn(|axis| if gap[axis] == 0 { 0 } else { halo[axis].max(frame.extension[axis]) });
-
-    let channel = |index: usize| {
-        let kernels = &kernels[index % kernels.len()];
-        Channel {
-            extension: kernels[0].reach(),
-            kernels: kernels.iter().map(|kernel| frame.folded(kernel.clone())).collect(),
-            background: backgrounds[index % backgrounds.len()],
-        }
-    };
-    let channels = (0..kernels.len().max(backgrounds.len())).map(channel).collect();
-    let mut name = format!("deconvolve with iterations={iterations}");
-    if method != Method::Biggs {
-        name = format!("{name} and halo {}", describe(halo.map(|length| length as f64), info));
+impl Design {
+    fn new(info: &ImageInfo, args: &Args<'_>) -> Result<Self> {
+        let (method, iterations) = (method(args)?, args.whole("iterations", 0..=MOST_ITERATIONS)?);
+        let (psfs, notices) = psfs_by_channel(args, info)?;
+        let kernels: Vec<Vec<Volume>> = (psfs.into_iter())
+            .map(|psf| match method {
+                Method::Unmatched(projector) => {
+                    let back = projector.kernel(&psf);
+                    vec![psf, back]
+                }
+                _ => vec![psf],
+            })
+            .collect();
+        let gap = largest(kernels.iter().flatten().map(Volume::reach));
+        let frame = Frame {
+            image: spatial(&info.shape),
+            dtype: info.dtype,
+            edge: Edge::Mirror,
+            extension: largest(kernels.iter().map(|kernels| kernels[0].reach())),
+            kernel: gap.map(|reach| 2 * reach + 1),
+            gap,
+        };
+        let halo = given_halo(args, info, &frame)?
+            .unwrap_or_else(|| largest(kernels.iter().map(|kernels| halo(kernels, iterations))));
+        // Where the PSF has no extent, voxels do not meet.
+        let halo =
+            from_fn(|axis| if gap[axis] == 0 { 0 } else { halo[axis].max(frame.extension[axis]) });
+        Ok(Self { method, iterations, kernels, frame, halo, notices })
     }
-    let (problem, output) =
-        (Arc::new(Problem { name, frame, channels, iterations }), info.with_dtype(DType::F32));
-    // The first two iterations are never accelerated.
-    let image = if method == Method::Biggs && iterations > 2 && voxels(&info.shape) > 0 {
-        Image::iterating(Biggs { problem, output: output.clone() }, inputs, output)
-    } else {
-        Image::tiled(InWorkspace(Lucy { problem, halo, accelerates: false }), inputs, output)
-    };
-    Ok(notices.into_iter().fold(image?, Image::noting))
+
+    fn apply(&self, data: &Image, args: &Args<'_>) -> Result<Image> {
+        let (&Self { method, iterations, frame, halo, .. }, info) = (self, data.info());
+        let backgrounds = numbers_by_channel(args, "background", info)?;
+        let channel = |index: usize| {
+            let kernels = &self.kernels[index % self.kernels.len()];
+            Channel {
+                extension: kernels[0].reach(),
+                kernels: kernels.iter().map(|kernel| frame.folded(kernel.clone())).collect(),
+                background: backgrounds[index % backgrounds.len()],
+            }
+        };
+        let channels = (0..self.kernels.len().max(backgrounds.len())).map(channel).collect();
+        let mut name = format!("deconvolve with iterations={iterations}");
+        if method != Method::Biggs {
+            name = format!("{name} and halo {}", describe(halo.map(|length| length as f64), info));
+        }
+        let (problem, output) =
+            (Arc::new(Problem { name, frame, channels, iterations }), info.with_dtype(DType::F32));
+        let inputs = std::slice::from_ref(data);
+        // The first two iterations are never accelerated.
+        let image = if method == Method::Biggs && iterations > 2 && voxels(&info.shape) > 0 {
+            Image::iterating(Biggs { problem, output: output.clone() }, inputs, output)
+        } else {
+            Image::tiled(InWorkspace(Lucy { problem, halo, accelerates: false }), inputs, output)
+        };
+        Ok(self.notices.iter().cloned().fold(image?, Image::noting))
+    }
+}
+
+/// Deconvolves one stack after another with one PSF, whose kernels and halo are worked out once.
+pub struct Series {
+    psf: Image,
+    args: Map<String, Value>,
+    /// With the kind of stack that it is for.
+    latest: Mutex<Option<(ImageInfo, Design)>>,
+}
+
+impl Series {
+    /// `args` are those of `deconvolve`, but for the PSF and the background.
+    pub fn new(psf: Image, args: Map<String, Value>) -> Self {
+        Self { psf, args, latest: Mutex::default() }
+    }
+
+    /// What `deconvolve` gives, and records, once `finish` has put an equal image in its place.
+    pub fn deconvolve(
+        &self,
+        stack: &Image,
+        background: f64,
+        finish: impl FnOnce(Image) -> Result<Image>,
+    ) -> Result<Image> {
+        let (inputs, mut given) = ([stack.clone(), self.psf.clone()], self.args.clone());
+        given.extend([("psf".into(), 0.into()), ("background".into(), background.into())]);
+        let args = DECONVOLVE.signature().check(&inputs, &mut given)?;
+        let kind = ImageInfo { origin: [0.0; 5], ..stack.info().clone() };
+        let mut latest = lock(&self.latest);
+        let design = match latest.take() {
+            Some((known, design)) if known == kind => design,
+            _ => Design::new(&kind, &args)?,
+        };
+        let built = latest.insert((kind, design)).1.apply(stack, &args)?;
+        Ok(DECONVOLVE.record(finish(built)?, &inputs, given))
+    }
 }

@@ -138,6 +138,16 @@ pub trait Routine: Send + Sync + 'static {
 
     fn footprint(&self, extents: Extents<'_>) -> Footprint;
 
+    /// A hash of the kernels, with which their transforms outlast a run.
+    fn kernels_hash(&self) -> Option<u128> {
+        None
+    }
+
+    /// Bytes that a call asks for and never touches, so that the planner passes over its tiling.
+    fn deterrent(&self, _extents: Extents<'_>) -> usize {
+        0
+    }
+
     /// How many filters each unit takes.
     fn filters(&self) -> usize;
 
@@ -168,11 +178,18 @@ impl<R: Routine> Tiled for InWorkspace<R> {
 
     fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
         let footprint = self.0.footprint(extents);
-        gpu.map_or_else(|| cpu::scratch(&footprint), |limits| gpu::scratch(&footprint, limits))
+        let mut sizes =
+            gpu.map_or_else(|| cpu::scratch(&footprint), |limits| gpu::scratch(&footprint, limits));
+        sizes.push(self.0.deterrent(extents));
+        sizes
     }
 
     fn kept_scratch(&self) -> usize {
         1
+    }
+
+    fn kept_owner(&self) -> Option<u128> {
+        self.0.kernels_hash()
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {

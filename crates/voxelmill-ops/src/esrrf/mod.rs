@@ -19,7 +19,7 @@ pub use self::method::{
     INTENSITY_WEIGHTING, MAGNIFICATION, Method, RADII, SENSITIVITIES, TEMPORAL, VARIANT, Variant,
     read_magnification,
 };
-pub use self::movie::movie;
+pub use self::movie::{movie, takes_a_movie};
 pub use self::pattern::correct_pattern;
 pub use self::planar::reconstruct;
 pub use self::temporal::Temporal;

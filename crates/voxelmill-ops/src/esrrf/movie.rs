@@ -1,16 +1,16 @@
 //! Finding an image's time axis.
 
-use std::array::from_fn;
+use voxelmill_core::{Axis, Error, Result};
+use voxelmill_engine::{Declaration, Image};
 
-use voxelmill_core::{Axis, Cover, Error, Result, Shape};
-use voxelmill_device::Limits;
-use voxelmill_engine::Image;
-use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
+use super::{C, ESRRF, T, Z};
+use crate::common::rename::rename_axes;
+use crate::quality::CORRECT_DRIFT;
 
-use super::{C, T, Z};
-use crate::common::edge::table_entry;
-use crate::common::gather::Gather;
-use crate::common::keys::Order;
+/// Whether `operation` reads its input through [`movie`], and so takes an unlabelled axis as time.
+pub fn takes_a_movie(operation: &Declaration) -> bool {
+    [&ESRRF, &CORRECT_DRIFT].into_iter().any(|known| std::ptr::eq(known, operation))
+}
 
 /// `image` with its frames along t. An unlabelled third axis is time, and an image with neither t
 /// nor z is one frame.
@@ -28,40 +28,5 @@ pub fn movie(image: &Image, operation: &str) -> Result<Image> {
     }
     let mut movie = info.clone().without_axis(Axis::Z);
     (movie.axes, movie.shape[T]) = (movie.axes.with(Axis::T), info.shape[Z]);
-    Image::tiled(PlanesAsFrames { element: info.dtype.size() }, std::slice::from_ref(image), movie)
-}
-
-/// With one channel, the voxels are in the same order either way.
-struct PlanesAsFrames {
-    element: usize,
-}
-
-impl Tiled for PlanesAsFrames {
-    fn describe(&self) -> String {
-        "planes as frames".into()
-    }
-
-    fn need(&self, _: usize, part: &Part) -> Cover {
-        part.region.with_range(Z, part.region.range(T)).with_range(T, 0..1).into()
-    }
-
-    fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
-        gpu.map(|_| Gather::table_bytes(&extents.output)).into_iter().collect()
-    }
-
-    fn only_moves(&self) -> bool {
-        true
-    }
-
-    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
-        work.output.copy_from_slice(&work.inputs[0].data[..work.output.len()]);
-        Ok(())
-    }
-
-    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
-        let input: Shape = work.part.region.shape;
-        let tables = from_fn(|axis| (0..input[axis]).map(table_entry).collect());
-        let copy = Gather { tables, input, outside: 0, order: Order::UNCHANGED };
-        copy.run_gpu(work.stream, self.element, work.inputs[0].data, work.output, work.scratch[0])
-    }
+    rename_axes(image, &[(T, Z)], movie)
 }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use voxelmill_core::{Error, Result, Shape, voxels};
+use voxelmill_core::{Cancel, Error, Result, Shape, voxels};
 use voxelmill_engine::contract::{Staged, Value};
 use voxelmill_engine::{Image, Summary};
 
@@ -79,10 +79,10 @@ impl Staged for Pattern {
         Ok(vec![Summary { operation, inputs: inputs.to_vec(), shape }])
     }
 
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image> {
+    fn build(&self, inputs: &[Image], values: Option<Vec<Value>>, _: &Cancel) -> Result<Image> {
         let (shape, period) = (inputs[0].info().shape, self.period);
         let classes = [shape[T], shape[C], self.along_z.unwrap_or(shape[Z]), period, period];
-        let table = match values {
+        let table = match values.as_deref() {
             Some([Value::Bytes(sums)]) => self.gains(&bytemuck::pod_collect_to_vec(sums), &shape),
             Some(_) => return Err(Error::internal("pattern correction got no sums")),
             None => vec![1.0; voxels(&classes)],

@@ -131,13 +131,13 @@ impl Summarizing for PhaseSums {
     }
 
     /// A float64 for each plane and phase.
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
         let sum = |bytes: &[u8]| {
             let record: Record = bytemuck::pod_read_unaligned(bytes);
             let units = (0..).map(|nth| 2_f64.powi(nth * 4 * BIN_BITS as i32 - 149));
             record[1..].iter().zip(units).map(|(&count, unit)| count as f64 * unit).sum::<f64>()
         };
-        let sums = total.unwrap_or_default().chunks_exact(RECORD_BYTES).map(sum);
+        let sums = total.as_deref().unwrap_or_default().chunks_exact(RECORD_BYTES).map(sum);
         Ok(Value::Bytes(sums.flat_map(f64::to_ne_bytes).collect()))
     }
 }

@@ -30,21 +30,23 @@ FUNCTION f32 raised(f32 convergence, f32 sensitivity) {
 #endif
 }
 
+// Zero for no frames. GPUs divide a little roughly, and the error would add up over the frames.
+FUNCTION f32 share_of(u32 frames) {
+    const f32 rough = 1.0f / (f32)frames;
+    return frames ? fma(rough, fma(-(f32)frames, rough, 1.0f), rough) : 0.0f;
+}
+
 FUNCTION State folded(State state, f32 value, u32 seen) {
-    // GPUs divide a little roughly, and the error would add up over the frames.
-    const f32 frames = (f32)(seen + 1), rough = 1.0f / frames;
-    const f32 share = fma(rough, fma(-frames, rough, 1.0f), rough), offset = value - state.mean;
+    const f32 offset = value - state.mean;
 #if STATE_FLOATS == 1
-    state.mean = fma(offset, share, state.mean);
+    state.mean = fma(offset, share_of(seen + 1), state.mean);
 #elif STATE_FLOATS == 2
-    state.mean = fma(offset, share, state.mean);
+    state.mean = fma(offset, share_of(seen + 1), state.mean);
     state.sum = fma(offset, value - state.mean, state.sum);
 #else
-    // The earlier pairs are moved to the new mean. Their offsets sum to zero, but for the two ends.
-    const f32 shift = offset * share, pairs = (f32)(max(seen, 1u) - 1);
-    const f32 recentring = shift * fma(pairs, shift, (state.first - state.mean) + (state.last - state.mean));
-    state.mean += shift;
-    state.sum += fma(state.last - state.mean, value - state.mean, recentring);
+    const f32 earlier = fma(state.last - state.first, share_of(max(seen, 1u) - 1), state.last - state.mean);
+    state.mean = fma(offset, share_of(seen), state.mean);
+    state.sum = fma(earlier, value - state.mean, state.sum);
     state.last = value;
     if (seen == 0) state.first = value;
 #endif
@@ -58,6 +60,7 @@ FUNCTION f32 finished(State state, u32 frames, u32 takes_root) {
     const f32 variance = state.sum * (1.0f / (f32)frames);
     return takes_root ? sqrt(variance) : variance;
 #else
-    return state.sum * (1.0f / (f32)(max(frames, 2u) - 1));
+    const f32 shift = (state.first - state.mean) * share_of(frames);
+    return fma(shift, (state.last - state.mean) - shift, state.sum) * (1.0f / (f32)(max(frames, 2u) - 1));
 #endif
 }

@@ -1,6 +1,10 @@
 //! From each frame's convergence to one value per pixel, with the arithmetic of `temporal.cl`.
 //!
 //! Sums are kept about the running mean, so that no large terms have to cancel at the end.
+//!
+//! The autocumulant is Welford's covariance of the pairs' earlier frames with their later ones, each
+//! about its own mean. The state holds the later frames' mean, from which the first and the last frame
+//! give the other. Only the end moves the sum to the mean of all, so a flash is never squared on the way.
 
 use voxelmill_core::Result;
 use voxelmill_device::{Arg, Kernel};
@@ -61,7 +65,8 @@ impl Temporal {
         if seen == 0 {
             state.fill(0.0);
         }
-        let (share, pairs) = (1.0 / (seen + 1) as f32, seen.saturating_sub(1) as f32);
+        let share_of = |frames: usize| if frames == 0 { 0.0 } else { 1.0 / frames as f32 };
+        let share = share_of(seen + 1);
         let (means, rest) = state.split_at_mut(values.len());
         with_simd!(_ => match self {
             Self::Average => for (mean, value) in means.iter_mut().zip(values) {
@@ -77,12 +82,12 @@ impl Temporal {
             Self::Autocumulant => {
                 let (sums, rest) = rest.split_at_mut(values.len());
                 let (firsts, lasts) = rest.split_at_mut(values.len());
+                let (earlier_share, later_share) = (share_of(seen.saturating_sub(1)), share_of(seen));
                 let ends = firsts.iter().zip(&*lasts);
                 for (((mean, sum), (first, last)), value) in means.iter_mut().zip(sums).zip(ends).zip(values) {
-                    let shift = (value - *mean) * share;
-                    let recentring = shift * (pairs * shift + ((first - *mean) + (last - *mean)));
-                    *mean += shift;
-                    *sum += (last - *mean) * (value - *mean) + recentring;
+                    let earlier = (last - first) * earlier_share + (last - *mean);
+                    *mean += (value - *mean) * later_share;
+                    *sum += earlier * (value - *mean);
                 }
                 lasts.copy_from_slice(values);
                 if seen == 0 {
@@ -94,13 +99,19 @@ impl Temporal {
 
     /// The results for a row's `state`, after `length` frames.
     pub(super) fn finish(self, state: &[f32], length: usize) -> impl Iterator<Item = f32> {
-        let mut rows = state.chunks_exact(state.len() / self.floats());
-        let row = rows.nth(usize::from(self != Self::Average)).unwrap_or_default();
-        row.iter().map(move |&value| match self {
-            Self::Average => value,
-            Self::Variance => value / length as f32,
-            Self::Deviation => (value / length as f32).sqrt(),
-            Self::Autocumulant => value / (length - 1).max(1) as f32,
+        let (width, frames) = (state.len() / self.floats(), length as f32);
+        (0..width).map(move |x| {
+            let float = |nth: usize| state[nth * width + x];
+            match self {
+                Self::Average => float(0),
+                Self::Variance => float(1) / frames,
+                Self::Deviation => (float(1) / frames).sqrt(),
+                Self::Autocumulant => {
+                    let [mean, sum, first, last] = [0, 1, 2, 3].map(float);
+                    let shift = (first - mean) / frames;
+                    (sum + shift * ((last - mean) - shift)) / (length - 1).max(1) as f32
+                }
+            }
         })
     }
 

@@ -238,11 +238,7 @@ impl Summarizing for Runs {
         records::merge::<Object>(total, partial);
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        self.finish_owned(total.map(Vec::from))
-    }
-
-    fn finish_owned(&self, total: Option<Vec<u8>>) -> Result<Value> {
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
         Ok(Value::Bytes(total.unwrap_or_default()))
     }
 }

@@ -64,7 +64,7 @@ pub fn names_in(mut text: &str) -> Vec<&str> {
 }
 
 /// Whether an image can go by this name in an expression.
-pub fn is_free_name(name: &str) -> bool {
+fn is_free_name(name: &str) -> bool {
     name.starts_with(|first: char| first.is_alphabetic() || first == '_')
         && first_token(name) == name
         && constant(name).is_none()

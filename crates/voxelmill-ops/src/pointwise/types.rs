@@ -79,7 +79,7 @@ impl Bounds {
         INTEGERS.into_iter().find(|&dtype| Self::of(dtype).holds(self))
     }
 
-    pub fn fits_64_bits(self) -> bool {
+    fn fits_64_bits(self) -> bool {
         self.narrowest_type().is_some()
     }
 }

@@ -111,7 +111,7 @@ impl Summarizing for Extremum {
 
     fn merge(&self, _: &mut Vec<u8>, _: &[u8]) {}
 
-    fn finish(&self, _: Option<&[u8]>) -> Result<Value> {
+    fn finish(&self, _: Option<Vec<u8>>) -> Result<Value> {
         let mut keys = lock(&self.keys);
         with_key!(self.dtype().size(), K => {
             for key in elements_mut::<K>(&mut keys) {

@@ -9,12 +9,12 @@ use std::f64::consts::FRAC_PI_8;
 use voxelmill_core::{Notice, NoticeKind, Result, Table};
 use voxelmill_engine::{Analysis, Args, Evaluator, Image};
 
+use super::Findings;
 use super::crew::Crew;
-use super::figure::{Body, Figure, Ink, Plot, Series, Stroke, length};
+use super::figure::{Figure, Ink, Series, Stroke, length};
 use super::fourier::{Fourier, blur_loss};
-use super::frc::{frequency_label, tapered_spectrum};
 use super::planes::{self, Bench, CHANNEL};
-use super::{Findings, resolution_table};
+use super::resolution::{curve_figure, resolution_table, tapered_spectrum};
 use crate::common::elements;
 
 pub static DECORRELATION: Analysis = Analysis {
@@ -166,14 +166,12 @@ impl Curves {
             Stroke::Dashed,
             [[cutoff, 0.0], [cutoff, 1.0]],
         ));
-        let labels = [frequency_label(pixel_size), "Correlation with the phases within".into()];
         let title = if resolution.is_nan() {
             "No decorrelation curve has a peak".into()
         } else {
             format!("Decorrelation resolution: {}", length(resolution, pixel_size))
         };
-        let subtitle = format!("Sampling limit {}", length(2.0, pixel_size));
-        Figure { title, subtitle, body: Body::Plots(vec![Plot { labels, is_map: false, series }]) }
+        curve_figure(title, "Correlation with the phases within", series, pixel_size)
     }
 }
 

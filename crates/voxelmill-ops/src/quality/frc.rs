@@ -3,11 +3,12 @@
 use voxelmill_core::{Error, Notice, NoticeKind, Result, Table};
 use voxelmill_engine::{Analysis, Args, Evaluator, Fallback, Image, Param};
 
+use super::Findings;
 use super::crew::Crew;
-use super::figure::{Body, Figure, Ink, Plot, Series, Stroke, length};
-use super::fourier::{Fourier, Pair, tapered};
+use super::figure::{Figure, Ink, Series, Stroke, length};
+use super::fourier::{Fourier, Pair};
 use super::planes::{self, Bench, CHANNEL};
-use super::{Findings, resolution_table};
+use super::resolution::{curve_figure, resolution_table, tapered_spectrum};
 use crate::common::elements;
 
 pub static FRC: Analysis = Analysis {
@@ -110,43 +111,17 @@ impl Rings {
             Series::new("", Ink::Second, Stroke::Dashed, [[crossing, 0.0], [crossing, 1.0]]),
             Series::new("Resolution", Ink::Second, Stroke::Dots, [[crossing, THRESHOLD]]),
         ];
-        let labels = [frequency_label(pixel_size), "Fourier ring correlation".into()];
         let title = if resolution.is_nan() {
             "FRC never falls to the threshold".into()
         } else {
             format!("FRC resolution: {}", length(resolution, pixel_size))
         };
-        let subtitle = format!("Sampling limit {}", length(2.0, pixel_size));
-        Figure { title, subtitle, body: Body::Plots(vec![Plot { labels, is_map: false, series }]) }
+        curve_figure(title, "Fourier ring correlation", series, pixel_size)
     }
-}
-
-pub fn frequency_label(pixel_size: Option<f64>) -> String {
-    format!("Spatial frequency (cycles per {})", pixel_size.map_or("pixel", |_| "µm"))
 }
 
 fn dot(a: Pair, b: Pair) -> f64 {
     f64::from(a[0]) * f64::from(b[0]) + f64::from(a[1]) * f64::from(b[1])
-}
-
-/// The spectrum, in an arbitrary unit, of an image whose edges fade to its mean. `taper` gives the
-/// width of the fade for the length of a side.
-pub fn tapered_spectrum(
-    crew: Crew<'_>,
-    fourier: &Fourier,
-    image: &[f32],
-    taper: fn(f64) -> f64,
-) -> Result<Vec<Pair>> {
-    let [down, along] = fourier.shape.map(|side| tapered(side, taper(side as f64)));
-    let (mean, spread) = planes::centre_and_spread(image);
-    let fill = |y: usize, row: &mut [f32]| {
-        let scale = down[y] / spread;
-        for ((to, value), weight) in row.iter_mut().zip(&image[y * along.len()..]).zip(&along) {
-            *to = (value - mean) * scale * weight;
-        }
-    };
-    let mut spectrum = vec![[0.0; 2]; Fourier::coefficients(fourier.shape)];
-    fourier.forward(crew, &fill, &mut spectrum).map(|()| spectrum)
 }
 
 /// Each value from the cubic that fits the `half` values on either side, or the nearest such window.
@@ -181,8 +156,16 @@ pub fn investigate(
             "frc compares images of one shape, but they are {shape:?} and {other:?}. Reconstruct both halves alike."
         )));
     }
-    let pixel_size =
-        planes::pixel_size(first.info(), args)?.or(planes::pixel_size(second.info(), args)?);
+    let sizes = [planes::pixel_size(first.info(), args)?, planes::pixel_size(second.info(), args)?];
+    if let [Some(size), Some(other)] = sizes
+        && planes::sizes_differ(size, other)
+    {
+        let message = format!(
+            "frc compares the images pixel by pixel, but their pixels are {size} and {other} µm wide. The resolution in µm takes the first. Check that both show one field at one scale."
+        );
+        evaluator.notice(Notice::new(NoticeKind::Quality, message))?;
+    }
+    let pixel_size = sizes[0].or(sizes[1]);
     let mut bench = Bench::reserve(evaluator, args, 4, shape)?;
     let (first, second) =
         (bench.read(&first, "the image")?, bench.read(&second, "the other image")?);

@@ -11,19 +11,20 @@ mod fit;
 mod fourier;
 mod frc;
 mod planes;
+mod resolution;
 mod scores;
 mod sweep;
 
 use serde_json::{Map, Value};
-use voxelmill_core::{Result, Table, Tables};
+use voxelmill_core::{Result, Tables};
 use voxelmill_engine::{Analysis, Args, Evaluator, Image};
 
-pub use self::drift::{DRIFT, without_drift};
+pub use self::drift::{CORRECT_DRIFT, DRIFT, without_drift};
 use self::figure::Figure;
 use crate::Family;
 
 pub static FAMILY: Family = Family {
-    operations: &[&drift::CORRECT_DRIFT],
+    operations: &[&CORRECT_DRIFT],
     analyses: &[
         &drift::ESTIMATE_DRIFT,
         &error_map::ERROR_MAP,
@@ -64,10 +65,4 @@ impl Inquiry {
     ) -> Result<Findings> {
         (self.run)(inputs, &self.analysis.signature().check(inputs, &mut args)?, evaluator)
     }
-}
-
-fn resolution_table(pixels: f64, pixel_size: Option<f64>) -> Table {
-    Table::default()
-        .with("resolution", vec![pixels])
-        .with("resolution_um", vec![pixels * pixel_size.unwrap_or(f64::NAN)])
 }

@@ -97,10 +97,15 @@ pub fn plane_shape(image: &Image, args: &Args<'_>) -> Result<[usize; 2]> {
     frame_shape(image.info(), args)
 }
 
+/// Whether two pixel sizes differ by more than a file's rounding would explain.
+pub fn sizes_differ(first: f64, second: f64) -> bool {
+    (first / second - 1.0).abs() > 0.01
+}
+
 /// In µm, if it is known. Rings and blurs are round, so pixels must be square.
 pub fn pixel_size(info: &ImageInfo, args: &Args<'_>) -> Result<Option<f64>> {
     match info.spacing {
-        [.., Some(y), Some(x)] if (y / x - 1.0).abs() > 0.01 => Err(Error::input(format!(
+        [.., Some(y), Some(x)] if sizes_differ(y, x) => Err(Error::input(format!(
             "{} needs square pixels, but the spacing is y={y}, x={x}. Rescale the image, or correct its spacing.",
             args.operation()
         ))),

@@ -4,7 +4,7 @@ use voxelmill_core::{Axis, DType, Result};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::components::{Components, Foreground};
-use super::runs::{painted, table};
+use super::runs::{blank, painted, table};
 use super::stage::from_objects;
 use super::{CONNECTIVITY, X, Y, Z, connectivity, labels_like};
 
@@ -33,7 +33,7 @@ pub static FILL_HOLES: Declaration = Declaration {
 fn label(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let (mask, info) = (&inputs[0], labels_like(inputs[0].info()));
     let survey = Components::new("label", mask, Foreground::NonZero, connectivity(args, &info)?);
-    from_objects([(survey, mask)], &info.clone(), move |[found], cancel| {
+    from_objects([(survey, mask)], blank(&info), move |[found], cancel| {
         let [objects] = found.objects(cancel)?;
         let labels = objects.labels(|_| true)?;
         Ok(painted(&info, move |row, columns, voxels| {
@@ -48,7 +48,7 @@ fn label(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
 fn fill_holes(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let (mask, info) = (&inputs[0], inputs[0].info().with_dtype(DType::Bool));
     let survey = Components::new("fill_holes", mask, Foreground::Zero, connectivity(args, &info)?);
-    from_objects([(survey, mask)], &info.clone(), move |[found], cancel| {
+    from_objects([(survey, mask)], blank(&info), move |[found], cancel| {
         let [gaps] = found.objects(cancel)?;
         let is_border = |axis: usize, at: usize| {
             info.axes.contains(Axis::SPATIAL[axis - Z]) && (at == 0 || at + 1 == info.shape[axis])

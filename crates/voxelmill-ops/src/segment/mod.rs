@@ -3,10 +3,12 @@
 //! Objects can span any number of tiles, so no halo would do. Instead one pass reduces each mask
 //! to its runs along x (`components`), the host works on those, and the result is painted from them.
 
+mod bands;
 mod components;
 mod distance;
 mod label;
 mod maxima;
+mod piece;
 mod runs;
 mod stage;
 mod voronoi;

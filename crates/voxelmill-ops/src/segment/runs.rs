@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use voxelmill_core::{Error, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut};
+use voxelmill_core::{
+    Error, ImageInfo, Layout, Region, Result, Shape, Source, View, ViewMut, ask_for_huge_pages,
+};
 use voxelmill_engine::Image;
 
 use super::{X, Y, Z};
@@ -27,6 +29,13 @@ impl Run {
     #[inline]
     pub fn clipped(self, columns: &Range<usize>) -> Range<usize> {
         columns.start.max(self.start as usize)..columns.end.min(self.end as usize)
+    }
+
+    /// Writes `value` over its part of `voxels`, which are the `columns` of its row.
+    #[inline]
+    pub fn paint<T: Copy>(self, columns: &Range<usize>, voxels: &mut [T], value: T) {
+        let part = self.clipped(columns);
+        voxels[part.start - columns.start..part.end - columns.start].fill(value);
     }
 }
 
@@ -90,16 +99,6 @@ impl RunImage {
         self
     }
 
-    /// Puts the runs of each row in order.
-    pub fn sort_rows(&mut self) {
-        let mut rest = &mut self.runs[..];
-        let lengths = self.row_starts.windows(2).map(|row| row[1] - row[0]);
-        let rows: Vec<_> = (lengths.filter(|&length| length > 0))
-            .filter_map(|length| rest.split_off_mut(..length))
-            .collect();
-        rows.into_par_iter().for_each(|row| row.sort_unstable_by_key(|run| run.start));
-    }
-
     /// Writes what `paint` makes of each run's value over the voxels `columns` of `row`.
     #[inline]
     pub fn paint<T: Copy>(
@@ -110,8 +109,7 @@ impl RunImage {
         paint: impl Fn(u32) -> T,
     ) {
         for run in self.within(row, columns.clone()) {
-            let part = run.clipped(columns);
-            voxels[part.start - columns.start..part.end - columns.start].fill(paint(run.value));
+            run.paint(columns, voxels, paint(run.value));
         }
     }
 }
@@ -129,15 +127,23 @@ pub fn row_of(region: &Region, mut nth: usize, shape: &Shape) -> usize {
 
 /// A table that grows with the data, and so may not fit. Call it within `host::in_pool`: most of
 /// its cost is the first touch of its pages, which threads share.
-pub fn table<T: Clone + Send>(value: T, length: usize) -> Result<Vec<T>> {
+pub fn table_of<T: Send>(
+    length: usize,
+    entry: impl Fn(usize) -> T + Send + Sync,
+) -> Result<Vec<T>> {
     let mut table = Vec::new();
     table.try_reserve_exact(length).map_err(|_| {
         Error::budget(
             "The image's objects do not fit in host memory. Remove noise first, or work on a part of the image.",
         )
     })?;
-    table.par_extend(rayon::iter::repeat_n(value, length).with_min_len(1 << 16));
+    ask_for_huge_pages(table.spare_capacity_mut());
+    table.par_extend((0..length).into_par_iter().with_min_len(1 << 15).map(entry));
     Ok(table)
+}
+
+pub fn table<T: Copy + Send + Sync>(value: T, length: usize) -> Result<Vec<T>> {
+    table_of(length, |_| value)
 }
 
 /// An image whose voxels `paint` makes on demand, given a row and its columns.

@@ -1,6 +1,6 @@
 //! The two ways to divide values into bins.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::scale::{Scale, Span};
 
@@ -55,8 +55,7 @@ pub struct Edges {
     pub values: Vec<f64>,
     /// The keys that are counted.
     pub span: Span,
-    /// The first key of each bin that the type reaches.
-    pub keys: Vec<u64>,
+    keys: Arc<OnceLock<Vec<u64>>>,
 }
 
 impl Edges {
@@ -88,11 +87,18 @@ impl Edges {
         };
         let values: Vec<_> = (0..=bins).map(edge).collect();
         let counted = scale.up_to(values[bins]);
-        let starts = values[..bins].iter().map(|&edge| scale.starting_where(|value| value >= edge));
-        let keys: Vec<_> =
-            starts.take_while(|from| !from.is_empty()).map(|from| from.low).collect();
-        let span = (keys.first().filter(|_| !counted.is_empty()))
-            .map_or(Span::EMPTY, |&low| Span { low, ..counted });
-        Self { values, span, keys }
+        let from = scale.starting_where(|value| value >= values[0]);
+        let is_empty = from.is_empty() || counted.is_empty();
+        let span = if is_empty { Span::EMPTY } else { Span { low: from.low, ..counted } };
+        Self { values, span, keys: Arc::default() }
+    }
+
+    /// The first key of each bin that the type reaches. Only kernels need them.
+    pub fn keys(&self, scale: Scale) -> &[u64] {
+        self.keys.get_or_init(|| {
+            let edges = self.values[..self.values.len() - 1].iter();
+            let starts = edges.map(|&edge| scale.starting_where(|value| value >= edge));
+            starts.take_while(|from| !from.is_empty()).map(|from| from.low).collect()
+        })
     }
 }

@@ -10,7 +10,7 @@ use voxelmill_engine::contract::{
 };
 use voxelmill_engine::{Image, Summary};
 
-use super::bins::{Bins, Edges, Steps};
+use super::bins::{Bins, Steps};
 use super::records::{self, Tally};
 use super::scale::Scale;
 use super::volumes::{self, volume_count, volume_length};
@@ -82,7 +82,7 @@ impl Counts {
                     table.extend([span.low, span.high, shift.into()]);
                 }
                 Bins::Edges(edges) => {
-                    let Edges { span, keys, .. } = &edges[volume];
+                    let (span, keys) = (edges[volume].span, edges[volume].keys(self.scale));
                     table.extend([span.low, span.high, keys.len() as u64]);
                     table.extend(keys);
                 }
@@ -194,7 +194,7 @@ impl Summarizing for Counts {
         records::merge::<Histogram>(total, partial);
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        Ok(Value::Bytes(total.unwrap_or_default().into()))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Bytes(total.unwrap_or_default()))
     }
 }

@@ -124,9 +124,18 @@ impl Staged for Pending {
         Ok(self.summaries.clone())
     }
 
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image> {
-        let next = match values {
-            Some(values) => (self.next)(values)?,
+    fn build(
+        &self,
+        inputs: &[Image],
+        values: Option<Vec<Value>>,
+        cancel: &Cancel,
+    ) -> Result<Image> {
+        let next = match values.as_deref() {
+            Some(values) => {
+                // Values only come on a run's own thread. Going through many objects takes seconds.
+                cancel.adopt();
+                (self.next)(values)?
+            }
             // A plan goes through the passes that would follow even if nothing were found.
             None => (self.next)(&vec![Value::Bytes(Vec::new()); self.summaries.len()])
                 .ok()
@@ -134,19 +143,6 @@ impl Staged for Pending {
                 .unwrap_or_else(|| Inquiry::Answered(self.stand_in.clone())),
         };
         next.into_image(inputs, self.stand_in.clone())
-    }
-
-    fn build_owned(
-        &self,
-        inputs: &[Image],
-        values: Option<Vec<Value>>,
-        cancel: &Cancel,
-    ) -> Result<Image> {
-        // Values only come on a run's own thread. Going through many objects takes seconds.
-        if values.is_some() {
-            cancel.adopt();
-        }
-        self.build(inputs, values.as_deref())
     }
 }
 

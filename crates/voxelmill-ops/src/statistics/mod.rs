@@ -1,6 +1,7 @@
 //! Statistics, histograms and thresholds of each timepoint and channel. They leave out NaN and the
 //! infinities, and are exact, so that tiling never shows.
 
+pub(crate) mod at_hand;
 mod bins;
 mod counts;
 mod criteria;
@@ -17,7 +18,7 @@ mod threshold;
 mod totals;
 pub(crate) mod volumes;
 
-use voxelmill_core::{DType, ImageInfo, Result};
+use voxelmill_core::Result;
 use voxelmill_engine::Image;
 
 pub use self::declarations::FAMILY;
@@ -121,23 +122,14 @@ pub fn with_quantities(
     inquire(&inputs[0], quantities)?.map(move |values| build(&values))?.into_image(inputs, stand_in)
 }
 
-/// A float64 image of `values`, one for each volume of `like`, with length one along z, y and x.
-pub fn volume_image(like: &ImageInfo, values: &[f64]) -> Image {
-    let shape = [like.shape[0], like.shape[1], 1, 1, 1];
-    Image::of_values(ImageInfo::new(like.axes, shape, DType::F64), values.to_vec())
-}
-
-/// `quantity` as a lazy [`volume_image`].
-pub fn per_volume(image: &Image, quantity: Quantity) -> Result<Image> {
-    let like = image.info().clone();
-    with_quantities(std::slice::from_ref(image), &[quantity], move |values| {
-        Ok(volume_image(&like, &values[0]))
-    })
-}
-
 /// The lazy mask of what lies above each volume's threshold. NaN never does.
 pub fn threshold_mask(image: &Image, method: Method) -> Result<Image> {
     mask_with_bins(image, method, threshold::USUAL_BINS)
+}
+
+/// The threshold of each volume of a small `image`, given its `pixels`.
+pub fn thresholds_at_hand(image: &Image, pixels: &[u8], method: Method) -> Result<Vec<f64>> {
+    at_hand::answer(threshold::thresholds(image, method, threshold::USUAL_BINS)?, pixels)
 }
 
 fn mask_with_bins(image: &Image, method: Method, bins: usize) -> Result<Image> {

@@ -263,7 +263,7 @@ impl Summarizing for Totals {
         records::merge::<Total>(total, partial);
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        Ok(Value::Bytes(total.unwrap_or_default().into()))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Bytes(total.unwrap_or_default()))
     }
 }

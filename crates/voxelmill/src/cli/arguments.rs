@@ -4,13 +4,14 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use voxelmill_core::{Error, Result};
 use voxelmill_engine::{Fallback, Image, Param, Signature};
 
 use super::console::Console;
 use super::flags;
 use crate::OpenOptions;
+use crate::table::read_drift;
 
 /// The command with a flag for each parameter, and none of the paths.
 pub fn command(signature: Signature) -> Command {
@@ -56,7 +57,7 @@ impl Given {
             };
             given.args.insert(name.into(), value);
         }
-        super::quality::inline_drift(&mut given.args)?;
+        inline_drift(&mut given.args)?;
         Ok(given)
     }
 
@@ -97,4 +98,14 @@ impl Given {
             _ => Err(Error::input(format!("--{name} mixes PATH and NAME=PATH. Name all or none."))),
         }
     }
+}
+
+/// Replaces a drift that is given as a file by its numbers.
+pub fn inline_drift(args: &mut Map<String, Value>) -> Result<()> {
+    if let Some(drift) = args.get_mut("drift")
+        && let Some(path) = drift.as_str().filter(|text| !["auto", "true", "false"].contains(text))
+    {
+        *drift = json!(read_drift(Path::new(path))?);
+    }
+    Ok(())
 }

@@ -1,12 +1,20 @@
 //! `voxelmill doctor`: what was found, what was rejected and why, and whether each device computes right.
 
+mod cases;
+mod compare;
+mod job;
+mod specimens;
+mod stress;
+
 use std::fmt::Write;
 
-use clap::Command;
+use clap::{ArgMatches, Command};
 use serde_json::json;
+use sysinfo::System;
 use voxelmill_core::{Error, Result};
 use voxelmill_device::{cache_folder, survey};
 
+use self::stress::Stress;
 use super::console::Console;
 use super::{devices, flags};
 use crate::{DeviceKind, Image, Runner, Step};
@@ -27,17 +35,23 @@ const DRIVER_ADVICE: &str = if cfg!(target_os = "macos") {
 };
 
 pub fn command() -> Command {
-    Command::new("doctor").about("Check the drivers, and test each device").arg(flags::json())
+    Command::new("doctor")
+        .about("Check the drivers, and test each device")
+        .arg(flags::json())
+        .args(stress::flags())
 }
 
-pub fn run(console: &Console<'_>) -> Result<()> {
+fn system() -> String {
+    let name = System::long_os_version().unwrap_or_else(|| std::env::consts::OS.into());
+    let kernel = System::kernel_version().unwrap_or_else(|| "unknown".into());
+    format!("{name}, kernel {kernel}, {}", std::env::consts::ARCH)
+}
+
+pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
+    let stress = Stress::asked_for(matches)?;
     let (found, rejected) = (crate::devices(), &survey().rejected);
-    let mut text = format!(
-        "voxelmill {} on {} {}\n\n",
-        env!("CARGO_PKG_VERSION"),
-        std::env::consts::OS,
-        std::env::consts::ARCH
-    );
+    let (version, system) = (env!("CARGO_PKG_VERSION"), system());
+    let mut text = format!("voxelmill {version} on {system}\n\n");
     text += &devices::listing(&found);
     if !rejected.is_empty() {
         text += "\nRejected\n";
@@ -75,17 +89,32 @@ pub fn run(console: &Console<'_>) -> Result<()> {
         "Compiled kernels are kept in {}.",
         cache.as_deref().unwrap_or("memory only; set VOXELMILL_CACHE_DIR")
     );
-    console.result(
-        &json!({ "devices": found, "rejected": rejected, "tests": tests, "kernel_cache": cache }),
-        &text,
-    )?;
-    if tests[0]["passed"] == true {
-        Ok(())
-    } else {
-        Err(Error::device(format!(
-            "{best} failed its test. Update its driver, or choose another device."
-        )))
+    let mut report = json!({
+        "version": version,
+        "system": system,
+        "devices": found,
+        "rejected": rejected,
+        "tests": tests,
+        "kernel_cache": cache,
+    });
+    let mut failures = 0;
+    if let Some(stress) = stress {
+        let trials = stress.run(console)?;
+        failures = trials.iter().filter(|trial| !trial.passed).count();
+        text += &stress.describe(&trials);
+        report["stress"] = json!(trials);
     }
+    console.result(&report, &text)?;
+    let fault = if tests[0]["passed"] != true {
+        format!("{best} failed its test. Update its driver, or choose another device.")
+    } else if failures > 0 {
+        format!(
+            "The stress test failed in {failures} case(s). Update the driver, or choose another device, and put this output in a bug report."
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Error::device(fault))
 }
 
 /// A tiled median and its sum along z, against a plain sort.

@@ -46,8 +46,12 @@ pub fn for_running() -> [Arg; 7] {
     [device, memory, host_memory, compression.help_heading("Run"), overwrite, quiet, json]
 }
 
-/// For a command that writes no image.
-pub fn for_computing() -> [Arg; 6] {
+/// For a command that gives tables. It takes `--plan` and `--scheduler` only to say why it has neither.
+pub fn for_analysing() -> impl Iterator<Item = Arg> {
+    for_computing().into_iter().chain([switch("plan", ""), scheduler()].map(|arg| arg.hide(true)))
+}
+
+fn for_computing() -> [Arg; 6] {
     [
         option("device", "auto, an id such as opencl:0 or cpu, a back end, or part of a name"),
         option("memory", "The most memory to use on the device, such as 1.5GB"),
@@ -57,6 +61,11 @@ pub fn for_computing() -> [Arg; 6] {
         json(),
     ]
     .map(|arg| arg.help_heading("Run"))
+}
+
+pub fn scheduler() -> Arg {
+    let help = "Run on the dask cluster at this address, or that this scheduler file names";
+    option("scheduler", help).value_name("ADDRESS").help_heading("Run")
 }
 
 pub fn for_zarr() -> [Arg; 2] {
@@ -88,11 +97,32 @@ pub fn path_of<'a>(matches: &'a ArgMatches, name: &str) -> &'a Path {
 
 pub fn settings(matches: &ArgMatches) -> Result<Settings> {
     let size = |name| text(matches, name).map(parse_bytes).transpose();
-    crate::runner::settings(
-        text(matches, "device").map(String::from),
-        size("memory")?,
-        size("host_memory")?,
-    )
+    let device = text(matches, "device").map(String::from);
+    let (memory, host_memory) = (size("memory")?, size("host_memory")?);
+    let settings = crate::runner::settings(device.clone(), memory, host_memory)?;
+    let Ok(Some(address)) = matches.try_get_one::<String>("scheduler") else { return Ok(settings) };
+    if is_set(matches, "plan") {
+        return Err(Error::input(
+            "A plan is for one machine. Leave out --scheduler, and ask on a machine like the workers'.",
+        ));
+    }
+    let cluster = crate::cluster::connect(address, (device, memory, host_memory))?;
+    Ok(Settings { cluster: Some(cluster), ..settings })
+}
+
+/// The settings of a command that has the flags `for_analysing`.
+pub fn analysis_settings(matches: &ArgMatches) -> Result<Settings> {
+    if is_set(matches, "plan") {
+        return Err(Error::input(
+            "An analysis has no plan, since it chooses its passes as it runs. Leave out --plan.",
+        ));
+    }
+    if text(matches, "scheduler").is_some() {
+        return Err(Error::input(
+            "This command runs on one machine. Leave out --scheduler, or make the analysis a step of a pipeline file and use voxelmill run.",
+        ));
+    }
+    settings(matches)
 }
 
 pub fn save_options(matches: &ArgMatches) -> SaveOptions {

@@ -95,6 +95,7 @@ fn command() -> Command {
                 .help_heading("Deconvolution"),
         )
         .args(flags::for_running())
+        .arg(flags::scheduler())
 }
 
 impl Observer for Console<'_> {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod arguments;
+mod completions;
 mod console;
 mod demo;
 mod devices;
@@ -13,6 +14,7 @@ mod operation;
 mod quality;
 mod run;
 mod segment;
+mod tables;
 
 use std::ffi::OsString;
 
@@ -36,7 +38,8 @@ static GENERAL: &[Workflow] = &[
         command: devices::command,
         run: |_, console| devices::run(console),
     },
-    Workflow { name: "doctor", command: doctor::command, run: |_, console| doctor::run(console) },
+    Workflow { name: "doctor", command: doctor::command, run: doctor::run },
+    Workflow { name: "completions", command: completions::command, run: completions::run },
     Workflow { name: "info", command: info::command, run: info::run },
     Workflow {
         name: "convert",

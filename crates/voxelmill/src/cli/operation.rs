@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::{ArgMatches, Command};
 use voxelmill_core::{NoticeKind, Result};
 use voxelmill_engine::Declaration;
+use voxelmill_ops::esrrf::takes_a_movie;
 
 use super::arguments::{self, Given};
 use super::console::Console;
@@ -28,6 +29,7 @@ pub fn command(declaration: &Declaration) -> Command {
         .arg(flags::path("OUT", "What to write: .ome.zarr, .ome.tif, or .tif for ImageJ"))
         .args(flags::for_reading().into_iter().filter(|_| reads))
         .args(flags::for_running())
+        .arg(flags::scheduler())
         .args(flags::for_zarr())
         .arg(flags::switch("plan", "Print what the run would take, and stop").help_heading("Run"))
 }
@@ -50,14 +52,14 @@ pub fn run(
         let scenes = flags::scenes(matches, input)?;
         for (index, (_, options)) in scenes.iter().enumerate() {
             let Image { graph, mut notices } = options.open(input)?;
-            let was_guessed = graph.info().z_is_guessed;
-            let result = declaration.apply(&given.inputs(graph), given.args.clone());
             // An operation that takes the guessed axis as time has settled the question.
-            let is_movie = matches!(declaration.name, "esrrf" | "correct_drift");
-            notices.retain(|notice| notice.kind != NoticeKind::Axes || !(was_guessed && is_movie));
+            if graph.info().z_is_guessed && takes_a_movie(declaration) {
+                notices.retain(|notice| notice.kind != NoticeKind::Axes);
+            }
             console.warn(&notices);
+            let result = declaration.apply(&given.inputs(graph), given.args.clone())?;
             let path = if scenes.len() > 1 { scene_path(output, index) } else { output.into() };
-            outputs.push((path, result?));
+            outputs.push((path, result));
         }
     }
     // Every scene is checked before the first is computed.

@@ -26,6 +26,7 @@ fn command() -> Command {
         .arg(out.value_parser(value_parser!(PathBuf)).help("The folder for the outputs"))
         .args(flags::for_reading())
         .args(flags::for_running())
+        .arg(flags::scheduler())
         .args(flags::for_zarr())
         .mut_arg("resume", |flag| resume(flag).help_heading("Run"))
         .arg(
@@ -38,7 +39,7 @@ fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let reading = flags::for_reading();
     let names: Vec<_> = reading.iter().map(|flag| flag.get_id().as_str()).collect();
     let mut pipeline = Pipeline::read(flags::path_of(matches, "PIPELINE"), &names)?;
-    pipeline.read_tables(super::quality::inline_drift)?;
+    pipeline.read_tables(super::arguments::inline_drift)?;
 
     // A flag takes the place of the file's own choice.
     let given =

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 use voxelmill_core::{Error, Result};
 
-use super::discover::entries;
-use super::names::{StackName, series_of};
+use super::names::{StackName, series_of, settings_prefix};
+use super::tree::entries;
 
 /// Hamamatsu's ORCA-Flash4.0 and ORCA-Fusion, and their pixel in µm.
 const CAMERAS: [&str; 4] = ["C11440", "C13440", "C14440", "C15440"];
@@ -61,12 +61,7 @@ impl Acquisition {
     pub fn beside(file: &Path, or_only: bool) -> Result<Option<Self>> {
         let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         let (files, own) = (entries(folder)?, StackName::parse(file));
-        let named = |path: &'_ PathBuf| {
-            let name = path.file_name()?.to_string_lossy();
-            let prefix =
-                name.get(..name.to_ascii_lowercase().strip_suffix("settings.txt")?.len())?;
-            Some((prefix.trim_end_matches('_').to_owned(), path.clone()))
-        };
+        let named = |path: &PathBuf| Some((settings_prefix(path)?, path.clone()));
         let candidates: Vec<_> = files.iter().filter_map(named).collect();
         let stem = || file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         let prefix = own.as_ref().map_or_else(stem, |name| name.prefix.clone());

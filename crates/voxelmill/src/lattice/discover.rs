@@ -1,9 +1,8 @@
 //! Finding an experiment's stacks.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use serde_json::json;
 use voxelmill_core::{Axis, Error, Notice, Result};
@@ -12,6 +11,7 @@ use voxelmill_engine::Image;
 use super::names::{StackName, has_extension, series_of};
 use super::options::Options;
 use super::products::call;
+use super::tree::{is_psf_folder, is_zarr, walk, without_derived};
 use crate::OpenOptions;
 
 /// One channel of one series. Its stacks share their geometry and PSF.
@@ -93,55 +93,6 @@ pub fn open_volume(file: &Path, options: OpenOptions) -> Result<Image> {
     })
 }
 
-/// What a folder holds, in order, without hidden files.
-pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let mut paths: Vec<_> = fs::read_dir(folder)
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
-        .map_err(|cause| Error::read_io(folder, cause))?;
-    paths.retain(|path: &PathBuf| {
-        path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
-    });
-    paths.sort();
-    Ok(paths)
-}
-
-fn is_zarr(folder: &Path) -> bool {
-    ["zarr.json", ".zarray", ".zgroup"].iter().any(|marker| folder.join(marker).exists())
-}
-
-pub fn is_psf_folder(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.eq_ignore_ascii_case("psf") || name.eq_ignore_ascii_case("psfs"))
-}
-
-/// The files below `root` that are wanted, outside the folders that are skipped. Also gives the
-/// folders that could not be read.
-pub fn walk(
-    root: &Path,
-    is_wanted: impl Fn(&Path) -> bool,
-    is_skipped: impl Fn(&Path) -> bool,
-) -> Result<(Vec<PathBuf>, Vec<Error>)> {
-    let (mut files, mut errors) = (Vec::new(), Vec::new());
-    let (mut waiting, mut visited) = (entries(root)?, HashSet::new());
-    visited.extend(root.canonicalize());
-    while let Some(path) = waiting.pop() {
-        if is_wanted(&path) {
-            files.push(path);
-        } else if path.is_dir()
-            && !(is_skipped(&path) || is_zarr(&path))
-            // A link may lead back up.
-            && path.canonicalize().is_ok_and(|real| visited.insert(real))
-        {
-            match entries(&path) {
-                Ok(inner) => waiting.extend(inner),
-                Err(error) => errors.push(error),
-            }
-        }
-    }
-    files.sort();
-    Ok((files, errors))
-}
-
 /// A file, or a folder tree.
 pub struct Experiment<'a> {
     pub input: &'a Path,
@@ -154,7 +105,7 @@ impl Experiment<'_> {
         self.input.is_dir() && !is_zarr(self.input)
     }
 
-    /// The Janelia stacks and CZI files in the tree, but for beads. Also gives warnings.
+    /// The Janelia stacks and CZI files in the tree, but for beads and results. Also gives warnings.
     pub fn files(&self) -> Result<(Vec<PathBuf>, Vec<Notice>)> {
         let psfs = self.options.deconvolution.iter().flat_map(|asked| &asked.psfs);
         let others = psfs.map(|(_, path)| path.as_path()).chain([self.output]);
@@ -172,42 +123,54 @@ impl Experiment<'_> {
             |file| is_stack(file) && !is_other(file),
             |folder| is_psf_folder(folder) || is_other(folder),
         )?;
-        Ok((
-            files,
-            errors
-                .iter()
-                .map(|error| super::adjusted(format!("A folder was left out. {error}")))
-                .collect(),
-        ))
+        let (files, derived) = without_derived(files);
+        let unread = errors.iter().map(|error| format!("A folder was left out. {error}"));
+        let derived = derived.iter().map(|folder| {
+            format!(
+                "Stacks in {} have the names of those above them, so they were taken for results and left out. To process them, give that folder itself.",
+                folder.display()
+            )
+        });
+        Ok((files, unread.chain(derived).map(super::adjusted).collect()))
     }
 
-    /// The stacks in a file, and what had to be guessed about it.
-    pub fn stacks_in(&self, file: &Path) -> Result<(Vec<Stack>, Vec<Notice>)> {
-        let folder =
-            file.strip_prefix(self.input).ok().and_then(Path::parent).unwrap_or(Path::new(""));
-        let real = file.canonicalize().ok().filter(|_| file.file_name().is_none());
-        let mut stem = Path::new(real.as_deref().unwrap_or(file).file_stem().unwrap_or_default());
-        if has_extension(stem, &["ome"]) {
-            stem = Path::new(stem.file_stem().unwrap_or_default());
-        }
-        let stack = |channel, timepoint, stem, whole| Stack {
+    /// A file's folder within the experiment.
+    fn folder_of<'f>(&self, file: &'f Path) -> &'f Path {
+        file.strip_prefix(self.input).ok().and_then(Path::parent).unwrap_or(Path::new(""))
+    }
+
+    /// The stack that a Janelia file holds, by its name alone.
+    pub fn named_stack(&self, file: &Path) -> Option<Stack> {
+        let is_volume = self.options.axes.as_deref().is_none_or(|axes| axes == "zyx");
+        let (name, folder) = (StackName::parse(file).filter(|_| is_volume)?, self.folder_of(file));
+        let camera = name.camera.map(|camera| format!("Cam{camera}_")).unwrap_or_default();
+        let channel = Channel {
+            series: folder.join(series_of(&name.prefix)).display().to_string(),
+            index: name.channel,
+            name: format!("{camera}ch{}", name.channel),
+            wavelength: Some(name.wavelength),
+        };
+        let (timepoint, stem) = (name.timepoint, file.file_stem()?.into());
+        Some(Stack {
             file: file.into(),
             channel,
             timepoint,
             folder: folder.into(),
             stem,
-            whole,
-        };
-        let is_volume = self.options.axes.as_deref().is_none_or(|axes| axes == "zyx");
-        if let Some(name) = StackName::parse(file).filter(|_| is_volume) {
-            let camera = name.camera.map(|camera| format!("Cam{camera}_")).unwrap_or_default();
-            let channel = Channel {
-                series: folder.join(series_of(&name.prefix)).display().to_string(),
-                index: name.channel,
-                name: format!("{camera}ch{}", name.channel),
-                wavelength: Some(name.wavelength),
-            };
-            return Ok((vec![stack(channel, name.timepoint, stem.into(), None)], Vec::new()));
+            whole: None,
+        })
+    }
+
+    /// The stacks in a file, and what had to be guessed about it.
+    pub fn stacks_in(&self, file: &Path) -> Result<(Vec<Stack>, Vec<Notice>)> {
+        if let Some(stack) = self.named_stack(file) {
+            return Ok((vec![stack], Vec::new()));
+        }
+        let folder = self.folder_of(file);
+        let real = file.canonicalize().ok().filter(|_| file.file_name().is_none());
+        let mut stem = Path::new(real.as_deref().unwrap_or(file).file_stem().unwrap_or_default());
+        if has_extension(stem, &["ome"]) {
+            stem = Path::new(stem.file_stem().unwrap_or_default());
         }
         let (mut stacks, mut notices, scenes) = (Vec::new(), Vec::new(), crate::scenes(file)?);
         for scene in self.chosen_scenes(file, &scenes)? {
@@ -232,7 +195,8 @@ impl Experiment<'_> {
                     wavelength: excitation.map(|nanometres| nanometres.round() as usize),
                 };
                 let stem = format!("{series}_t{timepoint:04}_c{index}").into();
-                stacks.push(stack(channel, timepoint, stem, Some(image.graph.clone())));
+                let (file, folder, whole) = (file.into(), folder.into(), Some(image.graph.clone()));
+                stacks.push(Stack { file, channel, timepoint, folder, stem, whole });
             }
         }
         Ok((stacks, notices))

@@ -4,38 +4,46 @@ use std::collections::{HashMap, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use voxelmill_core::{Axis, Error, ErrorKind, Result};
+use serde_json::json;
+use voxelmill_core::{Axis, DType, Error, ErrorKind, ImageInfo, Result};
 use voxelmill_engine::{Image, Settings};
+use voxelmill_ops::deconvolve::Series;
 
-use super::adjusted;
 use super::discover::{Channel, Experiment, Stack};
-use super::products::{Products, paths};
+use super::keys::Census;
+use super::products::{Products, call, paths};
 use super::reporter::Reporter;
 use super::setup::Setup;
 use super::summary::{Outcome, Planned};
 use super::watch::Candidate;
 use super::worker::Task;
+use super::{adjusted, exists};
 use crate::save::plan_graph;
 
 pub struct Intake<'a> {
     pub experiment: Experiment<'a>,
-    settings: &'a Settings,
+    /// `None` where other processes compute, on devices that this one cannot plan for.
+    settings: Option<&'a Settings>,
+    census: Census,
     /// The channels in use.
     channels: Vec<Channel>,
     setups: HashMap<Channel, Arc<Setup>>,
     /// The channels that could not be set up in this look at a watched folder.
-    pub waiting: Vec<Channel>,
+    waiting: Vec<Channel>,
+    has_warned: bool,
     pub queue: VecDeque<Task>,
 }
 
 impl<'a> Intake<'a> {
-    pub fn new(experiment: Experiment<'a>, settings: &'a Settings) -> Self {
+    pub fn new(experiment: Experiment<'a>, settings: Option<&'a Settings>) -> Self {
         Self {
             experiment,
             settings,
+            census: Census::default(),
             channels: Vec::new(),
             setups: HashMap::new(),
             waiting: Vec::new(),
+            has_warned: false,
             queue: VecDeque::new(),
         }
     }
@@ -43,8 +51,9 @@ impl<'a> Intake<'a> {
     /// Queues every stack that is there now.
     pub fn take_all(&mut self, reporter: &mut Reporter<'_>) -> Result<()> {
         let mut stacks = self.survey(reporter)?;
-        self.check_keys(&stacks, reporter)?;
-        stacks.retain(|stack| self.experiment.wants(stack));
+        self.meet(&mut stacks);
+        self.census.check_choice(self.experiment.options)?;
+        reporter.notices(&self.census.unused_psfs(self.experiment.options))?;
         if stacks.is_empty() && reporter.summary.stacks.is_empty() {
             return Err(Error::input(
                 "No stack has the chosen timepoints and channels. Both count from 0.",
@@ -53,7 +62,6 @@ impl<'a> Intake<'a> {
         stacks.sort_by(|a, b| {
             (&a.channel.series, a.timepoint).cmp(&(&b.channel.series, b.timepoint))
         });
-        self.meet(&stacks);
         self.refuse_existing(&stacks)?;
         for stack in stacks {
             reporter.tick()?;
@@ -106,44 +114,21 @@ impl<'a> Intake<'a> {
         file.strip_prefix(self.experiment.input).unwrap_or(file).display().to_string()
     }
 
-    /// Finds names that no channel has, and options that no file has a use for.
-    fn check_keys(&self, stacks: &[Stack], reporter: &mut Reporter<'_>) -> Result<()> {
-        let options = self.experiment.options;
-        let is_unknown = |key: &&String| !stacks.iter().any(|stack| stack.channel.answers_to(key));
-        if options.scene.is_some() && stacks.iter().all(Stack::is_janelia) {
-            return Err(Error::input("These stacks have no scenes. Leave out scene (--scene)."));
-        } else if let Some(key) = options.channels.iter().flatten().find(is_unknown) {
-            let mut known: Vec<_> = stacks.iter().map(|stack| stack.channel.to_string()).collect();
-            known.sort();
-            known.dedup();
-            return Err(Error::input(format!(
-                "There is no channel {key:?}. Give the index, name or wavelength of: {}.",
-                known.join(", ")
-            )));
-        }
-        let psfs = options.deconvolution.iter().flat_map(|asked| &asked.psfs);
-        let unused = psfs.filter_map(|(key, _)| key.as_ref()).filter(is_unknown);
-        let notice = |key| {
-            adjusted(format!("There is no channel {key:?}, so the PSF given for it is not used."))
-        };
-        reporter.notices(&unused.map(notice).collect::<Vec<_>>())
-    }
-
     fn refuse_existing(&self, stacks: &[Stack]) -> Result<()> {
         let Experiment { options, output, .. } = self.experiment;
         let is_refused = |path: &PathBuf| {
             !(options.overwrite || options.resume || options.plan) && path.exists()
         };
-        stacks.iter().flat_map(|stack| paths(stack, options, output)).find(is_refused).map_or(Ok(()), |path| {
-            let path = path.display();
-            Err(Error::new(
-                ErrorKind::Exists,
-                format!("{path} exists. Keep what is finished with resume=True or --resume, or replace it with overwrite=True or --overwrite."),
-            ))
-        })
+        let mut outputs = stacks.iter().flat_map(|stack| paths(stack, options, output));
+        outputs.find(is_refused).map_or(Ok(()), |path| Err(exists(&path)))
     }
 
-    fn meet(&mut self, stacks: &[Stack]) {
+    /// Takes note of the channels of `stacks`, and leaves those stacks that are wanted.
+    fn meet(&mut self, stacks: &mut Vec<Stack>) {
+        for stack in &*stacks {
+            self.census.count(stack);
+        }
+        stacks.retain(|stack| self.experiment.wants(stack));
         for stack in stacks {
             if !self.channels.contains(&stack.channel) {
                 self.channels.push(stack.channel.clone());
@@ -162,7 +147,8 @@ impl<'a> Intake<'a> {
         };
         let count = if options.plan { images.len() } else { 1 };
         for (path, image) in paths(stack, options, output).into_iter().zip(images).take(count) {
-            let plan = plan_graph(&image, None, self.settings)?;
+            let Some(settings) = self.settings else { break };
+            let plan = plan_graph(&image, None, settings)?;
             if options.plan {
                 reporter.notices(&plan.notices)?;
                 reporter.summary.plans.push(Planned { output: path.display().to_string(), plan });
@@ -176,6 +162,46 @@ impl<'a> Intake<'a> {
     fn push(&mut self, stack: Stack, is_repeat: bool) {
         let setup = Arc::clone(&self.setups[&stack.channel]);
         self.queue.push_back(Task { stack, setup, is_repeat });
+    }
+
+    /// Tries the options and the device on one voxel, as a watch may wait hours for its first stack.
+    pub fn rehearse(&self) -> Result<()> {
+        let (options, info) =
+            (self.experiment.options, ImageInfo::of_array(&Axis::SPATIAL, &[1; 3], DType::F32)?);
+        let voxel = Image::of_values(info, vec![1_f32]);
+        let mut geometry = json!({ "angle": 30, "step": 1, "pixel_size": 1, "skew": "x" });
+        options.geometry.iter().for_each(|(name, value)| geometry[name] = value.clone());
+        let mut image = call("with_geometry", &[&voxel], geometry)?;
+        if let Some(asked) = &options.deconvolution {
+            image = Series::new(voxel, asked.args.clone()).deconvolve(&image, 0.0, Ok)?;
+        }
+        let image = call("deskew", &[&image], json!({ "rotate": false }))?;
+        self.settings.map_or(Ok(()), |settings| plan_graph(&image, None, settings).map(drop))
+    }
+
+    /// Starts a look at a watched folder. Names tell of channels before their files are finished,
+    /// and so of two that share a wavelength before either has taken its PSF.
+    pub fn begin_look(&mut self, files: &[PathBuf]) {
+        self.waiting.clear();
+        let mut named = files.iter().filter_map(|file| self.experiment.named_stack(file)).collect();
+        self.meet(&mut named);
+    }
+
+    /// Warns of options that match nothing so far. A later series may still match them, so they are
+    /// an error only if the watch ends with nothing done.
+    pub fn end_look(&mut self, is_last: bool, reporter: &mut Reporter<'_>) -> Result<()> {
+        let options = self.experiment.options;
+        if self.census.is_empty() || !(self.census.is_telling || is_last) {
+            return Ok(());
+        }
+        reporter.notices(&self.census.unused_psfs(options))?;
+        match self.census.check_choice(options) {
+            Err(error) if is_last && reporter.summary.stacks.is_empty() => Err(error),
+            Err(error) if !std::mem::replace(&mut self.has_warned, true) => {
+                reporter.notices(&[adjusted(format!("{error} The watch goes on."))])
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Queues a watched file's stacks, unless they are worth waiting for. Says whether it is taken.
@@ -199,8 +225,7 @@ impl<'a> Intake<'a> {
             Err(error) => return give_up(label, error, reporter),
         };
         reporter.forget(&label);
-        stacks.retain(|stack| self.experiment.wants(stack));
-        self.meet(&stacks);
+        self.meet(&mut stacks);
         if !is_repeat {
             self.refuse_existing(&stacks)?;
         }

@@ -1,11 +1,15 @@
 //! Processing a whole light-sheet experiment: each stack of each channel, from file to files.
 
 mod acquisition;
+mod conveyor;
+mod delegate;
 mod discover;
 mod intake;
 mod journal;
+mod keys;
 mod names;
 mod options;
+mod pool;
 mod preload;
 mod products;
 mod psf;
@@ -13,6 +17,7 @@ mod reporter;
 mod roi;
 mod setup;
 mod summary;
+mod tree;
 mod watch;
 mod worker;
 
@@ -27,29 +32,40 @@ use voxelmill_core::host::{self, no_thread};
 use voxelmill_core::{Cancel, Error, ErrorKind, Notice, NoticeKind, Result, catch_panic};
 use voxelmill_engine::Settings;
 
+use self::conveyor::Conveyor;
+use self::delegate::Commission;
+pub use self::delegate::{Delegate, process_job};
 use self::discover::Experiment;
 use self::intake::Intake;
 use self::journal::Journal;
 use self::options::Options;
-use self::preload::Pool;
 pub use self::reporter::Observer;
 use self::reporter::Reporter;
 pub use self::summary::Summary;
 use self::summary::{Outcome, Status};
 use self::watch::Watch;
 use self::worker::{Event, Workshop};
+use crate::cluster::Stacks;
 
 const TICK: Duration = Duration::from_millis(50);
 
-/// At least one stack is read and one written while a third is computed. More gain where there are
-/// cores for them, since file systems take one write to a file at a time. They take turns at the
-/// device's memory like any other threads.
+/// Most of them are being written, each at the speed of one core.
 fn stacks_at_once() -> usize {
-    (host::cores() / 2).clamp(3, 6)
+    host::cores().clamp(4, 12)
 }
 
 fn adjusted(message: String) -> Notice {
     Notice::new(NoticeKind::Adjusted, message)
+}
+
+fn exists(output: &Path) -> Error {
+    let path = output.display();
+    Error::new(
+        ErrorKind::Exists,
+        format!(
+            "{path} exists. Keep what is finished with resume=True or --resume, or replace it with overwrite=True or --overwrite."
+        ),
+    )
 }
 
 /// Processes `input` into the folder `output`. Stacks that fail are in the summary, and are no error.
@@ -60,16 +76,29 @@ pub fn run(
     settings: &Settings,
     observer: &mut dyn Observer,
 ) -> Result<Summary> {
-    let (options, mut reporter) = (&Options::read(options)?, Reporter::new(observer));
-    // Half of the host's share holds stacks, and the engine has the rest.
-    let half = settings.host_memory.map(|cap| cap / 2);
-    let pool = Pool::new(half.unwrap_or(usize::MAX).min(host::memory().available / 4));
-    let settings = Settings { host_memory: half, ..settings.clone() };
-    let mut intake = Intake::new(Experiment { input, output, options }, &settings);
+    let start = |cluster| Stacks::new(cluster, input, output, observer);
+    let stacks = settings.cluster.as_ref().map(start).transpose()?;
+    run_with(input, output, options, settings, observer, stacks.as_ref().map(|stacks| stacks as _))
+}
+
+/// As [`run`]. With a `delegate`, nothing is computed in this process.
+fn run_with(
+    input: &Path,
+    output: &Path,
+    given: &Map<String, Value>,
+    settings: &Settings,
+    observer: &mut dyn Observer,
+    delegate: Option<&dyn Delegate>,
+) -> Result<Summary> {
+    let (options, mut reporter) = (&Options::read(given)?, Reporter::new(observer));
+    let planning = (options.plan || delegate.is_none()).then_some(settings);
+    let mut intake = Intake::new(Experiment { input, output, options }, planning);
     let watches = options.watch && !options.plan;
     if !watches {
         intake.take_all(&mut reporter)?;
-    } else if !intake.experiment.is_tree() {
+    } else if intake.experiment.is_tree() {
+        intake.rehearse()?;
+    } else {
         let input = input.display();
         return Err(Error::input(format!(
             "Only a folder can be watched, and {input} is none. Give the folder that the microscope saves to."
@@ -91,7 +120,10 @@ pub fn run(
         reporter.status(&format!("Watching {}. Ctrl-C stops.", input.display()))?;
     }
     let (journal, cancel) = (Journal::read(output)?, Cancel::default());
-    let workshop = Workshop { options, output, settings: settings.clone(), journal, pool, cancel };
+    let commission =
+        delegate.map(|others| Commission::new(others, &intake.experiment, given)).transpose()?;
+    let conveyor = Conveyor::new(settings, cancel.clone());
+    let workshop = Workshop { options, output, commission, journal, conveyor, cancel };
     let ending = thread::scope(|scope| {
         let ending = catch_panic(|| {
             direct(scope, &workshop, &mut intake, watches.then(Watch::new), &mut reporter)
@@ -132,7 +164,9 @@ fn direct<'scope>(
         {
             watch = None;
         }
-        while running.len() < stacks_at_once()
+        let delegate = workshop.commission.as_ref().map(|commission| commission.delegate);
+        let at_once = delegate.map_or_else(stacks_at_once, |others| others.at_once().max(1));
+        while running.len() < at_once
             && let Some(task) = intake.queue.pop_front()
         {
             let (number, events) = (started, send.clone());
@@ -157,9 +191,9 @@ fn direct<'scope>(
                 }
             }
             Ok(Event::Notice(notice)) => reporter.notices(&[notice])?,
-            Ok(Event::Ended(number, outcome, report)) => {
+            Ok(Event::Ended(number, outcome, venue)) => {
                 running.remove(&number);
-                reporter.ended(outcome, report)?;
+                reporter.ended(outcome, venue)?;
             }
             Err(_) => {}
         }
@@ -180,7 +214,7 @@ fn poll(
     let is_quiet = running.is_empty() && intake.queue.is_empty();
     let is_last = is_quiet
         && intake.experiment.options.idle_timeout.is_some_and(|limit| watch.is_idle(limit));
-    intake.waiting.clear();
+    intake.begin_look(&files);
     for candidate in watch.candidates(files) {
         reporter.tick()?;
         let queued = intake.queue.iter().map(|task| &task.stack.file);
@@ -192,5 +226,5 @@ fn poll(
             watch.take(&candidate.file);
         }
     }
-    Ok(!is_last)
+    intake.end_look(is_last, reporter).map(|()| !is_last)
 }

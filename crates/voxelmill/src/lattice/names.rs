@@ -32,6 +32,13 @@ pub fn series_of(prefix: &str) -> &str {
     cut.map_or(prefix, |(at, _)| prefix[..at].trim_end_matches('_'))
 }
 
+/// The `NAME` of a `NAME_Settings.txt`.
+pub fn settings_prefix(path: &Path) -> Option<String> {
+    let name = path.file_name()?.to_string_lossy();
+    let prefix = name.get(..name.to_ascii_lowercase().strip_suffix("settings.txt")?.len())?;
+    Some(prefix.trim_end_matches('_').to_owned())
+}
+
 impl StackName {
     /// Reads the name from the right.
     pub fn parse(path: &Path) -> Option<Self> {

@@ -1,7 +1,7 @@
 //! What the user asks for. The command and the Python function both give it as a JSON object, in
 //! which any value may be text.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -45,7 +45,7 @@ pub struct Options {
     pub products: Vec<Product>,
     pub dtype: Option<DType>,
     pub extension: String,
-    pub saving: SaveOptions,
+    saving: SaveOptions,
     pub rois: Vec<Roi>,
     timepoints: Option<Vec<Stride>>,
     pub channels: Option<Vec<String>>,
@@ -232,6 +232,12 @@ impl Options {
             idle_timeout: seconds.map(Duration::from_secs_f64),
             plan: given.switch("plan")?,
         })
+    }
+
+    /// How to write `output`, and the others of its stack.
+    pub fn saving(&self, output: &Path, overwrite: bool) -> SaveOptions {
+        let resumes = self.resume && voxelmill_io::is_resumable(output);
+        self.saving.clone().overwrite(overwrite).resume(resumes)
     }
 
     pub fn wants_timepoint(&self, timepoint: usize) -> bool {

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::thread;
-use std::time::Duration;
 
 use voxelmill_core::host::{self, lock, no_thread};
 use voxelmill_core::{
@@ -14,44 +13,9 @@ use voxelmill_engine::Image;
 
 use super::discover::Stack;
 
-const READERS: usize = 4;
+const READERS: usize = 8;
 /// Bytes that are read between looks at Ctrl-C.
 const PIECE: usize = 8 << 20;
-
-/// The memory for stacks that are under way. Buffers are used again, since the system takes longer
-/// to supply fresh pages than to fill them.
-pub struct Pool {
-    limit: usize,
-    /// The bytes of all buffers, and those that are idle.
-    state: Mutex<(usize, Vec<HostBuffer>)>,
-}
-
-impl Pool {
-    pub fn new(limit: usize) -> Self {
-        Self { limit, state: Mutex::default() }
-    }
-
-    /// Waits for room. `None` if there never will be any.
-    fn take(&self, bytes: usize, cancel: &Cancel) -> Result<Option<HostBuffer>> {
-        if bytes > self.limit {
-            return Ok(None);
-        }
-        loop {
-            let mut state = lock(&self.state);
-            let (held, idle) = &mut *state;
-            if let Some(at) = idle.iter().position(|buffer| buffer.len() == bytes) {
-                return Ok(Some(idle.swap_remove(at)));
-            }
-            *held -= idle.drain(..).map(|buffer| buffer.len()).sum::<usize>();
-            if *held + bytes <= self.limit {
-                return Ok(HostBuffer::zeroed(bytes).ok().inspect(|_| *held += bytes));
-            }
-            drop(state);
-            cancel.check()?;
-            thread::sleep(Duration::from_millis(5));
-        }
-    }
-}
 
 /// One stack of a file. It is read from there, unless it is loaded.
 pub struct Preloadable {
@@ -78,20 +42,15 @@ impl Preloadable {
         Ok(Self { file, corner, info, pixels: RwLock::default() })
     }
 
-    /// Does `work` with the stack in memory, if the pool can hold it.
-    pub fn while_loaded<T>(
-        &self,
-        pool: &Pool,
-        cancel: &Cancel,
-        work: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        let Some(mut buffer) = pool.take(self.info.bytes(), cancel)? else { return work() };
-        let slot = || self.pixels.write().unwrap_or_else(PoisonError::into_inner);
-        let filled = self.fill(&mut buffer, cancel);
-        *slot() = Some(buffer);
-        let result = filled.and_then(|()| catch_panic(work));
-        lock(&pool.state).1.extend(slot().take());
-        result
+    /// Reads the stack into `buffer`, from which it is served until `unload`.
+    pub fn load(&self, mut buffer: HostBuffer, cancel: &Cancel) -> Result<()> {
+        self.fill(&mut buffer, cancel)?;
+        *self.pixels.write().unwrap_or_else(PoisonError::into_inner) = Some(buffer);
+        Ok(())
+    }
+
+    pub fn unload(&self) -> Option<HostBuffer> {
+        self.pixels.write().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     fn fill(&self, buffer: &mut [u8], cancel: &Cancel) -> Result<()> {

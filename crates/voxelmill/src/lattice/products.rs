@@ -104,14 +104,15 @@ impl Products {
             Some(Background::Level(level)) => Some(level),
             None => None,
         };
-        let (clean, usual) = match (&options.deconvolution, &setup.psf, background) {
-            (Some(asked), Some(psf), _) => {
-                let mut args =
-                    json!({ "psf": 0, "background": background, "psf_skewed": psf.is_skewed });
-                asked.args.iter().for_each(|(name, value)| args[name] = value.clone());
-                (call("deconvolve", &[&raw, &psf.image], args)?, DType::F32)
+        let (clean, usual) = match (&setup.psf, background) {
+            (Some(psf), Some(level)) => {
+                // In a pass of its own it takes the largest tiles, and frees their memory for the
+                // next stack before any file is written. An ROI needs only its part.
+                let finish =
+                    |sharp: Image| if options.rois.is_empty() { sharp.cached() } else { Ok(sharp) };
+                (psf.series.deconvolve(&raw, level, finish)?, DType::F32)
             }
-            (.., Some(level)) if level > 0.0 => {
+            (_, Some(level)) if level > 0.0 => {
                 let expression = format!("maximum(float32(image) - {level:?}, 0)");
                 let args = json!({ "expression": expression });
                 (call("calculate", &[&raw], args)?, raw.info().dtype)

@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use voxelmill_core::{Axis, Error, ImageInfo, Result};
-use voxelmill_engine::Image;
+use voxelmill_ops::deconvolve::Series;
 
 use super::acquisition::Acquisition;
-use super::discover::{Channel, entries, is_psf_folder, open_volume, walk};
+use super::discover::{Channel, open_volume};
 use super::names::{StackName, has_extension};
 use super::options::Deconvolution;
 use super::products::call;
+use super::tree::{entries, is_psf_folder, walk};
 use crate::OpenOptions;
 
 /// `PSF` lies beside `Stacks`, which holds the series, which hold the files.
@@ -18,7 +19,7 @@ const FOLDERS_UP: usize = 3;
 
 pub struct Psf {
     pub path: PathBuf,
-    pub image: Image,
+    pub series: Series,
     /// `None` where the data has no shear, so that it does not matter.
     pub is_skewed: Option<bool>,
     /// µm between its planes, if that is known.
@@ -178,5 +179,7 @@ pub fn prepare(
         let blame = |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display()));
         image = call("prepare_psf", &[&image], json!({})).map_err(blame)?;
     }
-    Ok(Psf { path, image, is_skewed, step })
+    let mut args = asked.args.clone();
+    args.insert("psf_skewed".into(), is_skewed.into());
+    Ok(Psf { path, series: Series::new(image, args), is_skewed, step })
 }

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use voxelmill_core::{Notice, Result};
-use voxelmill_engine::{Monitor, Progress, Report};
+use voxelmill_engine::{Monitor, Progress};
 
-use super::summary::{Outcome, Status, Summary, Used};
+use super::summary::{Outcome, Status, Summary, Used, Venue};
 
 /// Whoever started a run. Every call comes on that thread, and an error stops the run.
 pub trait Observer: Monitor {
@@ -78,12 +78,12 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn ended(&mut self, outcome: Outcome, report: Option<Report>) -> Result<()> {
+    pub fn ended(&mut self, outcome: Outcome, venue: Option<Venue>) -> Result<()> {
         let name = &outcome.name;
-        if let Some(report) = report {
-            if self.summary.device.replace(report.device.clone()).is_none() {
+        if let Some(venue) = venue {
+            if self.summary.device.replace(venue.id.clone()).is_none() {
                 // A short stack shows no progress, and so has not named its device.
-                self.device = format!("{} ({})", report.device_name, report.device);
+                self.device = format!("{} ({})", venue.name, venue.id);
                 self.tick()?;
             }
             let background =

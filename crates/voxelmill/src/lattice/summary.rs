@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use serde::Serialize;
-use voxelmill_engine::Plan;
+use serde::{Deserialize, Serialize};
+use voxelmill_engine::{Plan, Report};
 
 /// The geometry and the PSF of one channel.
 #[derive(Clone, Serialize)]
@@ -74,6 +74,19 @@ impl Outcome {
 
     pub fn failed(name: String, error: &impl fmt::Display) -> Self {
         Self { error: Some(error.to_string()), ..Self::new(name, Status::Failed) }
+    }
+}
+
+/// The device that a stack ended on.
+#[derive(Serialize, Deserialize)]
+pub struct Venue {
+    pub id: String,
+    pub name: String,
+}
+
+impl From<Report> for Venue {
+    fn from(report: Report) -> Self {
+        Self { id: report.device, name: report.device_name }
     }
 }
 

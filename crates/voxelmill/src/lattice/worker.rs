@@ -4,17 +4,17 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 
-use voxelmill_core::{Axis, Cancel, Error, ErrorKind, Notice, Result, catch_panic};
-use voxelmill_engine::{Image, Monitor, Progress, Report, Settings};
+use voxelmill_core::{Axis, Cancel, Error, ErrorKind, Notice, Result, Source, catch_panic};
+use voxelmill_engine::{Image, Monitor, Progress};
 
+use super::conveyor::{Conveyor, Load};
+use super::delegate::Commission;
 use super::discover::Stack;
 use super::journal::Journal;
 use super::options::Options;
-use super::preload::Pool;
 use super::products::{Products, paths};
 use super::setup::Setup;
-use super::summary::{Outcome, Status};
-use crate::save::save_graphs;
+use super::summary::{Outcome, Status, Venue};
 
 pub struct Task {
     pub stack: Stack,
@@ -27,16 +27,17 @@ pub struct Task {
 pub enum Event {
     Progress(usize, Progress),
     Notice(Notice),
-    Ended(usize, Outcome, Option<Report>),
+    Ended(usize, Outcome, Option<Venue>),
 }
 
 /// What all workers share.
 pub struct Workshop<'a> {
     pub options: &'a Options,
     pub output: &'a Path,
-    pub settings: Settings,
+    /// Where stacks go, if they are not computed here.
+    pub commission: Option<Commission<'a>>,
     pub journal: Journal,
-    pub pool: Pool,
+    pub conveyor: Conveyor<'a>,
     pub cancel: Cancel,
 }
 
@@ -62,12 +63,12 @@ impl Workshop<'_> {
     pub fn work(&self, number: usize, task: &Task, events: &mpsc::Sender<Event>) {
         self.cancel.adopt();
         let mut relay = Relay { number, events, cancel: &self.cancel };
-        let (outcome, report) = catch_panic(|| self.process(task, &mut relay))
+        let (outcome, venue) = catch_panic(|| self.process(task, &mut relay))
             .unwrap_or_else(|error| (Outcome::failed(task.stack.label(), &error), None));
-        let _ = events.send(Event::Ended(number, outcome, report));
+        let _ = events.send(Event::Ended(number, outcome, venue));
     }
 
-    fn process(&self, task: &Task, relay: &mut Relay<'_>) -> Result<(Outcome, Option<Report>)> {
+    fn process(&self, task: &Task, relay: &mut Relay<'_>) -> Result<(Outcome, Option<Venue>)> {
         let (Task { stack, setup, is_repeat }, options) = (task, self.options);
         setup.check(stack, options)?;
         let Products { images, source, background } = Products::new(stack, setup, options)?;
@@ -76,10 +77,10 @@ impl Workshop<'_> {
         let outcome = Outcome { outputs, background, ..Outcome::new(stack.label(), Status::Done) };
         let overwrite = options.overwrite || *is_repeat;
         let missing = self.missing(paths.into_iter().zip(images), overwrite)?;
-        let Some((first, _)) = missing.first() else {
+        if missing.is_empty() {
             return Ok((Outcome { status: Status::Skipped, ..outcome }, None));
-        };
-        let planes = voxelmill_core::Source::info(&*source).shape[Axis::Z.index()];
+        }
+        let planes = source.info().shape[Axis::Z.index()];
         if planes < setup.planes {
             let (name, wanted) = (&outcome.name, setup.planes);
             let message = format!(
@@ -98,18 +99,16 @@ impl Workshop<'_> {
         }
         self.journal
             .note(lines.iter().map(|&(path, made, exists)| (path, made.filter(|_| !exists))))?;
-        let resumes = options.resume && voxelmill_io::is_resumable(first);
-        let saving = options.saving.clone().overwrite(overwrite).resume(resumes);
-        let mut save = || save_graphs(&missing, &saving, &self.settings, relay);
-        // An ROI needs only its part of the stack.
-        let report = if options.rois.is_empty() {
-            source.while_loaded(&self.pool, &self.cancel, save)
+        let venue = if let Some(commission) = &self.commission {
+            commission.send(stack, &missing, &self.cancel, relay)?
         } else {
-            save()
-        }?;
+            let saving = options.saving(&missing[0].0, overwrite);
+            let source = options.rois.is_empty().then_some(&*source);
+            self.conveyor.carry(&Load { source, outputs: &missing, saving }, relay)?.into()
+        };
         self.journal
             .note(lines.iter().filter(|line| line.2).map(|&(path, made, _)| (path, made)))?;
-        Ok((outcome, Some(report)))
+        Ok((outcome, Some(venue)))
     }
 
     /// The outputs that are yet to be made.
@@ -132,6 +131,8 @@ impl Workshop<'_> {
                         ),
                     ));
                 }
+            } else if !overwrite && path.exists() {
+                return Err(super::exists(&path));
             }
             missing.push((path, image));
         }

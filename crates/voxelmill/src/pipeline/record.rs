@@ -17,9 +17,12 @@ pub struct Record {
     pub folder: PathBuf,
 }
 
-/// Changes with any of `facts`, or with the program.
+/// The release that defined the fingerprints. Later ones keep it, and so resume its runs.
+const DEFINED_IN: &str = "0.1.0";
+
+/// Changes with any of `facts`. It is stored, so their types and order are part of the format.
 pub fn fingerprint(facts: impl std::fmt::Debug) -> u128 {
-    xxh3_128(format!("{} {facts:?}", env!("CARGO_PKG_VERSION")).as_bytes())
+    xxh3_128(format!("{DEFINED_IN} {facts:?}").as_bytes())
 }
 
 impl Record {

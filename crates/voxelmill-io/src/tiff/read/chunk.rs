@@ -1,12 +1,13 @@
 //! Reading a box of one page. Here the last three axes are samples, rows and columns.
 
-use voxelmill_core::{DType, HostBuffer, Region, Result, View, ViewMut};
+use voxelmill_core::{
+    DType, HostBuffer, Region, Result, View, ViewMut, cells_touching, within_cell,
+};
 
 use super::directory::Field;
 use super::page::{Chunks, Coding, Plane};
 use super::picture;
 use crate::codec::{Codec, Decoder};
-use crate::grid::{cells_touching, within_cell};
 use crate::tiff::predictor::{self, Predictor};
 
 /// The buffer through which uncompressed pixels pass when they cannot go straight to their place.

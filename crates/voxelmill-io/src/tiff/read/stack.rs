@@ -4,12 +4,13 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use voxelmill_core::{Axis, ImageInfo, Layout, Region, Result, Shape, Source, ViewMut};
+use voxelmill_core::{
+    Axis, ImageInfo, Layout, Region, Result, Shape, Source, ViewMut, cells_touching, within_cell,
+};
 
 use super::chunk::{ChunkReader, Scratch};
 use super::page::{Chunks, Plane, TiffFile};
 use crate::calibration;
-use crate::grid::{cells_touching, within_cell};
 use crate::open::StoredScene;
 
 pub enum Planes {

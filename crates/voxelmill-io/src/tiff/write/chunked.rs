@@ -7,12 +7,11 @@ use std::sync::Mutex;
 
 use voxelmill_core::host::lock;
 use voxelmill_core::{
-    DType, Error, HostBuffer, Layout, Region, Result, Sink, format_bytes, voxels,
+    DType, Error, HostBuffer, Layout, Region, Result, Sink, cells_touching, format_bytes, voxels,
 };
 
 use super::{Plan, directory};
 use crate::codec::{Decoder, Encoder};
-use crate::grid::cells_touching;
 use crate::halve::{Block, SUM_BYTES};
 use crate::pending::PendingFile;
 use crate::raw::index_of;

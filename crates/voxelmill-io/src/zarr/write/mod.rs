@@ -6,10 +6,13 @@ mod levels;
 mod parent;
 mod partial;
 mod plan;
+mod pyramid;
 mod shards;
+mod shared;
 mod sink;
 mod state;
 
 pub use parent::store_labelled_by;
 pub use plan::Plan;
+pub use shared::{Contributor, SharedOutput};
 pub use state::is_partial;

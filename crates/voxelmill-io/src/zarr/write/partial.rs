@@ -5,22 +5,23 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use same_file::Handle;
 use voxelmill_core::host::lock;
-use voxelmill_core::{Error, ErrorKind, Result};
+use voxelmill_core::{Error, ErrorKind, Result, write_all_at};
 
 use super::destination::Destination;
 use super::state::{self, State};
-use crate::file::write_all_at;
 use crate::pending::report_deferred_errors;
 
 /// The subfolder for files that are being written.
 const UNFINISHED: &str = ".unfinished";
+/// What an earlier run's `UNFINISHED` is called while it is being removed.
+const ABANDONED: &str = ".abandoned";
 /// Where the store that is being replaced waits until the new one has its name.
 const REPLACED: &str = ".replaced";
 
@@ -109,9 +110,8 @@ impl PartialFolder {
             is_resumed,
             process: process::id(),
         };
-        if is_resumed {
-            remove(&folder.join(UNFINISHED)).map_err(failed)?;
-        } else {
+        shut_out_earlier_writers(folder).map_err(failed)?;
+        if !is_resumed {
             clear(folder).and_then(|()| file.set_len(0)).map_err(failed)?;
             let text = serde_json::to_vec(state).map_err(Error::internal)?;
             write_all_at(&file, &text, 0).map_err(failed)?;
@@ -124,20 +124,8 @@ impl PartialFolder {
         self.has_shards.store(has_shards, Ordering::Relaxed);
     }
 
-    /// Makes the file `key`, a path with `/` in the folder, which appears whole or not at all.
-    pub fn put(&self, key: &str, fill: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-        let failed = |cause| self.destination.failed(cause);
-        let folder = &self.destination.partial;
-        let (temporary, path) =
-            (folder.join(UNFINISHED).join(key.replace('/', "-")), folder.join(key));
-        let outcome = File::create(&temporary).map_err(failed).and_then(|mut file| {
-            fill(&mut file)?;
-            report_deferred_errors(&file).map_err(failed)?;
-            drop(file);
-            fs::create_dir_all(path.parent().unwrap_or(folder)).map_err(failed)?;
-            fs::rename(&temporary, &path).map_err(failed)
-        });
-        outcome.inspect_err(|_| _ = fs::remove_file(&temporary))
+    pub fn unfinished(&self) -> PathBuf {
+        self.destination.partial.join(UNFINISHED)
     }
 
     /// Removes the file `key`, if there is one.
@@ -189,6 +177,32 @@ impl Drop for PartialFolder {
     }
 }
 
+/// Makes the file `key`, a path with `/` in the partial folder, which appears whole or not at all.
+/// It is written in `unfinished`, which is this writer's own.
+pub fn put(
+    destination: &Destination,
+    unfinished: &Path,
+    key: &str,
+    fill: impl FnOnce(&mut File) -> Result<()>,
+) -> Result<()> {
+    let failed = |cause| destination.failed(cause);
+    let (temporary, path) = (unfinished.join(key.replace('/', "-")), destination.partial.join(key));
+    let outcome = File::create(&temporary).map_err(failed).and_then(|mut file| {
+        fill(&mut file)?;
+        report_deferred_errors(&file).map_err(failed)?;
+        drop(file);
+        // Never the partial folder itself, which a worker may find published or removed.
+        for (end, _) in key.match_indices('/') {
+            match fs::create_dir(destination.partial.join(&key[..end])) {
+                Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+                made => made.map_err(failed)?,
+            }
+        }
+        fs::rename(&temporary, &path).map_err(failed)
+    });
+    outcome.inspect_err(|_| _ = fs::remove_file(&temporary))
+}
+
 /// Removes from a published output what only the partial folder needed.
 pub fn tidy(destination: &Destination) -> Result<()> {
     if !state::is_partial(&destination.path) {
@@ -204,6 +218,18 @@ pub fn tidy(destination: &Destination) -> Result<()> {
             Error::write(&destination.path, reason).caused_by(cause)
         })
     })
+}
+
+/// The workers of a caller that was killed may still be storing shards. Each comes out of
+/// `UNFINISHED`, so one rename stops them all, before anything is cleared or counted.
+fn shut_out_earlier_writers(folder: &Path) -> io::Result<()> {
+    let (unfinished, abandoned) = (folder.join(UNFINISHED), folder.join(ABANDONED));
+    remove(&abandoned)?;
+    match fs::rename(&unfinished, &abandoned) {
+        Ok(()) => remove(&abandoned),
+        // There is none, or Windows has a file in it open.
+        Err(_) => remove(&unfinished),
+    }
 }
 
 /// Removes all but the state file, metadata first so that what is left never looks like an image.

@@ -12,6 +12,7 @@ use super::levels::{self, Level};
 use super::parent::Parent;
 use super::partial::{self, PartialFolder};
 use super::shards;
+use super::shared::SharedOutput;
 use super::sink::{Finished, ZarrSink};
 use super::state::State;
 use crate::{Compression, WriteOptions, extras, halve, pending};
@@ -35,7 +36,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Makes every check, and touches nothing.
+    /// Touches nothing. Whoever starts the output goes on to [`Self::checked`].
     pub fn new(
         path: &Path,
         mut info: ImageInfo,
@@ -78,21 +79,6 @@ impl Plan {
         }
         let state = State::new(&info, options.fingerprint, version, compression, &levels);
         let destination = Destination::new(path, options)?;
-        destination.refuse_inputs(&options.inputs)?;
-        let is_finished = destination.is_finished(&state);
-        if !is_finished {
-            destination.check_replaceable()?;
-            let is_fresh = !partial::check(&destination)?;
-            let is_known = is_fresh && compression == Compression::None;
-            let bytes = levels.iter().map(|level| voxels(&level.shape) * info.dtype.size());
-            let unmade =
-                parent.as_ref().map(|parent| &parent.folder).filter(|folder| !folder.exists());
-            pending::check_room(
-                unmade.unwrap_or(&destination.path),
-                if is_known { bytes.sum() } else { 0 },
-            )?;
-            destination.continues(&destination.read_state()?, &state)?;
-        }
         // Viewers match the axes of labels to their image's by position.
         let shared = parent.as_ref().map(|parent| parent.axes).unwrap_or_default();
         Ok(Self {
@@ -105,8 +91,29 @@ impl Plan {
             state,
             destination,
             parent,
-            is_finished,
+            is_finished: false,
         })
+    }
+
+    /// Makes every check of what is at the destination, and touches nothing.
+    pub fn checked(self, options: &WriteOptions) -> Result<Self> {
+        let Self { info, compression, levels, state, destination, parent, .. } = &self;
+        destination.refuse_inputs(&options.inputs)?;
+        let is_finished = destination.is_finished(state);
+        if !is_finished {
+            destination.check_replaceable()?;
+            let is_fresh = !partial::check(destination)?;
+            let is_known = is_fresh && *compression == Compression::None;
+            let bytes = levels.iter().map(|level| voxels(&level.shape) * info.dtype.size());
+            let unmade =
+                parent.as_ref().map(|parent| &parent.folder).filter(|folder| !folder.exists());
+            pending::check_room(
+                unmade.unwrap_or(&destination.path),
+                if is_known { bytes.sum() } else { 0 },
+            )?;
+            destination.continues(&destination.read_state()?, state)?;
+        }
+        Ok(Self { is_finished, ..self })
     }
 
     pub fn layout(&self) -> Result<Layout> {
@@ -139,12 +146,25 @@ impl Plan {
                 parent: self.parent,
             }));
         }
+        Ok(Arc::new(self.open(layout)?))
+    }
+
+    /// None if the run that is resumed had finished it.
+    pub fn into_shared(self) -> Result<Option<SharedOutput>> {
+        if self.is_finished {
+            return self.into_sink()?.finish().map(|()| None);
+        }
+        let layout = self.layout()?;
+        SharedOutput::new(self.open(layout)?).map(Some)
+    }
+
+    fn open(self, layout: Layout) -> Result<ZarrSink> {
         if let Some(parent) = &self.parent {
             std::fs::create_dir_all(&parent.folder)
                 .map_err(|cause| self.destination.failed(cause))?;
         }
         let folder = PartialFolder::open(&self.destination, &self.state)?;
-        Ok(Arc::new(ZarrSink::new(self, layout, folder)?))
+        ZarrSink::new(self, layout, folder)
     }
 
     pub(super) fn chunk_bytes(&self, level: &Level) -> usize {

@@ -1,15 +1,15 @@
 //! The files of a level: encoding one, and reading back those that are stored.
 
 use std::io::{self, Write};
+use std::path::Path;
 
 use flate2::write::GzEncoder;
 use serde_json::Value;
 use voxelmill_core::{Region, Result, Source, ViewMut};
 
 use super::levels::Level;
-use super::partial::PartialFolder;
 use super::plan::Plan;
-use super::{documents, state};
+use super::{documents, partial, state};
 use crate::Compression;
 use crate::codec::{DEFLATE_LEVEL, Encoder};
 use crate::zarr::array::ZarrArray;
@@ -37,7 +37,7 @@ fn key(plan: &Plan, level: usize, shard: &Region) -> String {
 /// Stores `shard`, one chunk at a time. `fill` puts a region in the corner of a whole chunk.
 pub fn write(
     plan: &Plan,
-    folder: &PartialFolder,
+    unfinished: &Path,
     index: usize,
     shard: &Region,
     mut fill: impl FnMut(&Region, &mut [u8]) -> Result<()>,
@@ -47,7 +47,7 @@ pub fn write(
     let mut pixels = vec![0; plan.chunk_bytes(level)];
     let mut packer = Packer::new(plan.compression, pixels.len()).map_err(failed)?;
     let mut entries = Vec::with_capacity(level.chunks_per_shard() * ENTRY_BYTES + 4);
-    folder.put(&key(plan, index, shard), |file| {
+    partial::put(&plan.destination, unfinished, &key(plan, index, shard), |file| {
         let mut position = 0;
         for chunk in (Region { shape: level.shard, ..*shard }).grid(level.chunk).cells() {
             let Some(part) = chunk.intersect(shard) else {
@@ -137,7 +137,14 @@ impl Stored {
     }
 
     pub fn has_file(&self, plan: &Plan, shard: &Region) -> bool {
-        plan.destination.partial.join(key(plan, self.index, shard)).is_file()
+        let (partial, key) = (&plan.destination.partial, key(plan, self.index, shard));
+        let path = partial.join(&key);
+        // NFS remembers that a file was missing until its folder is opened again.
+        let look_again = || {
+            let folders = key.match_indices('/').map(|(end, _)| &key[..end]);
+            [""].into_iter().chain(folders).all(|folder| partial.join(folder).read_dir().is_ok())
+        };
+        path.is_file() || (look_again() && path.is_file())
     }
 
     /// Whether `shard` is there and not cut short, as it may be after a power cut.

@@ -20,6 +20,7 @@ pub fn is_partial(folder: &Path) -> bool {
 #[derive(Serialize, Deserialize)]
 pub struct State {
     version: u32,
+    /// For the reader alone: a later release continues the run.
     software: String,
     /// In hexadecimal, since JSON readers round long numbers.
     pub fingerprint: Option<String>,
@@ -56,10 +57,10 @@ impl State {
     /// Why this run cannot continue the one that recorded `earlier`, if there is a reason.
     pub fn obstacle(&self, earlier: serde_json::Result<Self>) -> Option<String> {
         let Some(earlier) = earlier.ok().filter(|earlier| earlier.version == VERSION) else {
-            return Some("its state is damaged or from another version of voxelmill".into());
+            return Some("its state is damaged or from a newer version of voxelmill".into());
         };
         if self.fingerprint.is_none() || earlier.fingerprint.is_none() {
-            return Some("an array in memory cannot be checked to be the same input".into());
+            return Some("an array in memory, or a map_tiles function without a key, cannot be checked to be the same input".into());
         }
         let changes: Vec<_> = (earlier.named().into_iter().zip(self.named()))
             .filter(|(was, is)| was != is)
@@ -75,9 +76,8 @@ impl State {
         }
     }
 
-    fn named(&self) -> [(&str, String); 6] {
+    fn named(&self) -> [(&str, String); 5] {
         [
-            ("program", self.software.clone()),
             ("axes", self.axes.clone()),
             ("shape", format!("{:?}", self.shape)),
             ("type", self.dtype.clone()),

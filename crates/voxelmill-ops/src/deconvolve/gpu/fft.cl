@@ -14,13 +14,17 @@ FUNCTION bool has_butterfly(u32 radix, u32 round, u32 thread) {
     return (round + 1) * THREADS <= LENGTH / radix || thread + round * THREADS < LENGTH / radix;
 }
 
+// `array[element]`. With the constant part kept out of the 32-bit index, it takes no instruction.
+#define AT(array) ((array) + thread)[ahead]
+
 // Runs `statement` for each value that the thread holds, with its `slot` and its `element` of the line.
 #define FOR_VALUES(radix, statement)                                                              \
     UNROLL for (u32 round = 0; round < rounds_of(radix); round++) {                               \
         const u32 butterfly = thread + round * THREADS;                                           \
         if (has_butterfly(radix, round, thread)) {                                                \
             UNROLL for (u32 leg = 0; leg < radix; leg++) {                                        \
-                const u32 slot = round * radix + leg, element = butterfly + leg * (LENGTH / radix); \
+                const u32 slot = round * radix + leg;                                             \
+                const u32 ahead = round * THREADS + leg * (LENGTH / radix), element = thread + ahead; \
                 statement;                                                                        \
             }                                                                                     \
         }                                                                                         \
@@ -35,7 +39,7 @@ FUNCTION void butterflies(Complex *v, u32 thread, GLOBAL_POINTER(const u64) twid
                 const u32 phase = (thread + round * THREADS) % done;
                 Complex powers[32];
                 UNROLL for (u32 leg = 1; leg < radix; leg++) {
-                    powers[leg] = leg < 4 || leg % 4 == 0 ? unpack(twiddles[leg * done + phase])
+                    powers[leg] = leg < 4 || leg % 4 == 0 ? unpack((twiddles + phase)[leg * done])
                                                           : times(powers[leg - leg % 4], powers[leg % 4]);
                     legs[leg] = times(legs[leg], powers[leg]);
                 }
@@ -48,21 +52,21 @@ FUNCTION void butterflies(Complex *v, u32 thread, GLOBAL_POINTER(const u64) twid
 // Hands the results of one stage to the threads of the next. `pad` after each block spreads the banks.
 FUNCTION void exchange(Complex *v, u32 thread, SHARED_POINTER(f32) line, u32 radix, u32 done, u32 next, u32 pad) {
     const u32 block = done * radix, second = (PLANES - 1) * SPAN * LINES;
-#define SENT (butterfly / done * (block + pad) + butterfly % done + leg * done) * STRIDE
-#define TAKEN (butterfly + butterfly / block * pad + leg * (LENGTH / next / block * (block + pad))) * STRIDE
-    FOR_VALUES(radix, line[SENT] = v[slot].re)
+#define SENT(plane) (plane + (butterfly / done * (block + pad) + butterfly % done) * STRIDE)[leg * done * STRIDE]
+#define TAKEN(plane) (plane + (butterfly + butterfly / block * pad) * STRIDE)[leg * (LENGTH / next / block * (block + pad)) * STRIDE]
+    FOR_VALUES(radix, SENT(line) = v[slot].re)
 #if PLANES == 1
     BARRIER;
-    FOR_VALUES(next, v[slot].re = line[TAKEN])
+    FOR_VALUES(next, v[slot].re = TAKEN(line))
     BARRIER;
 #endif
-    FOR_VALUES(radix, line[second + SENT] = v[slot].im)
+    FOR_VALUES(radix, SENT(line + second) = v[slot].im)
     // Passes work in place, so every load must also precede every store.
     FULL_BARRIER;
 #if PLANES == 2
-    FOR_VALUES(next, v[slot].re = line[TAKEN])
+    FOR_VALUES(next, v[slot].re = TAKEN(line))
 #endif
-    FOR_VALUES(next, v[slot].im = line[second + TAKEN])
+    FOR_VALUES(next, v[slot].im = TAKEN(line + second))
     BARRIER;
 }
 

@@ -34,34 +34,34 @@ KERNEL rows(u32 first_group, OUTPUT(u64) spectrum, OUTPUT(u64) field, INPUT(u64)
         FOR_VALUES(FIRST_RADIX, v[slot] = complex_of(0.0f, 0.0f))
     } else {
         // The conjugate of the pairs' transform, so that the inverse comes out conjugated.
-        FOR_VALUES(FIRST_RADIX, v[slot] = untangle(conjugate(unpack(spectrum[element])),
-            conjugate(unpack(spectrum[LENGTH - element])), unpack(twiddles[ROW_ROOTS + element])))
+        FOR_VALUES(FIRST_RADIX, v[slot] = untangle(conjugate(unpack(AT(spectrum))),
+            conjugate(unpack((spectrum + (LENGTH - ahead))[-(i32)thread])), unpack(AT(twiddles + ROW_ROOTS))))
     }
     transform(v, thread, line, twiddles);
-    FOR_VALUES(LAST_RADIX, held[slot] = unpack(element < held_pairs ? field[element] : 0))
+    FOR_VALUES(LAST_RADIX, held[slot] = unpack(element < held_pairs ? AT(field) : 0))
     if (step == STEP_RATIO) {
         FOR_VALUES(LAST_RADIX, v[slot] = complex_of(ratio_of(held[slot].re, v[slot].re), ratio_of(held[slot].im, -v[slot].im)))
     } else {
         FOR_VALUES(LAST_RADIX, v[slot] = stepped(step, held[slot], conjugate(v[slot])))
-        FOR_VALUES(LAST_RADIX, if (step != STEP_LOAD && element < held_pairs) field[element] = pack(v[slot]))
+        FOR_VALUES(LAST_RADIX, if (step != STEP_LOAD && element < held_pairs) AT(field) = pack(v[slot]))
     }
     transform_reversed(v, thread, line, twiddles);
 
     Complex mirrored[SLOTS];
-#define MIRROR (element ? LENGTH - element : 0)
-    FOR_VALUES(FIRST_RADIX, line[element] = v[slot].re)
+#define MIRRORED(plane) (plane + (LENGTH - ahead))[ahead || thread ? -(i32)thread : -LENGTH]
+    FOR_VALUES(FIRST_RADIX, AT(line) = v[slot].re)
 #if PLANES == 1
     BARRIER;
-    FOR_VALUES(FIRST_RADIX, mirrored[slot].re = line[MIRROR])
+    FOR_VALUES(FIRST_RADIX, mirrored[slot].re = MIRRORED(line))
     BARRIER;
 #endif
-    FOR_VALUES(FIRST_RADIX, line[second + element] = v[slot].im)
+    FOR_VALUES(FIRST_RADIX, AT(line + second) = v[slot].im)
     FULL_BARRIER;
     if (!exists || !continues) return;
     FOR_VALUES(FIRST_RADIX, {
-        if (PLANES == 2) mirrored[slot].re = line[MIRROR];
-        mirrored[slot].im = line[second + MIRROR];
-        spectrum[element] = pack(untangle(v[slot], mirrored[slot], unpack(twiddles[ROW_ROOTS + element])));
+        if (PLANES == 2) mirrored[slot].re = MIRRORED(line);
+        mirrored[slot].im = MIRRORED(line + second);
+        AT(spectrum) = pack(untangle(v[slot], mirrored[slot], unpack(AT(twiddles + ROW_ROOTS))));
     })
     if (thread == 0) spectrum[LENGTH] = pack(complex_of(2.0f * (v[0].re - v[0].im), 0.0f));
 }

@@ -110,7 +110,7 @@ impl Tiled for Direct {
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
         let GpuWork { part, inputs, output, scratch, stream, .. } = work;
         if self.footprint.count > MOST_GPU_CELLS {
-            return Err(Error::device(
+            return Err(Error::unfit(
                 "one voxel of this footprint could take longer than a watchdog allows",
             ));
         }

@@ -120,7 +120,7 @@ impl Tiled for Mode {
             } else if cells <= MOST_GPU_PAIRED_CELLS {
                 ("mode_by_pairs", (cells + 8).pow(2))
             } else {
-                return Err(Error::device(
+                return Err(Error::unfit(
                     "one voxel of this footprint could take longer than a watchdog allows",
                 ));
             };

@@ -2,7 +2,8 @@
 //
 // Each thread loads the footprint's (z, y) cross-section at its x: ROWS keys, in groups of 32. It
 // transposes them into one word per bit plane and shares the words with the WIDTH outputs that
-// reach its column. An output keeps one mask of candidates for each of its WORDS words.
+// reach its column. An output packs the PIECES that it reads into WORDS words, and keeps a mask of
+// candidates for each.
 // Threads follow the padded rows end to end, so narrow tiles waste none.
 
 #define DIGIT_BITS (KEY_BITS < 16 ? KEY_BITS : 16)
@@ -21,7 +22,8 @@
 
 KERNEL rank_by_columns(u32 first_group, INPUT(KEY) keys, TILE_PARAMETERS, u32 groups_per_plane, u32 rank) {
     const u32 row_z[] = {ROW_Z}, row_y[] = {ROW_Y};
-    const u32 word_x[] = {WORD_X}, word_group[] = {WORD_GROUP};
+    const u32 piece_x[] = {PIECE_X}, piece_group[] = {PIECE_GROUP};
+    const u32 piece_place[] = {PIECE_PLACE}, piece_shift[] = {PIECE_SHIFT};
     u32 candidates[] = {WORD_MASK};
     SHARED u32 planes[DIGIT_BITS][ROW_GROUPS][GROUP];
 
@@ -52,15 +54,23 @@ KERNEL rank_by_columns(u32 first_group, INPUT(KEY) keys, TILE_PARAMETERS, u32 gr
         BARRIER;
         if (has_output) {
             for (i32 bit = DIGIT_BITS - 1; bit >= 0; bit--) {
-                u32 ones[WORDS], zeros = 0;
-                UNROLL for (u32 word = 0; word < WORDS; word++) {
-                    ones[word] = planes[bit][word_group[word]][thread + word_x[word]];
-                    zeros += COUNT_ONES(candidates[word] & ~ones[word]);
+                u32 ones[WORDS], with_zero[WORDS], zeros = 0;
+                UNROLL for (u32 piece = 0; piece < PIECES; piece++) {
+                    const u32 cells = planes[bit][piece_group[piece]][thread + piece_x[piece]];
+                    const u32 word = piece_place[piece], lower = (1u << piece_shift[piece]) - 1;
+                    ones[word] = lower ? (ones[word] & lower) | cells << piece_shift[piece] : cells;
                 }
-                const u32 is_one = below >= zeros, keep_zeros = is_one - 1;
+                UNROLL for (u32 word = 0; word < WORDS; word++) {
+                    with_zero[word] = candidates[word] & ~ones[word];
+                    zeros += COUNT_ONES(with_zero[word]);
+                }
+                const u32 is_one = below >= zeros;
                 below -= is_one ? zeros : 0;
                 key = key << 1 | is_one;
-                UNROLL for (u32 word = 0; word < WORDS; word++) candidates[word] &= ones[word] ^ keep_zeros;
+                // A subtraction can leave the logic unit, which is the busiest, to the rest.
+                UNROLL for (u32 word = 0; word < WORDS; word++) {
+                    candidates[word] = is_one ? candidates[word] - with_zero[word] : with_zero[word];
+                }
             }
         }
         if (KEY_BITS > DIGIT_BITS) BARRIER;

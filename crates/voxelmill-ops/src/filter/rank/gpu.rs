@@ -5,6 +5,7 @@ use voxelmill_device::{Arg, Kernel, Limits, Slot, Stream};
 use voxelmill_engine::contract::GpuWork;
 
 use super::RankFilter;
+use super::tables::Packed;
 use crate::common::gather::Gather;
 use crate::common::keys::{KEYS_CL, with_key_width};
 
@@ -139,16 +140,20 @@ impl Tile<'_> {
 
     fn by_columns(&self, stream: &mut Stream, group_size: usize) -> Result<()> {
         let (columns, width) = (self.filter.columns(), self.filter.footprint.size[2]);
+        let Packed { pieces, masks } = columns.packed();
         let kernel = self
             .kernel("rank_by_columns", &[KEYS_CL, RANK_CL, include_str!("columns.cl")], group_size)
             .define("WIDTH", width)
             .define("ROWS", columns.section.len())
-            .define("WORDS", columns.words.len())
+            .define("PIECES", pieces.len())
+            .define("WORDS", masks.len())
             .table("ROW_Z", columns.section.iter().map(|row| row.0))
             .table("ROW_Y", columns.section.iter().map(|row| row.1))
-            .table("WORD_X", columns.words.iter().map(|word| word.x))
-            .table("WORD_GROUP", columns.words.iter().map(|word| word.group))
-            .table("WORD_MASK", columns.words.iter().map(|word| format!("{:#x}u", word.mask)));
+            .table("PIECE_X", pieces.iter().map(|piece| piece.word.x))
+            .table("PIECE_GROUP", pieces.iter().map(|piece| piece.word.group))
+            .table("PIECE_PLACE", pieces.iter().map(|piece| piece.place))
+            .table("PIECE_SHIFT", pieces.iter().map(|piece| piece.shift))
+            .table("WORD_MASK", masks.iter().map(|mask| format!("{mask:#x}u")));
         let positions = (self.shape[3] - 1) * self.padded[4] + self.shape[4];
         let (planes, groups_per_plane) =
             (self.shape[..3].iter().product::<usize>(), positions.div_ceil(group_size - width + 1));
@@ -165,7 +170,7 @@ impl Tile<'_> {
             segments.len().div_ceil(MOST_HELD_SEGMENTS).next_power_of_two().min(group_size);
         let (each, lanes) = (segments.len().div_ceil(sharers), group_size / sharers);
         if each * (8 * self.filter.dtype.size()).pow(2) > MOST_THREAD_STEPS {
-            return Err(Error::device(
+            return Err(Error::unfit(
                 "one voxel of this footprint could take longer than a watchdog allows",
             ));
         }

@@ -76,6 +76,36 @@ impl Columns {
     pub fn groups(&self) -> usize {
         self.section.len().div_ceil(32)
     }
+
+    /// The words laid side by side in as few as will hold them, by first fit, widest first.
+    pub fn packed(&self) -> Packed {
+        let width = |mask: u32| u32::BITS - mask.leading_zeros();
+        let mut words = self.words.clone();
+        words.sort_by_key(|word| Reverse(width(word.mask)));
+        let mut masks: Vec<u32> = Vec::new();
+        let pieces = words.into_iter().map(|word| {
+            let has_room = |&mask: &u32| width(mask) + width(word.mask) <= u32::BITS;
+            let place = masks.iter().position(has_room).unwrap_or(masks.len());
+            masks.resize(masks.len().max(place + 1), 0);
+            let shift = width(masks[place]);
+            masks[place] |= word.mask << shift;
+            Piece { word, place, shift }
+        });
+        Packed { pieces: pieces.collect(), masks }
+    }
+}
+
+/// A word, shifted to lie above the earlier pieces of the packed word at `place`.
+pub struct Piece {
+    pub word: Word,
+    pub place: usize,
+    pub shift: u32,
+}
+
+/// Counting bits is what a GPU does slowest, so narrow columns share a count.
+pub struct Packed {
+    pub pieces: Vec<Piece>,
+    pub masks: Vec<u32>,
 }
 
 /// Up to 32 neighbouring cells of one row, from column `32 * word` on.

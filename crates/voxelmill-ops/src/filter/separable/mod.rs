@@ -63,7 +63,10 @@ impl Tiled for Separable {
     }
 
     fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
-        if gpu.is_some() { gpu::scratch(self, extents) } else { cpu::scratch(self, extents) }
+        gpu.map_or_else(
+            || cpu::scratch(self, extents),
+            |limits| gpu::scratch(self, extents, limits),
+        )
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {

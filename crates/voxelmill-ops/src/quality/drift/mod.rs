@@ -8,7 +8,7 @@ mod spikes;
 mod track;
 
 use serde_json::Value as Json;
-use voxelmill_core::{Axis, Error, Notice, NoticeKind, Result, Table};
+use voxelmill_core::{Axis, Cancel, Error, Notice, NoticeKind, Result, Table};
 use voxelmill_engine::contract::{Staged, Value};
 use voxelmill_engine::{Analysis, Args, Declaration, Evaluator, Fallback, Image, Param, Summary};
 
@@ -180,11 +180,11 @@ impl Staged for Estimator {
         Ok(vec![self.survey(&inputs[0])?])
     }
 
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image> {
+    fn build(&self, inputs: &[Image], values: Option<Vec<Value>>, _: &Cancel) -> Result<Image> {
         let Some(values) = values else {
             return shift::shifted(&inputs[0], &vec![[0.0; 2]; self.blocks.frames]);
         };
-        let (track, doubt) = self.track(values)?;
+        let (track, doubt) = self.track(&values)?;
         Ok(doubt.into_iter().fold(shift::shifted(&inputs[0], &track.frames)?, Image::noting))
     }
 }

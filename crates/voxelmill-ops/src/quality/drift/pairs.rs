@@ -147,7 +147,7 @@ impl Summarizing for Pairs {
         total.extend_from_slice(partial);
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        Ok(Value::Bytes(total.unwrap_or_default().to_vec()))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Bytes(total.unwrap_or_default()))
     }
 }

@@ -1,24 +1,12 @@
-// The connected components of a tile, by union-find over its runs along x. A thread has one word:
-// 32 voxels of a row. `found` gets the number of runs, the words, and each run's parent.
-// For each word, `starts` has the bits at which runs start and `before` counts the runs before it.
+// The connected components of a tile, by union-find over its runs along x; see piece.cl. `found`
+// gets the tally, the words, each run's parent, and then the list if there is room for it.
 
 #define TILE_PARAMETERS OUTPUT(u32) found, OUTPUT(u32) starts, OUTPUT(u32) before, OUTPUT(u32) group_runs, \
     u32 words, u32 words_per_row
-#define BITS(word) found[1 + (word)]
-#define PARENT(run) (found + 1 + words + (run))
+#define BITS(word) found[TALLY_WORDS + (word)]
+#define PARENT(run) (found + TALLY_WORDS + words + (run))
 // Other threads change parents meanwhile.
 #define READ_PARENT(run) ATOMIC_OR(PARENT(run), 0u)
-
-// Leaves in `sums` each thread's `count` plus those of the threads before it.
-#define SUM_ACROSS_GROUP(sums, count)                                                     \
-    sums[THREAD_IN_GROUP] = count;                                                        \
-    BARRIER;                                                                              \
-    for (u32 step = 1; step < GROUP; step *= 2) {                                         \
-        const u32 earlier = THREAD_IN_GROUP >= step ? sums[THREAD_IN_GROUP - step] : 0;   \
-        BARRIER;                                                                          \
-        sums[THREAD_IN_GROUP] += earlier;                                                 \
-        BARRIER;                                                                          \
-    }
 
 // Several masks follow each other as rows. Mask k tests `significant << k`.
 KERNEL pack_rows(u32 first_group, TILE_PARAMETERS, INPUT(ELEMENT) voxels, u32 width, u32 rows_per_mask,
@@ -35,29 +23,8 @@ KERNEL pack_rows(u32 first_group, TILE_PARAMETERS, INPUT(ELEMENT) voxels, u32 wi
         if (x > 0) carry = (u32)((voxels[first - 1] & tested) != 0) ^ is_inverted;
         run_starts = bits & ~(bits << 1 | carry);
         BITS(word) = bits;
-        starts[word] = run_starts;
     }
-    const u32 runs = COUNT_ONES(run_starts);
-    SUM_ACROSS_GROUP(sums, runs)
-    if (word < words) before[word] = sums[THREAD_IN_GROUP] - runs;
-    if (THREAD_IN_GROUP == GROUP - 1) group_runs[GROUP_INDEX] = sums[GROUP - 1];
-}
-
-// One group turns the runs of each group into the runs before it.
-KERNEL sum_groups(u32 first_group, TILE_PARAMETERS) {
-    SHARED u32 sums[GROUP];
-    const u32 groups = (words + GROUP - 1) / GROUP, share = (groups + GROUP - 1) / GROUP;
-    const u32 first = min(THREAD_IN_GROUP * share, groups), end = min(first + share, groups);
-    u32 runs = 0;
-    for (u32 group = first; group < end; group++) runs += group_runs[group];
-    SUM_ACROSS_GROUP(sums, runs)
-    u32 total = sums[THREAD_IN_GROUP] - runs;
-    for (u32 group = first; group < end; group++) {
-        const u32 own = group_runs[group];
-        group_runs[group] = total;
-        total += own;
-    }
-    if (THREAD_IN_GROUP == GROUP - 1) found[0] = total;
+    COUNT_IN_GROUP(sums, word, run_starts)
 }
 
 KERNEL start_sets(u32 first_group, TILE_PARAMETERS) {
@@ -118,4 +85,13 @@ KERNEL join_runs(u32 first_group, TILE_PARAMETERS, u32 depth, u32 height, u32 co
             contacts &= ~up_to;
         }
     }
+}
+
+KERNEL list_parents(u32 first_group, TILE_PARAMETERS, u32 first_x) {
+    const u32 word = THREAD_INDEX;
+    if (word >= words || !IS_LISTED) return;
+    const u32 first = before[word], end = first + COUNT_ONES(starts[word]), has_right = (word + 1) % words_per_row > 0;
+    list_word(PARENT(RUNS), word, words, words_per_row, first_x, BITS(word), starts[word],
+              has_right ? (BITS(word + 1) & ~starts[word + 1]) << 31 : 0, first);
+    for (u32 run = first; run < end; run++) LISTED(PARENT(RUNS), run)[2] = *PARENT(run);
 }

@@ -3,14 +3,15 @@
 use voxelmill_core::Result;
 use voxelmill_engine::contract::CpuWork;
 
-use super::{Components, WORD_BITS, Y, Z, sets};
+use super::{Components, Y, Z, sets};
 use crate::common::keys::{Key, with_key};
 use crate::common::{elements, elements_mut, with_simd};
+use crate::segment::piece::{TALLY_WORDS, WORD_BITS};
 
 pub fn run(survey: &Components, work: CpuWork<'_>) -> Result<()> {
     let CpuWork { part, inputs, output, mut scratch, cancel, .. } = work;
     let (shape, packing) = (part.region.shape, survey.packing(&part.region.shape));
-    let (count, rest) = elements_mut::<u32>(output).split_at_mut(1);
+    let (tally, rest) = elements_mut::<u32>(output).split_at_mut(TALLY_WORDS);
     let (bits, parents) = rest.split_at_mut(packing.words());
     let [starts, before] = &mut scratch[..] else { unreachable!("two buffers were asked for") };
     let (starts, before) = (elements_mut::<u32>(starts), elements_mut::<u32>(before));
@@ -55,7 +56,7 @@ pub fn run(survey: &Components, work: CpuWork<'_>) -> Result<()> {
             }
         }
     }
-    count[0] = runs;
+    tally.copy_from_slice(&[runs, 0]);
     Ok(())
 }
 

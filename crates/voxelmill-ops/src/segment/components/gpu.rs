@@ -1,10 +1,11 @@
 //! Launching the kernels that find one tile's components.
 
 use voxelmill_core::Result;
-use voxelmill_device::{Arg, Kernel};
+use voxelmill_device::Arg;
 use voxelmill_engine::contract::GpuWork;
 
-use super::{Components, Y, Z};
+use super::{Components, X, Y, Z};
+use crate::segment::piece::{self, PIECE_CL};
 
 pub fn run(survey: &Components, work: GpuWork<'_>) -> Result<()> {
     let GpuWork { part, inputs, output, scratch, stream, .. } = work;
@@ -12,7 +13,7 @@ pub fn run(survey: &Components, work: GpuWork<'_>) -> Result<()> {
     let (group_size, words) = (stream.limits().group_size, packing.words());
     let groups = words.div_ceil(group_size);
     let kernel = |entry, element_bytes: usize| {
-        Kernel::new(entry, &[include_str!("components.cl")], group_size)
+        piece::kernel(entry, &[PIECE_CL, include_str!("components.cl")], group_size)
             .define("ELEMENT", format_args!("u{}", 8 * element_bytes))
     };
     let with = |more: &[Arg]| {
@@ -28,12 +29,14 @@ pub fn run(survey: &Components, work: GpuWork<'_>) -> Result<()> {
         Arg::Size(survey.is_inverted().into()),
     ];
     stream.launch(&kernel("pack_rows", survey.dtype.size()), groups, 1, &with(&mask))?;
-    stream.launch(&kernel("sum_groups", 1), 1, groups.div_ceil(group_size), &with(&[]))?;
+    // A listed run takes three words beside its parent.
+    let room = packing.most_runs().saturating_sub(piece::list_words(packing.rows, 0));
+    piece::tally(&kernel("sum_groups", 1), stream, [output, scratch[2]], words, room / 4)?;
     stream.launch(&kernel("start_sets", 1), groups, 1, &with(&[]))?;
     if survey.connectivity > 0 {
         let volume = [shape[Z], shape[Y], survey.connectivity].map(Arg::Size);
         let rows = survey.earlier_rows().filter(|row| row.dz == 0 || shape[Z] > 1).count();
         stream.launch(&kernel("join_runs", 1), groups, rows, &with(&volume))?;
     }
-    Ok(())
+    stream.launch(&kernel("list_parents", 1), groups, 1, &with(&[Arg::Size(part.region.start[X])]))
 }

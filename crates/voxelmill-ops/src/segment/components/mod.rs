@@ -1,11 +1,11 @@
 //! Connected components, in one pass over tiles of any shape.
 //!
 //! A tile is packed into bits, and its runs along x are joined by union-find, on the CPU or the
-//! device. Only the bits and one parent per run come back. The host then joins the tiles' pieces.
+//! device. Only the runs come back, or the bits and parents where runs are very many. The host
+//! then joins the tiles' pieces.
 
 mod cpu;
 mod gpu;
-mod piece;
 mod sets;
 mod stitch;
 
@@ -19,11 +19,10 @@ use voxelmill_engine::contract::{
 };
 use voxelmill_engine::{Image, Summary};
 
-use self::piece::Piece;
+use super::piece::{self, List, Piece, TALLY_WORDS, WORD_BITS};
 use super::runs::{RunImage, table};
 use super::{X, Y, Z};
-
-const WORD_BITS: usize = 32;
+use crate::statistics::at_hand::partial_of;
 
 /// Which voxels of an image make up its objects.
 #[derive(Clone, Copy)]
@@ -48,17 +47,17 @@ pub struct Components {
 /// What a survey found, still tile by tile.
 pub struct Found {
     survey: Components,
-    pieces: Vec<u8>,
+    lists: Vec<Vec<u8>>,
 }
 
 impl Found {
     /// The objects of each mask.
     pub fn objects<const MASKS: usize>(self, cancel: &Cancel) -> Result<[Objects; MASKS]> {
-        let of_mask = |mask| {
-            let pieces = Piece::all(&self.pieces).filter(|piece| piece.mask == mask).collect();
-            stitch::stitch(&self.survey, pieces, cancel)
-        };
-        let objects = (0..MASKS).into_par_iter().map(of_mask).collect::<Result<Vec<_>>>()?;
+        let of_mask = |mask| stitch::stitch(&self.survey, Piece::all(&self.lists, mask), cancel);
+        let per_thread = if piece::are_short(&self.lists) { MASKS } else { 1 };
+        let masks = (0..MASKS).into_par_iter().with_min_len(per_thread);
+        let objects = masks.map(of_mask).collect::<Result<Vec<_>>>()?;
+        piece::discard(self.lists);
         objects.try_into().map_err(|_| Error::internal("a mask went missing"))
     }
 }
@@ -69,6 +68,8 @@ pub struct Objects {
     pub image: RunImage,
     /// The index of each volume's first object, and then the count.
     volume_starts: Vec<usize>,
+    /// Whether a GPU listed any of the runs, and so is there for later passes.
+    pub is_from_gpu: bool,
 }
 
 impl Objects {
@@ -96,8 +97,8 @@ struct EarlierRow {
     is_diagonal: bool,
 }
 
-/// A tile's output, in 32-bit words: the number of runs, the bits of each row of each mask in
-/// turn, and each run's parent.
+/// A tile's output, in 32-bit words: the tally, the bits of each row of each mask in turn, and
+/// each run's parent. A GPU adds the list where the parents leave room for it.
 #[derive(Clone, Copy)]
 struct Packing {
     width: usize,
@@ -142,10 +143,12 @@ impl Components {
     }
 
     pub fn found(&self, value: Value) -> Result<Found> {
-        let Value::Bytes(pieces) = value else {
-            return Err(Error::internal("a survey of components gave no pieces"));
-        };
-        Ok(Found { survey: self.clone(), pieces })
+        Ok(Found { survey: self.clone(), lists: piece::lists(value)? })
+    }
+
+    /// What it finds in `pixels`, which are the whole of a small image.
+    pub fn found_at_hand(&self, pixels: &[u8]) -> Result<Found> {
+        Ok(Found { survey: self.clone(), lists: vec![partial_of(self, self.shape, pixels)?] })
     }
 
     fn masks(&self) -> usize {
@@ -216,32 +219,41 @@ impl Tiled for Components {
 impl Summarizing for Components {
     fn partial_bytes(&self, tile: &Shape) -> usize {
         let packing = self.packing(tile);
-        packing.words().saturating_add(packing.most_runs()).saturating_add(1).saturating_mul(4)
+        packing
+            .words()
+            .saturating_add(packing.most_runs())
+            .saturating_add(TALLY_WORDS)
+            .saturating_mul(4)
     }
 
     fn collect(&self, tile: &Region, fetch: Fetch<'_>) -> Result<Vec<u8>> {
         let packing = self.packing(&tile.shape);
-        let bits_end = 4 * (1 + packing.words());
-        let packed = fetch(0..bits_end)?;
-        let (count, bits) = packed.as_chunks().0.split_at(1);
-        let runs = u32::from_ne_bytes(count[0]) as usize;
-        let parents = if runs > 0 { fetch(bits_end..bits_end + 4 * runs)? } else { Vec::new() };
-        Ok(piece::encode(tile, &packing, bits, parents.as_chunks().0))
+        let ((runs, is_listed), words) = (piece::fetch_tally(fetch)?, packing.words());
+        let parents_end = TALLY_WORDS + words + runs;
+        let mut list = if is_listed {
+            List::fetch(fetch, parents_end, packing.rows, runs)?
+        } else {
+            let packed = fetch(4 * TALLY_WORDS..4 * parents_end)?;
+            let (bits, parents) = packed.as_chunks().0.split_at(words);
+            List::of_bits(bits, packing.words_per_row, tile.start[X], parents)
+        };
+        list.number_components(self.masks(), packing.rows_per_mask);
+        Ok(list.finish(tile, self.masks()))
     }
 
     fn collect_cost(&self, tile: &Shape) -> f64 {
         8.0 * self.packing(tile).words() as f64
     }
 
+    fn is_listed(&self) -> bool {
+        true
+    }
+
     fn merge(&self, total: &mut Vec<u8>, partial: &[u8]) {
         total.extend_from_slice(partial);
     }
 
-    fn finish(&self, total: Option<&[u8]>) -> Result<Value> {
-        self.finish_owned(total.map(<[u8]>::to_vec))
-    }
-
-    fn finish_owned(&self, total: Option<Vec<u8>>) -> Result<Value> {
-        Ok(Value::Bytes(total.unwrap_or_default()))
+    fn finish(&self, total: Option<Vec<u8>>) -> Result<Value> {
+        Ok(Value::Parts(total.into_iter().collect()))
     }
 }

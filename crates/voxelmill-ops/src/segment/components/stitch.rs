@@ -1,51 +1,83 @@
 //! Putting the tiles' pieces together, so that the tiling leaves no trace.
 
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
 use rayon::prelude::*;
 use voxelmill_core::{Cancel, Error, Result, host};
 
-use super::piece::Piece;
 use super::{Components, Objects, X, Y, Z, sets};
-use crate::segment::runs::{Run, RunImage, row_of, table};
+use crate::segment::bands::share;
+use crate::segment::piece::{Piece, gather};
+use crate::segment::runs::{Run, RunImage, row_of, table_of};
 
 const UNNUMBERED: u32 = u32::MAX;
-
-/// A piece, and the number of components in the pieces before it.
-type Placed<'a> = (Piece<'a>, u32);
+/// The most runs between two checks for Ctrl-C.
+const LONGEST_CHUNK: usize = 1 << 20;
 
 pub fn stitch(survey: &Components, mut pieces: Vec<Piece<'_>>, cancel: &Cancel) -> Result<Objects> {
-    pieces.sort_unstable_by_key(|piece| piece.region.start[X]);
     let (firsts, total) = first_components(survey.name, pieces.iter().map(|p| p.components))?;
-    let pieces: Vec<Placed<'_>> = pieces.into_iter().zip(firsts).collect();
-    let mut image = gather(survey, &pieces, cancel)?;
+    pieces.iter_mut().zip(firsts).for_each(|(piece, first)| piece.first_value = first);
+    let mut image = gather(survey.shape, &pieces, cancel)?;
 
-    let mut components = table(0, total as usize)?;
-    components.iter_mut().zip(0..total).for_each(|(parent, itself)| *parent = itself);
-    // In batches, since tiny tiles have more contacts than runs.
-    for batch in pieces.chunks(8 * host::cores()) {
-        cancel.check()?;
-        let seams: Vec<_> = batch.par_iter().map(|piece| contacts(survey, &image, piece)).collect();
-        for [first, second] in seams.into_iter().flatten() {
-            sets::unite(&mut components, first, second);
-        }
-    }
-
-    let mut indices = table(UNNUMBERED, sets::number(&mut components) as usize)?;
-    let (mut volume_starts, mut count) = (vec![0], 0);
-    let rows_per_volume = image.rows_per_volume();
-    for first_row in (0..image.rows()).step_by(rows_per_volume) {
-        let runs = image.row_starts[first_row]..image.row_starts[first_row + rows_per_volume];
-        for runs in image.runs[runs].chunks_mut(1 << 20) {
+    let mut count = total;
+    if pieces.len() > 1 {
+        let mut components = table_of(total as usize, |itself| itself as u32)?;
+        // In batches, since tiny tiles have more contacts than runs.
+        for batch in pieces.chunks(8 * host::cores()) {
             cancel.check()?;
-            for run in runs {
-                let index = &mut indices[components[run.value as usize] as usize];
-                let is_new = *index == UNNUMBERED;
-                *index = (*index).min(count);
-                (run.value, count) = (*index, count + u32::from(is_new));
+            let seams: Vec<_> =
+                batch.par_iter().map(|piece| contacts(survey, &image, piece)).collect();
+            for [first, second] in seams.into_iter().flatten() {
+                sets::unite(&mut components, first, second);
             }
         }
-        volume_starts.push(count as usize);
+        count = sets::number(&mut components);
+        number_objects(&mut image.runs, &components, count as usize, cancel)?;
     }
-    Ok(Objects { image, volume_starts })
+
+    // The first run from a volume on is the first of its object.
+    let first_runs = image.row_starts.iter().step_by(image.rows_per_volume());
+    let first_object = |&run: &usize| image.runs.get(run).map_or(count, |run| run.value) as usize;
+    let volume_starts = first_runs.map(first_object).collect();
+    Ok(Objects { image, volume_starts, is_from_gpu: pieces.iter().any(|piece| piece.is_from_gpu) })
+}
+
+/// Gives each run the number of its component's set, with the sets in the order of their first runs.
+fn number_objects(runs: &mut [Run], sets: &[u32], count: usize, cancel: &Cancel) -> Result<()> {
+    let unnumbered = || table_of(count, |_| AtomicU32::new(UNNUMBERED));
+    // The chunk that each set first appears in, and its place among those that do so there.
+    let (homes, ranks) = (unnumbered()?, unnumbered()?);
+    let length = share(runs.len(), runs.len()).min(LONGEST_CHUNK);
+    runs.par_chunks_mut(length).enumerate().try_for_each(|(chunk, runs)| {
+        for run in runs {
+            run.value = sets[run.value as usize];
+            let home = &homes[run.value as usize];
+            if home.load(Relaxed) > chunk as u32 {
+                home.fetch_min(chunk as u32, Relaxed);
+            }
+        }
+        cancel.check()
+    })?;
+    let rank_newcomers = |(chunk, runs): (usize, &[Run])| {
+        let mut newcomers = 0;
+        for set in runs.iter().map(|run| run.value as usize) {
+            if homes[set].load(Relaxed) == chunk as u32 && ranks[set].load(Relaxed) == UNNUMBERED {
+                ranks[set].store(newcomers, Relaxed);
+                newcomers += 1;
+            }
+        }
+        cancel.check().map(|()| newcomers)
+    };
+    let mut firsts =
+        runs.par_chunks(length).enumerate().map(rank_newcomers).collect::<Result<Vec<_>>>()?;
+    firsts.iter_mut().fold(0, |before, first| before + std::mem::replace(first, before));
+    runs.par_chunks_mut(length).try_for_each(|runs| {
+        for run in runs {
+            let set = run.value as usize;
+            run.value = firsts[homes[set].load(Relaxed) as usize] + ranks[set].load(Relaxed);
+        }
+        cancel.check()
+    })
 }
 
 /// Where each piece's components start among all, and how many there are.
@@ -63,65 +95,12 @@ fn first_components(name: &str, counts: impl Iterator<Item = usize>) -> Result<(
     Ok((firsts, total))
 }
 
-/// All runs in C order, from pieces that are sorted along x.
-fn gather(survey: &Components, pieces: &[Placed<'_>], cancel: &Cancel) -> Result<RunImage> {
-    let shape = survey.shape;
-    let rows = shape[..X].iter().product::<usize>();
-    let mut row_starts = table(0, rows + 1)?;
-    for (piece, _) in pieces {
-        cancel.check()?;
-        for nth in 0..piece.rows() {
-            row_starts[row_of(&piece.region, nth, &shape) + 1] += piece.row(nth).len();
-        }
-    }
-    (0..rows).for_each(|row| row_starts[row + 1] += row_starts[row]);
-
-    let mut runs = table(Run::default(), row_starts[rows])?;
-    let band_rows = rows.div_ceil(4 * host::cores());
-    let (mut bands, mut rest) = (Vec::new(), &mut runs[..]);
-    for first in (0..rows).step_by(band_rows) {
-        let (band, own) = (first..rows.min(first + band_rows), rest);
-        let runs;
-        (runs, rest) = own.split_at_mut(row_starts[band.end] - row_starts[first]);
-        bands.push((band, runs));
-    }
-    bands.into_par_iter().try_for_each(|(band, runs)| {
-        let mut cursors: Vec<_> =
-            band.clone().map(|row| row_starts[row] - row_starts[band.start]).collect();
-        for (piece, first_component) in pieces {
-            cancel.check()?;
-            let row = |nth| row_of(&piece.region, nth, &shape);
-            let first = first_where(piece.rows(), |nth| row(nth) >= band.start);
-            for nth in (first..piece.rows()).take_while(|&nth| row(nth) < band.end) {
-                let cursor = &mut cursors[row(nth) - band.start];
-                for run in piece.row(nth) {
-                    runs[*cursor] = Run { value: first_component + run.value, ..run };
-                    *cursor += 1;
-                }
-            }
-        }
-        Ok::<_, Error>(())
-    })?;
-    Ok(RunImage { shape, row_starts, runs })
-}
-
-/// The first number below `end` from which on `holds` is true, or else `end`.
-fn first_where(mut end: usize, holds: impl Fn(usize) -> bool) -> usize {
-    let mut first = 0;
-    while first < end {
-        let middle = first.midpoint(end);
-        if holds(middle) { end = middle } else { first = middle + 1 }
-    }
-    first
-}
-
 /// The pairs of components that touch where a run of `piece` meets an earlier run of another.
-fn contacts(survey: &Components, image: &RunImage, placed: &Placed<'_>) -> Vec<[u32; 2]> {
-    let (piece, first_component) = placed;
+fn contacts(survey: &Components, image: &RunImage, piece: &Piece<'_>) -> Vec<[u32; 2]> {
     let (region, columns) = (piece.region, piece.region.range(X));
     let mut pairs = Vec::new();
     let mut meet = |run: Run, row: usize, reach: usize| {
-        let (own, span) = (first_component + run.value, run.columns());
+        let (own, span) = (run.value, run.columns());
         for other in image.within(row, span.start.saturating_sub(reach)..span.end + reach) {
             if other.value != own && pairs.last() != Some(&[own, other.value]) {
                 pairs.push([own, other.value]);

@@ -90,16 +90,7 @@ impl Staged for Distances {
         Ok(vec![self.survey.survey(&inputs[0])?])
     }
 
-    fn build(&self, inputs: &[Image], values: Option<&[Value]>) -> Result<Image> {
-        self.build_owned(inputs, values.map(<[Value]>::to_vec), &Cancel::default())
-    }
-
-    fn build_owned(
-        &self,
-        _: &[Image],
-        values: Option<Vec<Value>>,
-        cancel: &Cancel,
-    ) -> Result<Image> {
+    fn build(&self, _: &[Image], values: Option<Vec<Value>>, cancel: &Cancel) -> Result<Image> {
         let along_x = self.info.with_dtype(DType::U32);
         let value = values.and_then(|mut values| values.pop()).filter(|_| self.info.bytes() > 0);
         let (offsets, longest) = match value {

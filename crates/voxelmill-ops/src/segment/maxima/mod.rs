@@ -12,7 +12,7 @@ use voxelmill_engine::{Args, Declaration, Image};
 
 pub use self::peaks::Peaks;
 use super::components::{Components, Foreground, Objects};
-use super::runs::{painted, table};
+use super::runs::{blank, painted, table};
 use super::stage::from_objects;
 use super::{CONNECTIVITY, X, connectivity};
 
@@ -30,7 +30,7 @@ fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let connectivity = connectivity(args, &info)?;
     let marks = Peaks::of(&inputs[0], connectivity)?;
     let survey = Components::new("local_maxima", &marks, Foreground::Bits(2), connectivity);
-    from_objects([(survey, &marks)], &info.clone(), move |[found], cancel| {
+    from_objects([(survey, &marks)], blank(&info), move |[found], cancel| {
         let [plateaus, shoulders] = found.objects(cancel)?;
         let mut is_maximum = are_maxima(&plateaus, &shoulders)?;
         // A constant volume has no lower voxel, and so no peak.

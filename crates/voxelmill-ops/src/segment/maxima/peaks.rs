@@ -37,9 +37,10 @@ impl Peaks {
         Self::mark(std::slice::from_ref(image), connectivity, 0)
     }
 
-    /// The marks of a blurred float32 image, only where the boolean `mask` is set.
-    pub fn within(blurred: Image, mask: Image, connectivity: usize) -> Result<Image> {
-        Self::mark(&[blurred, mask], connectivity, ROUNDING_BITS)
+    /// The marks of a blurred float32 image, only where the boolean `mask`, if any, is set.
+    pub fn of_blurred(blurred: Image, mask: Option<Image>, connectivity: usize) -> Result<Image> {
+        let inputs: Vec<_> = std::iter::once(blurred).chain(mask).collect();
+        Self::mark(&inputs, connectivity, ROUNDING_BITS)
     }
 
     fn mark(inputs: &[Image], connectivity: usize, ignored_bits: u32) -> Result<Image> {

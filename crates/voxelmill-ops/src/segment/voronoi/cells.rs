@@ -5,18 +5,22 @@
 //! one flood over the whole volume.
 
 use std::array::from_fn;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use voxelmill_core::{Result, Shape};
 
 use super::flood::{Field, Flood, Grown, Report, Window};
 use crate::segment::Z;
+use crate::segment::runs::table_of;
 
 /// The longest edges whose cells stay in a core's cache, for images and for volumes.
 const LONGEST_EDGES: [usize; 2] = [384, 64];
 const SHORTEST_EDGE: usize = 8;
 /// Even a small image has this many cells along its longest axis, for threads to share.
 const FEWEST_CELLS: usize = 8;
+/// An object in a box of up to this many voxels is not worth sharing among threads.
+const SMALL_BOX: usize = 1 << 13;
 /// A cell and those round it, as 9 dz + 3 dy + dx with each from 0 to 2.
 const DIRECTIONS: usize = 27;
 const OWN: usize = DIRECTIONS / 2;
@@ -47,9 +51,9 @@ impl Cells {
         Self { shape, edges, counts, volumes: image[0] * image[1] }
     }
 
-    /// Whether `window` has no more voxels than a cell.
+    /// Whether `window` is small enough to be flooded as a whole.
     pub fn could_hold(&self, window: &Window) -> bool {
-        window.lengths().iter().product::<usize>() <= self.edges.iter().product()
+        window.lengths().iter().product::<usize>() <= SMALL_BOX.max(self.edges.iter().product())
     }
 
     fn index(&self, volume: usize, at: [usize; 3]) -> usize {
@@ -83,15 +87,17 @@ impl Cells {
     /// Grows the seeds through the objects that are chosen.
     pub fn flood(&self, field: &Field<'_>, is_chosen: &[bool]) -> Result<Vec<Grown>> {
         let mut cells = vec![Cell::default(); self.volumes * self.counts.iter().product::<usize>()];
-        for row in 0..field.mask.rows() {
-            field.cancel.check()?;
+        let is_in_use = table_of(cells.len(), |_| AtomicBool::new(false))?;
+        field.mask.for_each_row(field.cancel, |row| {
             let [volume, z, y] = field.mask.locate(row);
             let first = self.index(volume, [z / self.edges[0], y / self.edges[1], 0]);
             for run in field.mask.row(row).iter().filter(|run| is_chosen[run.value as usize]) {
-                let [left, right] = [run.start, run.end - 1].map(|x| x / self.edges[2] as u32);
-                (left..=right).for_each(|x| cells[first + x as usize].is_in_use = true);
+                let [left, right] = [run.start, run.end - 1].map(|x| x as usize / self.edges[2]);
+                let new = is_in_use[first + left..=first + right].iter();
+                new.filter(|flag| !flag.load(Relaxed)).for_each(|flag| flag.store(true, Relaxed));
             }
-        }
+        })?;
+        cells.iter_mut().zip(is_in_use).for_each(|(cell, flag)| cell.is_in_use = flag.into_inner());
 
         // Cells of one colour never touch, so each sees the latest reports of all its neighbours.
         let colour = |index| self.place(index).1.iter().fold(0, |colour, at| 2 * colour + at % 2);

@@ -5,7 +5,6 @@
 
 use std::array::from_fn;
 use std::cmp::Reverse;
-use std::ops::Range;
 use std::sync::Mutex;
 
 use voxelmill_core::host::lock;
@@ -38,16 +37,6 @@ pub struct Window {
 }
 
 impl Window {
-    pub const EMPTY: Self = Self { volume: 0, start: [usize::MAX; 3], end: [0; 3] };
-
-    #[inline]
-    pub fn include(&mut self, [volume, z, y]: [usize; 3], columns: Range<usize>) {
-        let (start, end) = ([z, y, columns.start], [z + 1, y + 1, columns.end]);
-        self.volume = volume;
-        self.start = from_fn(|axis| self.start[axis].min(start[axis]));
-        self.end = from_fn(|axis| self.end[axis].max(end[axis]));
-    }
-
     pub fn lengths(&self) -> [usize; 3] {
         from_fn(|axis| self.end[axis] - self.start[axis])
     }

@@ -6,12 +6,15 @@
 mod cells;
 mod contest;
 mod flood;
+mod ground;
+mod small;
+mod steps;
 
 use serde_json::{Map, Value};
-use voxelmill_core::{Axis, Error, Result};
+use voxelmill_core::{Axis, Cancel, Error, ImageInfo, Result, voxels};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
-use super::components::{Components, Foreground};
+use super::components::{Components, Foreground, Found};
 use super::maxima::{Peaks, are_maxima};
 use super::stage::from_objects;
 use super::{dimensions, labels_like};
@@ -72,7 +75,7 @@ fn masked_voronoi(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let surveys = [seeds, &mask].map(|image| {
         (Components::new("masked_voronoi", image, Foreground::NonZero, connectivity), image)
     });
-    from_objects(surveys, &info.clone(), move |[seeds, mask], cancel| {
+    from_objects(surveys, contest::stand_in(&info)?, move |[seeds, mask], cancel| {
         let ([seeds], [mask]) = (seeds.objects(cancel)?, mask.objects(cancel)?);
         let labels = seeds.labels(|_| true)?;
         contest::grow(&info, seeds.image, &labels, mask, cancel)
@@ -80,22 +83,41 @@ fn masked_voronoi(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
 }
 
 fn voronoi_otsu(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
-    let (image, info) = (inputs[0].cached()?, labels_like(inputs[0].info()));
+    let info = labels_like(inputs[0].info());
     let [spot, outline] =
         ["spot_sigma", "outline_sigma"].map(|name| spatial_sizes(args, name, &info));
     let (spot, outline) = (spot?, outline?);
-    let outlines = blur(&image, outline)?;
-    let is_same = spot.map(f64::to_bits) == outline.map(f64::to_bits);
-    let spots = if is_same { outlines.clone() } else { blur(&image, spot)? };
+    let blurs = |image: &Image| -> Result<_> {
+        let outlines = blur(image, outline)?;
+        let is_same = spot.map(f64::to_bits) == outline.map(f64::to_bits);
+        Ok((if is_same { outlines.clone() } else { blur(image, spot)? }, outlines))
+    };
+    let (spots, outlines) = blurs(&inputs[0].cached()?)?;
     let connectivity = dimensions(args, &info)?;
-    let marks = Peaks::within(spots, threshold_mask(&outlines, Method::Otsu)?, connectivity)?;
-    let survey = Components::new("voronoi_otsu", &marks, Foreground::Bits(3), connectivity);
-    from_objects([(survey, &marks)], &info.clone(), move |[found], cancel| {
-        let [plateaus, shoulders, mask] = found.objects(cancel)?;
-        let is_maximum = are_maxima(&plateaus, &shoulders)?;
-        let labels = plateaus.labels(|plateau| is_maximum[plateau])?;
-        contest::grow(&info, plateaus.image, &labels, mask, cancel)
+    let marked = |spots, mask| -> Result<_> {
+        let marks = Peaks::of_blurred(spots, mask, connectivity)?;
+        Ok((Components::new("voronoi_otsu", &marks, Foreground::Bits(3), connectivity), marks))
+    };
+    let (survey, marks) = marked(spots, Some(threshold_mask(&outlines, Method::Otsu)?))?;
+    let (stand_in, own) = (contest::stand_in(&info)?, info.clone());
+    let general = from_objects([(survey, &marks)], stand_in.clone(), move |[found], cancel| {
+        grow_maxima(&own, found, cancel)
+    })?;
+    if voxels(&info.shape) > small::MOST_VOXELS {
+        return Ok(general);
+    }
+    let (spots, outlines) = blurs(&inputs[0])?;
+    let (survey, marks) = marked(spots, None)?;
+    small::segment([outlines, marks], survey, [stand_in, general], move |found, cancel| {
+        grow_maxima(&info, found, cancel)
     })
+}
+
+fn grow_maxima(info: &ImageInfo, found: Found, cancel: &Cancel) -> Result<Image> {
+    let [plateaus, shoulders, mask] = found.objects(cancel)?;
+    let is_maximum = are_maxima(&plateaus, &shoulders)?;
+    let labels = plateaus.labels(|plateau| is_maximum[plateau])?;
+    contest::grow(info, plateaus.image, &labels, mask, cancel)
 }
 
 fn blur(image: &Image, sigmas: [f64; 3]) -> Result<Image> {

@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 
 use clap::ArgMatches;
 use voxelmill_core::{Error, ErrorKind, Result, Table};
-use voxelmill_engine::{Image, Session, Settings};
+use voxelmill_engine::{Image, Settings};
 use voxelmill_io::is_resumable;
 
 use super::jobs::{Job, open_one, reopened};
 use super::places::Places;
-use crate::SaveOptions;
 use crate::cli::console::Console;
 use crate::cli::flags;
 use crate::pipeline::record::{Record, fingerprint};
@@ -19,6 +18,7 @@ use crate::pipeline::{NAME, Pipeline, TableCall};
 use crate::save::{check_outputs, save_graphs};
 use crate::stamp::deep_fingerprint;
 use crate::table::SmallFile;
+use crate::{SaveOptions, cluster};
 
 pub struct Batch<'a> {
     pipeline: &'a Pipeline,
@@ -130,6 +130,9 @@ impl<'a> Batch<'a> {
                 self.pipeline.locate(output.at, &self.explained(error))
             });
             places.write(&path).map_err(located)?;
+            if self.settings.cluster.is_some() {
+                voxelmill_io::check_shareable(&path).map_err(located)?;
+            }
             if self.is_done(&path, self.image_print(&output.image)?) {
                 continue;
             }
@@ -242,9 +245,12 @@ impl<'a> Batch<'a> {
         if wanted.is_empty() {
             return Ok(());
         }
-        let mut session = Session::new(&self.settings, console);
-        let tables = call.analysis.apply(&call.inputs, call.args.clone(), &mut session)?;
-        let report = session.report();
+        let TableCall { analysis, inputs, args, .. } = call;
+        let named = cluster::Call { name: analysis.name, inputs, args };
+        let (tables, report) =
+            cluster::analyze(&named, self.out, &self.settings, console, |session| {
+                analysis.apply(inputs, args.clone(), session)
+            })?;
         for (output, &print) in wanted {
             let table = &tables[output.table].1;
             if output.path.contains(NAME) {

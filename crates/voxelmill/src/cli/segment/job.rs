@@ -1,7 +1,7 @@
 //! What the flags ask to be done to any image.
 
 use clap::ArgMatches;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::measure::{self, Measurement, Request};
@@ -58,6 +58,10 @@ impl Job {
             !info.axes.contains(Axis::C) && (name == "0" || info.channels.contains(name))
         };
         match self.channel.as_ref().filter(|name| !is_only(name)) {
+            Some(channel) if !info.axes.contains(Axis::C) => Err(Error::input(format!(
+                "--channel is {channel:?}, but the image has no channels to choose from: its axes are \"{}\". Leave --channel out, or name the axes with --axes.",
+                info.axes
+            ))),
             Some(channel) => step("slice", image, json!({ "c": channel })),
             None => Ok(image.clone()),
         }
@@ -76,6 +80,12 @@ impl Job {
         }
         let has_gaps = self.min_area.is_some() || self.clears_border;
         if has_gaps { step("relabel", &labels, json!({})) } else { Ok(labels) }
+    }
+
+    /// The options with which `measure` makes the pass of [`Self::measurement`].
+    pub fn measure_options(&self) -> Map<String, Value> {
+        let properties = json!(self.request.properties);
+        Map::from_iter([("intensity".into(), json!(0)), ("properties".into(), properties)])
     }
 
     pub fn measurement(

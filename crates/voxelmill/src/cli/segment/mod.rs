@@ -1,6 +1,7 @@
 //! The command that counts and measures nuclei.
 
 mod job;
+mod on_cluster;
 mod preview;
 mod series;
 
@@ -50,6 +51,7 @@ fn command() -> Command {
         .args(outputs.map(|arg| arg.help_heading("Output")))
         .args(flags::for_reading())
         .args(flags::for_running())
+        .arg(flags::scheduler())
         .args(flags::for_zarr())
         .arg(flags::switch("plan", "Print what the run would take, and stop").help_heading("Run"))
 }
@@ -84,8 +86,8 @@ fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let (job, settings) = (Job::read(matches, console)?, flags::settings(matches)?);
     let scenes = open_scenes(&job, matches, console)?;
     let outputs: Vec<_> = scenes.iter().map(|s| (s.output.clone(), s.labels.clone())).collect();
-    let checked =
-        check_outputs(&outputs, &flags::with_zarr(flags::save_options(matches), matches))?;
+    let saving = flags::with_zarr(flags::save_options(matches), matches);
+    let checked = check_outputs(&outputs, &saving)?;
     let table_path = matches.get_one::<PathBuf>("table");
     check_distinct(&scenes, table_path)?;
     let mut table = table_path.map(|path| start_table(path, &job, &scenes, matches)).transpose()?;
@@ -104,7 +106,11 @@ fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
             console.warn(&plan.notices);
             console.result(&plan, &format!("output         {}\n{plan}", scene.output.display()))?;
         } else {
-            let outcome = segment(&job, scene, (layout, &options), &mut table, &settings, console)?;
+            let outcome = if settings.cluster.is_some() {
+                on_cluster::segment(&job, scene, &saving, &mut table, &settings, console)?
+            } else {
+                segment(&job, scene, (layout, &options), &mut table, &settings, console)?
+            };
             console.finished(scene.output.display(), &outcome.report);
             console.result(&outcome, &outcome.describe(&scene.labels))?;
         }
@@ -168,7 +174,7 @@ fn start_table(
         header.insert(0, "scene", Vec::<String>::new());
     }
     let inputs: Vec<_> = scenes.iter().flat_map(|scene| scene.image.files()).collect();
-    let mut file = SmallFile::create(path, flags::is_set(matches, "overwrite"), &inputs)?;
+    let mut file = SmallFile::create_csv(path, flags::is_set(matches, "overwrite"), &inputs)?;
     file.append(|to| write_csv(header, true, to))?;
     Ok(file)
 }

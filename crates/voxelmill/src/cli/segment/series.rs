@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 use voxelmill_core::host::lock;
-use voxelmill_core::{Error, Layout, Region, Result, Sink, voxels};
+use voxelmill_core::{Cancel, Error, Layout, Region, Result, Sink, voxels};
 use voxelmill_engine::contract::{Staged, Value};
 use voxelmill_engine::{Image, Monitor, Report, Settings, Summary};
 
@@ -88,7 +88,7 @@ impl Staged for Keep {
         Ok(Vec::new())
     }
 
-    fn build(&self, inputs: &[Image], _: Option<&[Value]>) -> Result<Image> {
+    fn build(&self, inputs: &[Image], _: Option<Vec<Value>>, _: &Cancel) -> Result<Image> {
         *lock(&self.0) = Some(inputs[0].clone());
         Ok(inputs[0].clone())
     }

@@ -1,6 +1,6 @@
 //! The cells of a regular grid that a region touches.
 
-use voxelmill_core::{Region, Shape};
+use crate::{Region, Shape};
 
 /// Each cell of a grid from the origin that `region` touches: its coordinates, and the part in it.
 pub fn cells_touching(

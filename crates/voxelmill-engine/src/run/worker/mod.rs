@@ -1,26 +1,28 @@
 //! Taking one block through the schedule, on any kind of lane.
 
-use rayon::prelude::*;
-use voxelmill_core::{
-    Cover, Error, ErrorKind, HostBuffer, Region, Shape, View, ViewMut, host, voxels,
-};
+mod delivery;
+
+use voxelmill_core::{Cover, Error, ErrorKind, HostBuffer, Region, Shape, voxels};
 use voxelmill_device::Slot;
 
+use self::delivery::InPlace;
+use super::callbacks::Callback;
 use super::lane::{Call, Lane, Window};
 use super::monitor::Status;
-use super::share::in_shares;
 use crate::contract::{Input, Part, Summarizing, Tiled};
 use crate::plan::schedule::{Action, Schedule, share};
 use crate::plan::tiling::Tiling;
 use crate::stages::Goal;
-
-const LARGE_TILE: usize = 16 << 20;
 
 /// Why a block was not finished.
 pub enum Setback {
     Failed(Error),
     /// A tile needs more than any that the plan traced.
     Misfit,
+    /// The memory that can be had is no longer what the plan went by.
+    Outdated,
+    /// The driver hangs, and may yet write to the caller's array, so no block can be done again.
+    Stranded(Error),
 }
 
 impl From<Error> for Setback {
@@ -57,6 +59,8 @@ pub struct Worker<'a> {
     totals: Totals,
     /// For each step, its tag for what its kept scratch holds.
     kept: Vec<Option<u128>>,
+    /// For each step, the part of a source or sink that stands in for its output's slot in this tile.
+    in_place: Vec<Option<InPlace>>,
 }
 
 fn within(shape: &Shape, bound: &Shape) -> Result<(), Setback> {
@@ -71,6 +75,7 @@ fn within(shape: &Shape, bound: &Shape) -> Result<(), Setback> {
 impl<'a> Worker<'a> {
     pub fn new(job: Job<'a>, lane: &'a mut dyn Lane) -> voxelmill_core::Result<Self> {
         job.status.cancel.adopt();
+        lane.begin()?;
         let assembly = job.goals.iter().map(|goal| match goal {
             Goal::Deliver { image, layout, .. } if layout.is_chunked() => {
                 HostBuffer::zeroed(voxels(&job.tiling.division.block) * image.info().dtype.size())
@@ -85,6 +90,7 @@ impl<'a> Worker<'a> {
             block: Region::whole([0; 5]),
             totals: Vec::new(),
             kept: vec![None; job.schedule.steps.len()],
+            in_place: vec![None; job.schedule.steps.len()],
         })
     }
 
@@ -148,8 +154,11 @@ impl<'a> Worker<'a> {
             status.cancel.check()?;
             let (step, slots) = (&schedule.steps[index], &tiling.slots.of_step[index]);
             within(&cover.shape(), &tiling.demands[index].cover)?;
+            self.in_place[index] = self.find_place(index, section, &covers)?;
             if let Action::Read(source) = &step.action {
-                self.lane.read(&**source, cover, self.output_of(index))?;
+                if self.in_place[index].is_none() {
+                    self.lane.read(&**source, cover, self.output_of(index))?;
+                }
                 continue;
             }
             let boxes = cover.boxes().len();
@@ -157,7 +166,7 @@ impl<'a> Worker<'a> {
                 let output = if boxes > 1 {
                     Some(slots.one_box.ok_or(Setback::Misfit)?)
                 } else {
-                    slots.output
+                    slots.output.map(|_| self.output_of(index))
                 };
                 if let Action::Reduce { steps, section: inner, .. } = &step.action {
                     let shares = steps.div_ceil(tiling.division.depth);
@@ -193,7 +202,8 @@ impl<'a> Worker<'a> {
     }
 
     fn output_of(&self, step: usize) -> Slot {
-        self.job.tiling.slots.of_step[step].output.expect("only deliveries have no output")
+        let own = self.job.tiling.slots.of_step[step].output;
+        self.in_place[step].map(|place| place.slot).or(own).expect("only deliveries have no output")
     }
 
     /// Does one part of a step whose inputs, the steps of `section`, hold the covers `held`.
@@ -210,7 +220,7 @@ impl<'a> Worker<'a> {
             (&schedule.steps[index], &tiling.slots.of_step[index], &tiling.demands[index]);
         within(&part.region.shape, &demand.part)?;
         let needs = step.needs(part);
-        let mut inputs = Vec::new();
+        let (mut inputs, mut input_bytes) = (Vec::new(), Vec::new());
         for (nth, (&input, need)) in step.inputs.iter().zip(&needs).enumerate() {
             within(&need.shape(), &demand.needs[nth])?;
             let (held, mut slot) =
@@ -228,15 +238,18 @@ impl<'a> Worker<'a> {
                 slot = repacked;
             }
             inputs.push(Input { cover: need, data: slot });
+            input_bytes.push(schedule.steps[input].output_bytes(&need.shape()));
         }
 
         let output_bytes = step.output_bytes(&part.region.shape);
         if let (Some(operation), Some(output)) = (step.operation(), output) {
+            let _callback = operation.calls_back().then(Callback::enter);
             self.lane.compute(
                 &Call {
                     operation,
                     part,
                     inputs: &inputs,
+                    input_bytes: &input_bytes,
                     output,
                     output_bytes,
                     slots,
@@ -247,6 +260,11 @@ impl<'a> Worker<'a> {
             )?;
         }
         match &step.action {
+            Action::Deliver { goal, .. }
+                if self.in_place[step.inputs[0]].is_some_and(|place| place.goal == Some(*goal)) =>
+            {
+                self.lane.finish()?;
+            }
             Action::Deliver { goal, .. } => {
                 self.deliver(*goal, inputs[0].data, part.region, step.element)?;
             }
@@ -263,56 +281,5 @@ impl<'a> Worker<'a> {
             _ => {}
         }
         Ok(())
-    }
-
-    fn deliver(
-        &mut self,
-        goal: usize,
-        from: Slot,
-        tile: Region,
-        element: usize,
-    ) -> voxelmill_core::Result<()> {
-        if let Goal::Park { resident, .. } = &self.job.goals[goal] {
-            let is_there = self.lane.put(from, &**resident, tile, element)?;
-            return is_there
-                .then_some(())
-                .ok_or_else(|| Error::device("it was reset by another call"));
-        }
-        let Goal::Deliver { sink: Some(sink), .. } = &self.job.goals[goal] else {
-            return Err(Error::internal("a goal has no sink"));
-        };
-        if self.lane.put(from, &**sink, tile, element)? {
-            return Ok(());
-        }
-        let (block, assembly, cancel) =
-            (self.block, &mut self.assembly[goal], &self.job.status.cancel);
-        let threads = if sink.layout().is_divisible() { self.job.tiling.copiers() } else { 1 };
-        if threads > 1 && tile.voxels() * element > LARGE_TILE {
-            // A piece of a transfer spans too few huge pages for many threads to fault them in.
-            let slabs: Vec<_> = tile.slabs(tile.voxels().div_ceil(4 * threads)).cells().collect();
-            host::in_pool(|| {
-                slabs.par_iter().for_each(|slab| sink.prepare(slab));
-                Ok(())
-            })?;
-        }
-        self.lane.fetch(from, tile.shape, element, &mut |piece, pixels| {
-            cancel.check()?;
-            let piece = Region {
-                start: std::array::from_fn(|axis| tile.start[axis] + piece.start[axis]),
-                ..piece
-            };
-            let Some(assembly) = assembly else {
-                return in_shares(piece, pixels, element, threads, |slab, pixels| {
-                    sink.write(&slab, pixels)
-                });
-            };
-            let mut assembly = ViewMut::dense(assembly, block.shape, element);
-            assembly.window(&piece.relative_to(&block.start)).copy_from(View::dense(
-                pixels,
-                piece.shape,
-                element,
-            ));
-            Ok(())
-        })
     }
 }

@@ -1,0 +1,175 @@
+//! Threads that serve one job after another, since starting one costs more than a small call does.
+//! There are as many as there are jobs, so a job may block for as long as it likes.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::thread::{self, ThreadId};
+use std::time::{Duration, Instant};
+
+use crate::host::{PerProcess, cores, lock, no_thread};
+use crate::{Cancel, Result, catch_panic};
+
+/// A thread ends after this long without a job.
+const IDLE: Duration = Duration::from_secs(5);
+/// Waking a core takes about 0.1 ms, so waits below this are spent awake where cores are to spare.
+const ALERT: Duration = Duration::from_millis(1);
+/// Graphs are staged recursively, and drivers' compilers go deep.
+const STACK_BYTES: usize = 16 << 20;
+/// How long the end of the process waits for work that cannot be interrupted.
+pub const AT_EXIT: Duration = Duration::from_secs(10);
+
+type Resting = (ThreadId, mpsc::Sender<Job>);
+static RESTING: PerProcess<Mutex<Vec<Resting>>> = PerProcess::new(Mutex::default);
+/// Tells when the jobs that were left have ended.
+static LEFT: PerProcess<Mutex<Vec<mpsc::Receiver<()>>>> = PerProcess::new(Mutex::default);
+
+struct Job {
+    work: Box<dyn FnOnce() + Send>,
+    /// Dropped after `work` and all that it holds.
+    running: mpsc::Sender<()>,
+}
+
+/// Some jobs, which are waited for when this is dropped.
+pub struct Jobs<'a> {
+    running: Option<mpsc::Sender<()>>,
+    ended: Option<mpsc::Receiver<()>>,
+    borrows: PhantomData<fn(&'a ()) -> &'a ()>,
+}
+
+/// Lets `body` start jobs that borrow, and waits for them.
+pub fn scope<'a, T>(body: impl FnOnce(&Jobs<'a>) -> T) -> T {
+    let jobs = Jobs::begin();
+    body(&jobs)
+}
+
+impl Default for Jobs<'static> {
+    fn default() -> Self {
+        Self::begin()
+    }
+}
+
+impl Jobs<'static> {
+    /// Lets them go on unwatched.
+    pub fn leave(mut self) {
+        let mut left = lock(LEFT.get());
+        left.retain(|ended| ended.try_recv() == Err(mpsc::TryRecvError::Empty));
+        left.extend(self.ended.take());
+    }
+}
+
+/// For the end of the process, which unloads a driver under any job that was left in it.
+pub fn await_left(deadline: Instant) {
+    let left = std::mem::take(&mut *lock(LEFT.get()));
+    for ended in left {
+        _ = ended.recv_timeout(deadline.saturating_duration_since(Instant::now()));
+    }
+}
+
+impl<'a> Jobs<'a> {
+    /// Private, since jobs that borrow are sound only if nobody can forget to drop this.
+    fn begin() -> Self {
+        let (running, ended) = mpsc::channel();
+        Self { running: Some(running), ended: Some(ended), borrows: PhantomData }
+    }
+
+    /// Runs `work` on another thread. Its outcome, or its panic as an error, arrives as a message.
+    pub fn start<T: Send + 'a>(
+        &self,
+        work: impl FnOnce() -> Result<T> + Send + 'a,
+    ) -> Result<mpsc::Receiver<Result<T>>> {
+        let (send, outcome) = mpsc::channel();
+        let work: Box<dyn FnOnce() + Send + 'a> =
+            Box::new(move || drop(send.send(catch_panic(work))));
+        // SAFETY: only the lifetime changes. Unless it is 'static, `scope` owns `self` and drops it
+        // within 'a, which waits until `work` is gone.
+        let work: Box<dyn FnOnce() + Send> = unsafe { std::mem::transmute(work) };
+        let running = self.running.clone().expect("it is there until the drop");
+        dispatch(Job { work, running }).map(|()| outcome)
+    }
+}
+
+impl Drop for Jobs<'_> {
+    fn drop(&mut self) {
+        self.running = None;
+        // Nothing is ever sent, so this returns when the last sender has gone.
+        let Some(ended) = &self.ended else { return };
+        soon(|| (ended.try_recv() == Err(mpsc::TryRecvError::Disconnected)).then_some(()));
+        _ = ended.recv();
+    }
+}
+
+/// Asks `poll` until it has something, for a moment, unless many threads are doing the same.
+pub fn soon<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+    static AWAKE: PerProcess<AtomicUsize> = PerProcess::new(AtomicUsize::default);
+    let (awake, began) = (AWAKE.get(), Instant::now());
+    let may_stay = awake.fetch_add(1, Relaxed) < cores() / 4;
+    let mut found = poll();
+    while found.is_none() && may_stay && began.elapsed() < ALERT {
+        thread::yield_now();
+        found = poll();
+    }
+    awake.fetch_sub(1, Relaxed);
+    found
+}
+
+/// The next message, if it comes within about `patience`.
+pub fn receive<T>(messages: &mpsc::Receiver<T>, patience: Duration) -> Option<T> {
+    soon(|| messages.try_recv().ok()).or_else(|| messages.recv_timeout(patience).ok())
+}
+
+fn dispatch(job: Job) -> Result<()> {
+    // The latest to rest is the most likely to be awake.
+    let resting = lock(RESTING.get()).pop();
+    if let Some((_, thread)) = resting {
+        return thread.send(job).map_err(no_thread);
+    }
+    let builder = thread::Builder::new().name("voxelmill".into()).stack_size(STACK_BYTES);
+    builder.spawn(move || serve(job)).map(drop).map_err(no_thread)
+}
+
+fn serve(first: Job) {
+    let (id, mut next) = (thread::current().id(), Some(first));
+    while let Some(Job { work, running }) = next {
+        work();
+        Cancel::default().adopt();
+        let (send, jobs) = mpsc::channel();
+        lock(RESTING.get()).push((id, send));
+        drop(running);
+        next = receive(&jobs, IDLE).or_else(|| {
+            lock(RESTING.get()).retain(|(other, _)| *other != id);
+            // If it was taken just now, a job is on its way.
+            jobs.recv().ok()
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+    use std::sync::Barrier;
+
+    use super::*;
+
+    #[test]
+    fn jobs_run_at_once_on_threads_that_are_used_again_and_start_clean() {
+        let seen = Mutex::new(HashSet::new());
+        for _ in 0..50 {
+            let all = Barrier::new(8);
+            let job = || {
+                all.wait();
+                let (was_clean, cancel) = (!Cancel::of_this_thread().is_set(), Cancel::default());
+                cancel.set();
+                cancel.adopt();
+                lock(&seen).insert(thread::current().id());
+                Ok(was_clean)
+            };
+            let outcomes = scope(|jobs| [(); 8].map(|()| jobs.start(job).unwrap()));
+            assert!(outcomes.iter().all(|outcome| outcome.try_recv().unwrap().unwrap()));
+        }
+        assert_eq!(lock(&seen).len(), 8);
+        let panicked = scope(|jobs| jobs.start::<()>(|| panic!("on purpose")).unwrap());
+        assert!(panicked.recv().unwrap().is_err());
+    }
+}

@@ -1,0 +1,129 @@
+//! What the director and the workers tell each other. Both are one version of voxelmill, and none
+//! of it outlives a run.
+
+use std::fs;
+use std::path::PathBuf;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use voxelmill_core::{Error, Notice, Result, Shape};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::store::{Blocks, SharedStore};
+use crate::Report;
+use crate::contract::Value;
+use crate::plan::schedule::Schedule;
+use crate::stages::Goal;
+
+/// A step is a pass, or a question about one. They count from zero.
+#[derive(Serialize, Deserialize)]
+pub struct Task {
+    pub(super) step: usize,
+    /// The step's [`signature`].
+    pub(super) signature: u64,
+    /// The shape of the pass's blocks, and which to compute. None asks whether the pass would fit.
+    pub(super) block: Option<(Shape, usize)>,
+}
+
+/// Tells a worker whose stages went another way.
+pub fn signature(schedule: &Schedule) -> u64 {
+    let steps: Vec<_> = schedule.steps.iter().map(|step| (&step.inputs, step.element)).collect();
+    xxh3_64(format!("{} {:?} {steps:?}", schedule.describe(), schedule.shape).as_bytes())
+}
+
+/// What a task gives.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Outcome {
+    /// The id and the name.
+    pub(super) device: Option<(String, String)>,
+    pub(super) tiles: usize,
+    pub(super) device_bytes: usize,
+    pub(super) longest_launch: f64,
+    pub(super) retries: usize,
+    pub(super) notices: Vec<Notice>,
+    /// One for each goal that is a summary.
+    pub(super) partials: Vec<Option<Vec<u8>>>,
+    pub(super) fits: bool,
+    /// Of a job that is one task.
+    pub(super) answer: String,
+}
+
+impl Outcome {
+    pub fn answering(answer: String) -> Self {
+        Self { answer, ..Self::default() }
+    }
+
+    pub(super) fn of(report: Report) -> Self {
+        let Report { tiles, device_bytes, longest_launch, retries, notices, .. } = report;
+        let device = Some((report.device, report.device_name));
+        Self { device, tiles, device_bytes, longest_launch, retries, notices, ..Self::default() }
+    }
+
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        postcard::to_allocvec(self).map_err(Error::internal)
+    }
+}
+
+/// How a pass ended.
+#[derive(Serialize, Deserialize)]
+pub struct Record {
+    pub block: Shape,
+    pub totals: Vec<Option<Vec<u8>>>,
+}
+
+/// The folder that the director and every worker see, for records and stored images.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Place {
+    pub folder: PathBuf,
+    /// The bytes that were free at first. Stages depend on it, so it is read once for all.
+    pub(super) room: usize,
+}
+
+impl Place {
+    pub fn new(folder: PathBuf) -> Self {
+        // Some network file systems report no size at all.
+        let disk = fs4::statvfs(&folder).ok().filter(|disk| disk.total_space() > 0);
+        Self { room: disk.map_or(usize::MAX, |disk| disk.available_space() as usize), folder }
+    }
+
+    fn file(&self, step: usize) -> PathBuf {
+        self.folder.join(format!("step-{step}"))
+    }
+
+    /// No worker looks for it before it gets a task of a later step.
+    pub(super) fn write(&self, step: usize, record: &impl Serialize) -> Result<()> {
+        let (path, bytes) =
+            (self.file(step), postcard::to_allocvec(record).map_err(Error::internal)?);
+        fs::write(&path, bytes).map_err(|cause| Error::write_io(&path, cause))
+    }
+
+    pub(super) fn read<T: DeserializeOwned>(&self, step: usize) -> Result<T> {
+        let path = self.file(step);
+        let bytes = fs::read(&path).map_err(|cause| Error::read_io(&path, cause))?;
+        postcard::from_bytes(&bytes).map_err(|_| {
+            Error::read(&path, "it is cut short. Check that its disk has room, and run again.")
+        })
+    }
+
+    /// Where a pass puts the image of a goal that is a store.
+    pub(super) fn blocks(&self, step: usize, goal: usize, block: Shape) -> Blocks {
+        Blocks { folder: self.folder.join(format!("image-{step}-{goal}")), block }
+    }
+
+    /// Lets the stores of a pass read what it wrote, and gives its values.
+    pub(super) fn conclude(
+        &self,
+        step: usize,
+        goals: &[Goal],
+        Record { block, totals }: Record,
+    ) -> Result<Vec<Option<Value>>> {
+        let conclude = |(nth, (goal, total)): (usize, (&Goal, _))| {
+            if let Some(store) = SharedStore::of(goal) {
+                store.point_at(self.blocks(step, nth, block));
+            }
+            let Goal::Summarize(summary) = goal else { return Ok(None) };
+            summary.operation.finish(total).map(Some)
+        };
+        goals.iter().zip(totals).enumerate().map(conclude).collect()
+    }
+}

@@ -1,0 +1,123 @@
+//! An image that one pass leaves for another, where every worker can read it.
+//!
+//! Each block is a file with one writer, since network file systems do not keep apart what several
+//! machines write to one file.
+
+use std::any::Any;
+use std::fs::File;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use tempfile::NamedTempFile;
+use voxelmill_core::host::lock;
+use voxelmill_core::{
+    Error, ImageInfo, Layout, Region, Result, Shape, Sink, Source, ViewMut, cells_touching,
+    within_cell,
+};
+
+use crate::stages::Goal;
+use crate::store::Store;
+
+#[derive(Clone)]
+pub struct Blocks {
+    pub folder: PathBuf,
+    pub block: Shape,
+}
+
+impl Blocks {
+    fn file(&self, start: &Shape) -> PathBuf {
+        self.folder.join(start.map(|at| at.to_string()).join("-"))
+    }
+
+    /// Starts the file of the block at `start`, which `info` describes.
+    pub fn begin(&self, start: &Shape, info: ImageInfo) -> Result<(Arc<Store>, Unfinished)> {
+        let path = self.file(start);
+        let failed = |cause| Error::write_io(&path, cause);
+        // Opened here, because `tempfile` would make it private to its owner.
+        let temporary =
+            tempfile::Builder::new().make_in(&self.folder, |name| File::create_new(name));
+        let temporary = temporary.map_err(failed)?;
+        let file = temporary.as_file().try_clone().map_err(failed)?;
+        Ok((Arc::new(Store::in_file(info, file, path.clone())), Unfinished { temporary, path }))
+    }
+}
+
+/// A block's file, which appears whole or not at all.
+pub struct Unfinished {
+    temporary: NamedTempFile,
+    path: PathBuf,
+}
+
+impl Unfinished {
+    pub fn publish(self) -> Result<()> {
+        let Self { temporary, path } = self;
+        // A network file system reports a full disk only now.
+        (temporary.as_file().sync_data())
+            .and_then(|()| Ok(temporary.into_temp_path().persist(&path)?))
+            .map_err(|cause| Error::write_io(&path, cause))
+    }
+}
+
+pub struct SharedStore {
+    info: ImageInfo,
+    /// Those of the last pass that wrote it.
+    blocks: Mutex<Option<Blocks>>,
+}
+
+impl SharedStore {
+    pub fn new(info: &ImageInfo) -> Self {
+        Self { info: info.clone(), blocks: Mutex::default() }
+    }
+
+    /// The one that `goal` writes, if it does.
+    pub fn of(goal: &Goal) -> Option<&Self> {
+        let Goal::Deliver { sink: Some(sink), .. } = goal else { return None };
+        (&**sink as &dyn Any).downcast_ref()
+    }
+
+    pub fn blocks(&self) -> Option<Blocks> {
+        lock(&self.blocks).clone()
+    }
+
+    pub fn point_at(&self, blocks: Blocks) {
+        *lock(&self.blocks) = Some(blocks);
+    }
+}
+
+impl Source for SharedStore {
+    fn info(&self) -> &ImageInfo {
+        &self.info
+    }
+
+    fn layout(&self) -> Layout {
+        Layout::RAW_FILE
+    }
+
+    fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
+        let blocks = self.blocks().ok_or_else(|| Error::internal("a store was never written"))?;
+        for (at, part) in cells_touching(region, blocks.block) {
+            let start: Shape = std::array::from_fn(|axis| at[axis] * blocks.block[axis]);
+            let shape = std::array::from_fn(|axis| {
+                blocks.block[axis].min(self.info.shape[axis] - start[axis])
+            });
+            let path = blocks.file(&start);
+            let file = File::open(&path).map_err(|cause| Error::read_io(&path, cause))?;
+            Store::in_file(ImageInfo::new(self.info.axes, shape, self.info.dtype), file, path)
+                .read(
+                    &within_cell(&part, blocks.block),
+                    into.window(&part.relative_to(&region.start)),
+                )?;
+        }
+        Ok(())
+    }
+}
+
+impl Sink for SharedStore {
+    fn layout(&self) -> Layout {
+        Layout::RAW_FILE
+    }
+
+    fn write(&self, _: &Region, _: &[u8]) -> Result<()> {
+        Err(Error::internal("a shared store was not written by block"))
+    }
+}

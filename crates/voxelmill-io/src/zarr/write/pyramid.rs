@@ -1,0 +1,75 @@
+//! Making the shards of every level, for whichever process writes them.
+
+use std::path::PathBuf;
+
+use voxelmill_core::{Error, Region, Result, View, ViewMut, cells_touching, voxels};
+
+use super::destination::Destination;
+use super::plan::Plan;
+use super::shards::{self, Stored};
+use crate::halve::Block;
+
+pub struct Pyramid {
+    pub plan: Plan,
+    pub stored: Vec<Stored>,
+    /// This writer's folder for files that are not yet whole.
+    pub unfinished: PathBuf,
+}
+
+impl Pyramid {
+    pub fn new(plan: Plan, unfinished: PathBuf) -> Result<Self> {
+        let stored =
+            (0..plan.levels.len()).map(|index| Stored::new(&plan, index)).collect::<Result<_>>()?;
+        Ok(Self { plan, stored, unfinished })
+    }
+
+    /// The shards of the full resolution that `region` is made of.
+    pub fn shards_of(&self, region: &Region, pixels: &[u8]) -> Result<Vec<Region>> {
+        let level = &self.plan.levels[0];
+        if Region::whole(level.shape).intersect(region) != Some(*region)
+            || pixels.len() < region.voxels() * self.plan.info.dtype.size()
+            || cells_touching(region, level.shard).any(|(at, part)| part != level.shard_at(at))
+        {
+            return Err(Error::internal(format_args!("{region:?} is not whole shards of pixels")));
+        }
+        Ok(cells_touching(region, level.shard).map(|(_, shard)| shard).collect())
+    }
+
+    /// Stores one of the shards of `region`, whose voxels are `pixels`.
+    pub fn store(&self, shard: &Region, region: &Region, pixels: &[u8]) -> Result<()> {
+        let element = self.plan.info.dtype.size();
+        let view = View::dense(pixels, region.shape, element);
+        shards::write(&self.plan, &self.unfinished, 0, shard, |part, chunk| {
+            ViewMut::dense(chunk, self.plan.levels[0].chunk, element)
+                .window(&Region::whole(part.shape))
+                .copy_from(view.window(&part.relative_to(&region.start)));
+            Ok(())
+        })
+    }
+
+    /// Makes a coarse shard from the stored level before it, so that order cannot matter.
+    pub fn build(&self, level: usize, shard: &Region) -> Result<()> {
+        let (coarse, fine) = (&self.plan.levels[level], &self.plan.levels[level - 1]);
+        for (_, child) in cells_touching(&coarse.made_from(shard, fine), fine.shard) {
+            self.require_file(level - 1, &child)?;
+        }
+        let mut pixels = vec![0; voxels(&coarse.step) * self.plan.chunk_bytes(coarse)];
+        shards::write(&self.plan, &self.unfinished, level, shard, |part, chunk| {
+            let source = coarse.made_from(part, fine);
+            self.stored[level - 1].read(&source, &mut pixels)?;
+            let block = Block { pixels: &pixels, shape: source.shape, step: coarse.step };
+            block.halve(&self.plan.info, chunk, coarse.chunk)
+        })
+    }
+
+    /// An absent file would read as zeros.
+    pub fn require_file(&self, level: usize, shard: &Region) -> Result<()> {
+        if self.stored[level].has_file(&self.plan, shard) {
+            return Ok(());
+        }
+        let Destination { path, partial, .. } = &self.plan.destination;
+        let reason =
+            format!("files were removed from {} during the run. Run it again.", partial.display());
+        Err(Error::write(path, reason))
+    }
+}

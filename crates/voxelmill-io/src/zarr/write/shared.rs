@@ -1,0 +1,90 @@
+//! An output whose shards other processes write. One process holds the lock and publishes it.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+use voxelmill_core::{Error, Layout, Region, Result, Sink};
+
+use super::plan::Plan;
+use super::pyramid::Pyramid;
+use super::sink::ZarrSink;
+
+/// The end of the process that started the output.
+pub struct SharedOutput {
+    /// The next run removes it, so a worker of this one can store nothing there afterwards.
+    room: TempDir,
+    sink: ZarrSink,
+}
+
+impl SharedOutput {
+    pub(super) fn new(sink: ZarrSink) -> Result<Self> {
+        let room = tempfile::tempdir_in(&sink.pyramid.unfinished);
+        Ok(Self { room: room.map_err(|cause| sink.pyramid.plan.destination.failed(cause))?, sink })
+    }
+
+    /// A folder with a name of its own, for contributors and whatever else ends with the run.
+    pub fn room(&self) -> &Path {
+        self.room.path()
+    }
+
+    /// The numbers of the shards that each level lacks, from the full resolution on.
+    pub fn missing(&self) -> Vec<Vec<usize>> {
+        self.sink.missing()
+    }
+}
+
+impl Sink for SharedOutput {
+    fn layout(&self) -> Layout {
+        self.sink.layout()
+    }
+
+    fn write(&self, _: &Region, _: &[u8]) -> Result<()> {
+        Err(Error::internal("a shared output was written by its owner"))
+    }
+
+    fn holds(&self, region: &Region) -> bool {
+        self.sink.holds(region)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.sink.assume_written();
+        self.sink.finish()
+    }
+}
+
+impl Drop for SharedOutput {
+    fn drop(&mut self) {
+        if self.sink.pyramid.plan.destination.partial.join("0").exists() {
+            self.sink.folder.set_has_shards(true);
+        }
+    }
+}
+
+/// A worker's end. A shard appears whole or not at all, so writing one again does no harm.
+pub struct Contributor {
+    pyramid: Pyramid,
+    layout: Layout,
+}
+
+impl Contributor {
+    pub(crate) fn new(plan: Plan, room: &Path) -> Result<Self> {
+        let own = tempfile::tempdir_in(room).map_err(|cause| plan.destination.failed(cause))?;
+        Ok(Self { layout: plan.layout()?, pyramid: Pyramid::new(plan, own.keep())? })
+    }
+
+    /// Makes a coarse shard, by its number, once the level before is stored.
+    pub fn build(&self, level: usize, shard: usize) -> Result<()> {
+        self.pyramid.build(level, &self.pyramid.plan.levels[level].shards().cell(shard))
+    }
+}
+
+impl Sink for Contributor {
+    fn layout(&self) -> Layout {
+        self.layout
+    }
+
+    fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
+        let shards = self.pyramid.shards_of(region, pixels)?;
+        shards.iter().try_for_each(|shard| self.pyramid.store(shard, region, pixels))
+    }
+}

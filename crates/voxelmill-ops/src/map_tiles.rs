@@ -1,0 +1,169 @@
+//! The caller's own function as a step. It has no command, since a command cannot name a function.
+
+use std::array::from_fn;
+use std::sync::Mutex;
+
+use voxelmill_core::host::lock;
+use voxelmill_core::{
+    Axes, Axis, Cover, Error, ImageInfo, Region, Result, Shape, View, ViewMut, voxels,
+};
+use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
+use voxelmill_engine::{Args, Fallback, Image, Param};
+
+use crate::common::sizes::{UNIT, whole_sizes};
+
+/// Nanoseconds. Nothing is known of the function, so it is taken to be like a small filter of SciPy's.
+const VOXEL_COST: f64 = 30.0;
+const CALL_COST: f64 = 300_000.0;
+
+const fn required(name: &'static str, help: &'static str) -> Param {
+    Param { name, help, fallback: Fallback::Required }
+}
+
+pub const IMAGES: &[&str] = &["function", "others"];
+pub const PARAMS: &[Param] = &[
+    required("function", "What holds the function"),
+    required("others", "Further images of the same shape"),
+    required("halo", "How far the function looks"),
+    required("over", "The axes that the function sees"),
+    required("dtype", "The type of its result"),
+    required("bytes_per_voxel", "The memory that it takes"),
+    required("concurrent", "Whether several threads may call it at once"),
+    UNIT,
+];
+
+/// One tile of one input, with its halo.
+pub struct Piece<'a> {
+    pub info: ImageInfo,
+    pub pixels: View<'a>,
+}
+
+pub trait Function: Send + Sync {
+    /// For messages. It is no argument, since renaming a function must not stop a resume.
+    fn name(&self) -> &str;
+
+    /// Fills `output` with the box `inner` of the result, which `info` describes.
+    fn call(
+        &self,
+        pieces: &[Piece<'_>],
+        inner: &Region,
+        info: ImageInfo,
+        output: ViewMut<'_>,
+    ) -> Result<()>;
+}
+
+struct MapTiles {
+    function: Box<dyn Function>,
+    inputs: Vec<ImageInfo>,
+    output: ImageInfo,
+    halo: Shape,
+    over: Axes,
+    bytes_per_voxel: usize,
+    /// Present if calls must take turns.
+    turn: Option<Mutex<()>>,
+}
+
+pub fn build(image: &Image, args: &Args<'_>, function: Box<dyn Function>) -> Result<Image> {
+    let (info, mut inputs) = (image.info(), vec![image.clone()]);
+    inputs.extend(args.images("others")?.into_iter().map(|(_, other)| other));
+    let kind = |info: &ImageInfo| format!("{:?} ({})", info.axes.pick(&info.shape), info.axes);
+    if let Some(other) = inputs.iter().map(Image::info).find(|other| kind(other) != kind(info)) {
+        let (one, other) = (kind(info), kind(other));
+        return Err(Error::input(format!(
+            "map_tiles: the images must have one shape, but are {one} and {other}."
+        )));
+    }
+    let (mut halo, mut over) = (whole_sizes(args, "halo", info)?, Axes::default());
+    for axis in Axes::parse_order(&args.text("over")?)? {
+        info.require_axis(axis, "map_tiles: over")?;
+        over = over.with(axis);
+    }
+    if info.axes.iter().any(|axis| halo[axis.index()] > 0 && !over.contains(axis)) {
+        let expected = format!("zero along every axis but those of over=\"{over}\"");
+        return Err(args.refuse("halo", &expected));
+    }
+    if over.contains(Axis::C) {
+        halo[Axis::C.index()] = info.shape[Axis::C.index()];
+    }
+    let output =
+        ImageInfo { dtype: args.text("dtype")?.parse()?, is_labels: false, ..info.clone() };
+    let operation = MapTiles {
+        function,
+        inputs: inputs.iter().map(|input| input.info().clone()).collect(),
+        output: output.clone(),
+        halo,
+        over,
+        bytes_per_voxel: args.whole("bytes_per_voxel", 0..=1 << 30)?,
+        turn: (!args.switch("concurrent")?).then(Mutex::default),
+    };
+    Image::tiled(operation, &inputs, output)
+}
+
+impl MapTiles {
+    fn with_halo(&self, region: Region) -> Region {
+        (0..5).fold(region, |region, axis| {
+            let (range, halo) = (region.range(axis), self.halo[axis]);
+            let end = self.output.shape[axis].min(range.end + halo);
+            region.with_range(axis, range.start.saturating_sub(halo)..end)
+        })
+    }
+
+    /// What one call of the function sees of a box of `shape`.
+    fn seen(&self, shape: &Shape) -> Shape {
+        let is_seen = |index| self.over.iter().any(|axis| axis.index() == index);
+        from_fn(|axis| if is_seen(axis) { shape[axis] } else { 1 })
+    }
+}
+
+impl Tiled for MapTiles {
+    fn describe(&self) -> String {
+        format!("map_tiles of {}", self.function.name())
+    }
+
+    fn need(&self, _: usize, part: &Part) -> Cover {
+        self.with_halo(part.region).into()
+    }
+
+    fn calls_back(&self) -> bool {
+        true
+    }
+
+    fn host_bytes(&self, extents: Extents<'_>) -> usize {
+        let arrays: usize =
+            self.inputs.iter().chain([&self.output]).map(|info| info.dtype.size()).sum();
+        voxels(&self.seen(&extents.inputs[0])).saturating_mul(arrays + self.bytes_per_voxel)
+    }
+
+    fn cost(&self, extents: Extents<'_>) -> f64 {
+        let (all, one) = (voxels(&extents.inputs[0]), voxels(&self.seen(&extents.inputs[0])));
+        all as f64 * (VOXEL_COST + CALL_COST / one.max(1) as f64)
+    }
+
+    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
+        let (region, held) = (work.part.region, self.with_halo(work.part.region));
+        let mut output = ViewMut::dense(work.output, region.shape, self.output.dtype.size());
+        for cell in region.grid(self.seen(&region.shape)).cells() {
+            let around = self.with_halo(cell);
+            let pieces: Vec<_> = (work.inputs.iter().zip(&self.inputs))
+                .map(|(input, info)| Piece {
+                    info: ImageInfo::new(self.over, around.shape, info.dtype),
+                    pixels: View::dense(input.data, held.shape, info.dtype.size())
+                        .window(&around.relative_to(&held.start)),
+                })
+                .collect();
+            let _turn = self.turn.as_ref().map(lock);
+            work.cancel.check()?;
+            self.function.call(
+                &pieces,
+                &cell.relative_to(&around.start),
+                ImageInfo::new(self.over, around.shape, self.output.dtype),
+                output.window(&cell.relative_to(&region.start)),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn run_gpu(&self, _: GpuWork<'_>) -> Result<()> {
+        Err(Error::internal("a function of the caller's was sent to a GPU"))
+    }
+}

@@ -1,0 +1,94 @@
+//! Running one case of the stress test.
+
+use voxelmill_core::{ErrorKind, Result};
+use voxelmill_engine::{Evaluator, Monitor, Progress, Report, Session, Settings};
+
+use super::cases::Case;
+use super::compare::Values;
+use super::specimens::Specimen;
+use crate::cli::console::Console;
+use crate::image::{analysis, declaration};
+use crate::{Image, Step};
+
+pub struct Job {
+    image: Image,
+    step: Step,
+}
+
+impl Job {
+    pub fn new(case: &Case, is_small: bool) -> Result<Self> {
+        let mut parts = case.call.split(" --");
+        let name = parts.next().unwrap_or_default().replace('-', "_");
+        let images = match analysis(&name) {
+            Ok(analysis) => analysis.images,
+            Err(_) => declaration(&name)?.images,
+        };
+        let mut step = Step::new(&name);
+        for (option, value) in parts.map(|part| part.split_once(' ').unwrap_or((part, ""))) {
+            let option = option.replace('-', "_");
+            step = if images.contains(&option.as_str()) {
+                step.with_image(&option, &Specimen::named(value)?.image(is_small)?)
+            } else {
+                step.with(&option, value)
+            };
+        }
+        Ok(Self { image: case.input.image(is_small)?, step })
+    }
+
+    pub fn input(&self) -> Result<Values> {
+        let bytes = voxelmill_engine::pixels(&self.image.graph)?;
+        Ok(Values { dtype: self.image.dtype(), bytes })
+    }
+
+    /// A device that is named never falls back, so the result is its own.
+    pub fn run(
+        &self,
+        device: &str,
+        memory: Option<usize>,
+        console: &Console<'_>,
+    ) -> Result<(Values, Report)> {
+        console.check_interrupt()?;
+        let settings =
+            Settings { memory, ..crate::runner::settings(Some(device.into()), None, None)? };
+        let mut silent = Silent(console);
+        let mut session = Session::new(&settings, &mut silent);
+        let (name, inputs, args) = self.step.clone().into_call(&self.image)?;
+        let values = if let Ok(analysis) = analysis(&name) {
+            Values::of_tables(&analysis.apply(&inputs, args, &mut session)?)?
+        } else {
+            let image = declaration(&name)?.apply(&inputs, args)?;
+            Values { dtype: image.info().dtype, bytes: session.pixels(&image)? }
+        };
+        Ok((values, session.report()))
+    }
+
+    /// With so little memory that it takes more tiles than `whole` did, if there is such a budget.
+    pub fn run_tiled(
+        &self,
+        device: &str,
+        whole: &Report,
+        console: &Console<'_>,
+    ) -> Result<Option<(Values, Report)>> {
+        // Too much memory lies above, and too little below.
+        let (mut above, mut below) = (whole.device_bytes, None);
+        for _ in 0..8 {
+            let memory = below.map_or(above / 4, |below| usize::midpoint(below, above)).max(1);
+            match self.run(device, Some(memory), console) {
+                Ok(tiled) if tiled.1.tiles > whole.tiles => return Ok(Some(tiled)),
+                Ok(_) => above = memory,
+                Err(error) if error.kind() == ErrorKind::Budget => below = Some(memory),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// Listens for Ctrl-C. Progress and the warnings of a starved run would bury the cases' names.
+struct Silent<'a, 'b>(&'a Console<'b>);
+
+impl Monitor for Silent<'_, '_> {
+    fn tick(&mut self, _: &Progress) -> Result<()> {
+        self.0.check_interrupt()
+    }
+}

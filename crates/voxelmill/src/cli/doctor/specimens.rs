@@ -1,0 +1,102 @@
+//! The images that the stress test works on, which are the same on every machine.
+
+use voxelmill_core::{Error, Result};
+
+use crate::{Image, Pixel};
+
+#[derive(Clone, Copy)]
+pub enum Specimen {
+    /// Noisy nuclei, in uint16.
+    Stack,
+    Floats,
+    /// A corner of the stack, for what is slow on the CPU.
+    Block,
+    /// That corner in a few grey levels, as uint8.
+    Classes,
+    /// The nuclei, with specks and holes.
+    Mask,
+    Labels,
+    /// The centres of the nuclei.
+    Seeds,
+    /// One plane with new noise in each frame.
+    Movie,
+    Volumes,
+    Psf,
+}
+
+impl Specimen {
+    pub fn named(name: &str) -> Result<Self> {
+        match name {
+            "stack" => Ok(Self::Stack),
+            "mask" => Ok(Self::Mask),
+            "psf" => Ok(Self::Psf),
+            _ => Err(Error::internal(format_args!("no specimen is called {name}"))),
+        }
+    }
+
+    pub fn image(self, is_small: bool) -> Result<Image> {
+        // No length is a multiple of a group's. eSRRF takes another kernel from 2²⁴ pixels on.
+        let (stack, block) =
+            if is_small { ([9, 45, 67], [9, 18, 35]) } else { ([67, 501, 515], [31, 121, 135]) };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut bright = |place| {
+            let glow = (1.0 - nearest(place).1).max(0.0);
+            100.0 + 800.0 * glow + 60.0 * random.f32()
+        };
+        let label_within = |reach: f32| {
+            move |place| Some(nearest(place)).filter(|near| near.1 < reach).map_or(0, |near| near.0)
+        };
+        match self {
+            Self::Stack => fill(stack, "zyx", |place| bright(place) as u16),
+            Self::Floats => fill(stack, "zyx", bright),
+            Self::Classes => fill(block, "zyx", |place| (bright(place) / 40.0) as u8),
+            Self::Block => fill(block, "zyx", |place| bright(place) as u16),
+            Self::Mask => fill(stack, "zyx", |place| {
+                u8::from((nearest(place).1 < 1.0) != (random.f32() < 0.02))
+            }),
+            Self::Labels => fill(stack, "zyx", label_within(1.0)),
+            Self::Seeds => fill(stack, "zyx", label_within(0.05)),
+            Self::Movie => fill(stack, "tyx", |[_, y, x]| bright([CELL[0] / 2, y, x]) as u16),
+            Self::Volumes => {
+                let shape = [3, block[0] / 2, block[1], block[2]];
+                fill(shape, "tzyx", |[_, z, y, x]| bright([z, y, x]) as u16)
+            }
+            // Lopsided, so that a mirrored kernel shows. Its weights sum to one.
+            Self::Psf => fill([3, 3, 4], "zyx", |[z, y, x]| {
+                [0.2_f32, 0.7, 0.1][z] * [0.3, 0.5, 0.2][y] * [0.1, 0.2, 0.4, 0.3][x]
+            }),
+        }
+    }
+}
+
+/// Each cell of this grid has one nucleus.
+const CELL: [usize; 3] = [9, 17, 19];
+
+/// The label of the cell's nucleus, and the squared distance from its centre, in radii.
+fn nearest(place: [usize; 3]) -> (u32, f32) {
+    let [z, y, x] = std::array::from_fn(|axis| place[axis] / CELL[axis]);
+    let label = 1 + (z * 100 + y) * 100 + x;
+    let radius = 0.35 + 0.02 * (label % 11) as f32;
+    let offset = |axis: usize| ((place[axis] % CELL[axis]) as f32 + 0.5) / CELL[axis] as f32 - 0.5;
+    let [z, y, x] = [offset(0), offset(1), offset(2)];
+    (label as u32, (z * z + y * y + x * x) / (radius * radius))
+}
+
+fn fill<T: Pixel, const N: usize>(
+    shape: [usize; N],
+    axes: &str,
+    mut value: impl FnMut([usize; N]) -> T,
+) -> Result<Image> {
+    let mut place = [0; N];
+    let next = |_| {
+        let pixel = value(place);
+        for axis in (0..N).rev() {
+            place[axis] = (place[axis] + 1) % shape[axis];
+            if place[axis] > 0 {
+                break;
+            }
+        }
+        pixel
+    };
+    Image::from_vec((0..shape.iter().product::<usize>()).map(next).collect(), &shape, axes)
+}

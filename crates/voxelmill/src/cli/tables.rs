@@ -1,0 +1,89 @@
+//! Where the tables of an analysis go: CSV files, and standard output for the main one.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use clap::{Arg, ArgMatches, value_parser};
+use voxelmill_core::{Error, Result, Tables};
+use voxelmill_engine::{Analysis, Report};
+
+use super::console::Console;
+use super::flags;
+use crate::save::check_apart;
+use crate::table::{SmallFile, write_csv};
+
+/// The flag of each table, with its help. The main one is always `--table`.
+fn names(analysis: &Analysis) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let tables = analysis.tables.iter().enumerate();
+    tables.map(|(place, &(name, help))| (if place == 0 { "table" } else { name }, help))
+}
+
+pub fn output_flag(name: &'static str, kind: &'static str, help: &str) -> Arg {
+    let path = Arg::new(name).long(name.replace('_', "-")).value_parser(value_parser!(PathBuf));
+    path.value_name(kind).help(help.to_owned()).help_heading("Output")
+}
+
+pub fn flags(analysis: &Analysis) -> impl Iterator<Item = Arg> {
+    names(analysis).map(|(name, help)| {
+        let shown = if name == "table" { " [default: standard output]" } else { "" };
+        output_flag(name, "CSV", &format!("{help}{shown}"))
+    })
+}
+
+pub struct TableFiles {
+    files: Vec<Option<SmallFile>>,
+    is_json: bool,
+    is_first: bool,
+}
+
+impl TableFiles {
+    /// Fails if a table would replace one of `inputs`, another table or one of the `other_outputs`.
+    pub fn create(
+        analysis: &Analysis,
+        matches: &ArgMatches,
+        inputs: &[PathBuf],
+        other_outputs: &[&PathBuf],
+    ) -> Result<Self> {
+        let paths: Vec<_> =
+            names(analysis).map(|(name, _)| matches.get_one::<PathBuf>(name)).collect();
+        // A table may lie in the folder that is being read.
+        check_apart(paths.iter().flatten().chain(other_outputs).copied(), &[])?;
+        let create = |path: &PathBuf| {
+            SmallFile::create_csv(path, flags::is_set(matches, "overwrite"), inputs)
+        };
+        let files = paths.iter().map(|path| path.map(create).transpose()).collect::<Result<_>>()?;
+        Ok(Self { files, is_json: flags::is_set(matches, "json"), is_first: true })
+    }
+
+    /// Adds the rows of one scene, with its name if there are several.
+    pub fn append(
+        &mut self,
+        mut tables: Tables,
+        scene: Option<&String>,
+        report: &Report,
+        console: &Console<'_>,
+    ) -> Result<()> {
+        let is_first = std::mem::take(&mut self.is_first);
+        for ((_, table), file) in tables.iter_mut().zip(&mut self.files) {
+            if let Some(scene) = scene {
+                table.insert(0, "scene", vec![scene.clone(); table.rows()]);
+            }
+            file.iter_mut()
+                .try_for_each(|file| file.append(|to| write_csv(table, is_first, to)))?;
+        }
+        let main = &tables[0].1;
+        if self.files[0].is_some() {
+            console.result(report, "")
+        } else if self.is_json {
+            console.result(&main.columns().collect::<BTreeMap<_, _>>(), "")
+        } else {
+            let mut text = Vec::new();
+            write_csv(main, is_first, &mut text).map_err(Error::internal)?;
+            console.result(&(), &String::from_utf8_lossy(&text))
+        }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.files.into_iter().flatten().try_for_each(SmallFile::finish)
+    }
+}

@@ -1,0 +1,103 @@
+//! A job, as a worker does it.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use voxelmill_core::{Error, ErrorKind, Result, Sink, host};
+use voxelmill_engine::cluster::{Outcome, Program, Replica};
+use voxelmill_engine::{Declaration, Image, Monitor, Progress, Recipe, Settings};
+use voxelmill_io::{Contributor, WriteOptions};
+
+use super::job::{Errand, Job, Work};
+use crate::image::analysis;
+use crate::lattice::process_job;
+
+const SAME_PATHS: &str = "Workers need the caller's inputs and output folder under the same paths, on a shared file system.";
+
+/// A job that a worker has opened. Several threads may perform its tasks at once.
+pub struct Assignment(Role);
+
+enum Role {
+    Share(Replica, Vec<Arc<Contributor>>),
+    Stack(String, Settings),
+    Nothing,
+}
+
+impl Assignment {
+    /// Opens the job's inputs and joins its outputs. `declaration` finds an operation by name.
+    pub fn open(
+        job: &str,
+        attachments: Vec<Image>,
+        declaration: fn(&str) -> Result<&'static Declaration>,
+        settings: Settings,
+    ) -> Result<Self> {
+        let Job { recipe, images, place, work, .. } = Job::read(job)?;
+        let check_seen = |folder: &PathBuf| {
+            let reason =
+                format!("the caller made it, and this worker does not see it. {SAME_PATHS}");
+            folder.is_dir().then_some(()).ok_or_else(|| Error::write(folder, reason))
+        };
+        check_seen(&place.folder)?;
+        let steps =
+            Recipe { text: recipe, attachments }.build_steps(declaration).map_err(unseen)?;
+        let images = images.iter().map(|&step| steps[step].clone());
+        Ok(Self(match work {
+            Work::Write { places, compression, version: ome_zarr_version } => {
+                let compression = compression.as_deref().map(str::parse).transpose()?;
+                let writing =
+                    WriteOptions { compression, ome_zarr_version, ..WriteOptions::default() };
+                let (mut outputs, mut stores) = (Vec::new(), Vec::new());
+                for ((path, room), image) in places.iter().zip(images) {
+                    check_seen(room)?;
+                    let store =
+                        Arc::new(voxelmill_io::contribute(path, image.info(), &writing, room)?);
+                    outputs.push((image, store.clone() as Arc<dyn Sink>));
+                    stores.push(store);
+                }
+                Role::Share(Replica::new(Program::Write(outputs), place, settings)?, stores)
+            }
+            Work::Analyze { name, args } => {
+                let program = Program::Analyze(analysis(&name)?, images.collect(), args);
+                Role::Share(Replica::new(program, place, settings)?, Vec::new())
+            }
+            Work::Stack(job) => Role::Stack(job, settings),
+            Work::Look { input } => {
+                if let Some(input) = input {
+                    input.metadata().map_err(|cause| unseen(Error::read_io(&input, cause)))?;
+                }
+                Role::Nothing
+            }
+        }))
+    }
+
+    /// Gives what the caller is to be sent.
+    pub fn perform(&self, task: &str, monitor: &mut dyn Monitor) -> Result<Vec<u8>> {
+        let outcome = match (&self.0, serde_json::from_str(task).map_err(Error::internal)?) {
+            (Role::Share(replica, _), Errand::Step(task)) => replica.perform(&task, monitor)?,
+            (Role::Share(_, stores), Errand::Coarsen { output, level, shards }) => {
+                for batch in shards.chunks(host::cores()) {
+                    monitor.tick(&Progress::default())?;
+                    let build = |&shard| stores[output].build(level, shard);
+                    host::in_pool(|| batch.par_iter().try_for_each(build))?;
+                }
+                Outcome::default()
+            }
+            (Role::Stack(job, settings), Errand::Whole) => {
+                Outcome::answering(process_job(job, settings, monitor)?)
+            }
+            (_, Errand::Whole) => Outcome::default(),
+            _ => return Err(Error::internal("a task is of another job")),
+        };
+        outcome.to_bytes()
+    }
+}
+
+/// Adds the remedy to an error in reading an input.
+fn unseen(error: Error) -> Error {
+    if error.kind() != ErrorKind::Read {
+        return error;
+    }
+    let explained = Error::new(ErrorKind::Read, format!("{error} {SAME_PATHS}"));
+    error.into_cause().into_iter().fold(explained, Error::caused_by)
+}

@@ -1,0 +1,171 @@
+"""The caller's side: the engine's `Cluster` and `Tasks`, as futures of a dask client."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+from typing import Any
+
+import distributed
+
+from .. import _native
+from .._errors import DeviceError, Error, InputError
+from .._settings import Settings
+from . import _parcel, _worker
+
+_CONNECT_SECONDS = 10
+# The engine looks for Ctrl-C between waits.
+_WAIT_SECONDS = 0.05
+_POLL_SECONDS = 0.002
+_RECOUNT_SECONDS = 0.5
+
+
+def client_of(address: str) -> Any:
+    """Connect to a scheduler by its address or its scheduler file."""
+    is_file = Path(address).is_file()
+    place = {"scheduler_file" if is_file else "address": address}
+    try:
+        if not is_file and ":" not in address:
+            raise ValueError("it is no file, and has no port")
+        return distributed.Client(**place, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as cause:
+        raise InputError(
+            f"Cannot reach a dask scheduler at {address}: {cause}. Give the address that it "
+            "prints, such as tcp://10.0.0.1:8786, or its scheduler file."
+        ) from cause
+
+
+@contextlib.contextmanager
+def _reaching_scheduler() -> Iterator[None]:
+    try:
+        yield
+    except Error:
+        raise
+    except (OSError, CancelledError, distributed.client.ClosedClientError) as cause:
+        raise DeviceError(
+            f"The scheduler was lost, or it cancelled the run ({type(cause).__name__}: {cause}). "
+            "Start the cluster again, and go on with resume=True or --resume."
+        ) from cause
+
+
+class Cluster:
+    """A client's workers, and the settings that the caller gives them."""
+
+    def __init__(self, client: Any, settings: Settings) -> None:
+        if not isinstance(client, distributed.Client) or client.asynchronous:
+            raise InputError(
+                f"client must be a dask.distributed.Client that is not asynchronous, but is "
+                f"{client!r}. Make one with Client(cluster) or Client(address)."
+            )
+        if client.status != "running":
+            raise InputError(f"The client is {client.status}. Connect a new one.")
+        self._client, self._settings = client, settings
+        self._count, self._counted_at = 0, -math.inf
+
+    def workers(self) -> int:
+        """Count the workers, at most twice a second."""
+        if time.monotonic() > self._counted_at + _RECOUNT_SECONDS:
+            with _reaching_scheduler():
+                if self._client.status != "running":
+                    raise ConnectionError(f"the client is {self._client.status}")
+                self._count = len(self._client.nthreads())
+            self._counted_at = time.monotonic()
+        return self._count
+
+    def start(self, text: str, attachments: Sequence[_native.Graph], has_one_task: bool) -> "Tasks":
+        """Make a job known to the workers."""
+        job = _worker.Job(text, _parcel.pack(attachments), self._settings)
+        with _reaching_scheduler():
+            if not has_one_task:
+                self._check_versions()
+                self._client.register_plugin(job, name=job.name)
+            return Tasks(self._client, job, has_one_task)
+
+    def _check_versions(self) -> None:
+        # A local function travels by value, so it runs where voxelmill is older or missing.
+        def version() -> str:
+            try:
+                return f"voxelmill {__import__('voxelmill')._native.VERSION}"
+            except (ImportError, AttributeError):
+                return "no voxelmill"
+
+        # A worker that has just been lost gives an exception.
+        for address, found in self._client.run(version, on_error="return").items():
+            if isinstance(found, str) and found != f"voxelmill {_native.VERSION}":
+                raise InputError(
+                    f"The worker {address} has {found}, and the caller has voxelmill "
+                    f"{_native.VERSION}. Install one version everywhere."
+                )
+
+
+class Tasks:
+    """The futures of one job. Each is released as soon as its outcome has been taken."""
+
+    def __init__(self, client: Any, job: _worker.Job, has_one_task: bool) -> None:
+        self._client, self._name = client, job.name
+        self._job = job if has_one_task else None
+        self._ended = distributed.as_completed(
+            loop=client.loop, with_results=True, raise_errors=False
+        )
+        self._pending: dict[Any, int] = {}
+        self._submitted = 0
+
+    def submit(self, tasks: Sequence[str], **placement: Any) -> None:
+        """Hand tasks to the scheduler."""
+        numbers = range(self._submitted, self._submitted + len(tasks))
+        self._submitted = numbers.stop
+        with _reaching_scheduler():
+            futures = self._client.map(
+                _worker.perform,
+                tasks,
+                key=[f"{self._name}-{number}" for number in numbers],
+                job=self._job or self._name,
+                **placement,
+            )
+        self._pending.update(zip(futures, numbers, strict=True))
+        self._ended.update(futures)
+
+    def submit_to_each(self, task: str) -> int:
+        """Give every worker the task, ahead of its other work. That of a lost one moves on."""
+        with _reaching_scheduler():
+            addresses = list(self._client.nthreads())
+        for address in addresses:
+            self.submit([task], workers=[address], allow_other_workers=True, priority=1)
+        return len(addresses)
+
+    def next(self) -> tuple[int, bytes] | None:
+        """Give the number and outcome of a task that has ended, or raise its error."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while not self._ended.has_ready():
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(_POLL_SECONDS)
+        future, result = next(self._ended)
+        number = self._pending.pop(future)
+        if isinstance(result, bytes):
+            return number, result
+        # What a task raised comes as its type, value and traceback.
+        error = result[1].with_traceback(result[2]) if isinstance(result, tuple) else result
+        if isinstance(error, distributed.KilledWorker):
+            raise DeviceError(
+                "One block ended every worker that tried it. See their logs; if they ran out of "
+                "memory, lower host_memory (--host-memory)."
+            ) from error
+        if isinstance(error, CancelledError):
+            with _reaching_scheduler():
+                raise error
+        raise error
+
+    def close(self) -> None:
+        """Stop what is left, and wait until no worker writes any more."""
+        self._ended.clear()
+        if self._client.status != "running":
+            return
+        if self._pending:
+            self._client.cancel(list(self._pending))
+        if self._job is None:
+            self._client.unregister_worker_plugin(self._name)
+        elif self._pending:
+            self._client.run(_worker.stop, self._name, on_error="ignore")

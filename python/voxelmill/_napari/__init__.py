@@ -1,0 +1,1 @@
+"""The napari plugin. napari finds it through ``napari.yaml``; nothing else imports it."""

@@ -1,0 +1,181 @@
+"""The fields for an operation's options."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from qtpy.QtCore import QLocale, Qt, Signal
+from qtpy.QtWidgets import (
+    QCheckBox,
+    QDoubleSpinBox,
+    QHBoxLayout,
+    QLabel,
+    QLineEdit,
+    QSizePolicy,
+    QWidget,
+)
+
+import voxelmill as vm
+
+from .catalogue import Operation
+from .controls import LayerMenu, Menu, caption, form_in, set_help
+from .parameters import Parameter, parameters_of
+from .source import possible_axes, source_of
+
+_WORDS = {
+    True: "yes", False: "no", "px": "pixels", "um": "µm", "rl": "Richardson-Lucy",
+    "biggs": "Biggs-Andrews", "wiener_butterworth": "Wiener-Butterworth",
+    "omw": "OTF-masked Wiener", "avg": "average", "var": "variance", "std": "standard deviation",
+}  # fmt: skip
+_UNSET = "not set"
+
+
+class _Spinner(QDoubleSpinBox):
+    """A number, shown without trailing zeros."""
+
+    def __init__(self, value: float, *, decimals: int = 4, least: float = -1e9) -> None:
+        super().__init__()
+        self.setLocale(QLocale.c())
+        self.setDecimals(decimals)
+        self.setRange(least, 1e9)
+        self.setSingleStep(1 if decimals == 0 else 0.01 if 0 < value < 1 else 0.5)
+        self.setValue(value)
+        self.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setMinimumWidth(60)
+
+    def textFromValue(self, value: float) -> str:
+        return f"{value:.12g}"
+
+    def validate(self, text: str, position: int) -> Any:
+        return super().validate(text.replace(",", "."), position)
+
+
+class _Sizes(QWidget):
+    """One size within the plane, and one along z."""
+
+    changed = Signal()
+
+    def __init__(self, value: float) -> None:
+        super().__init__()
+        self.xy, self.z, self._z_label = (
+            _Spinner(value, least=0),
+            _Spinner(value, least=0),
+            QLabel("z"),
+        )
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for label, spinner in ((QLabel("xy"), self.xy), (self._z_label, self.z)):
+            layout.addWidget(label)
+            layout.addWidget(spinner, 1)
+            spinner.valueChanged.connect(self.changed)
+
+    def along(self, axes: str) -> dict[str, float]:
+        """Show the fields for an image with these axes, and give their values."""
+        self.z.setVisible("z" in axes)
+        self._z_label.setVisible("z" in axes)
+        return {a: (self.z if a == "z" else self.xy).value() for a in axes if a in "zyx"}
+
+
+class Form(QWidget):
+    """A field for each option, in `fields` by name."""
+
+    changed = Signal()
+
+    def __init__(self, operation: Operation, viewer: Any) -> None:
+        super().__init__()
+        self._viewer, self._parameters = viewer, parameters_of(operation)
+        self.fields: dict[str, Any] = {}
+        self._folded: list[QWidget] = []
+        layout = form_in(self)
+        for parameter in sorted(self._parameters, key=lambda each: each.is_advanced):
+            if parameter.is_advanced and not self._folded:
+                more = QCheckBox("More options")
+                more.toggled.connect(self._unfold)
+                layout.addRow("", more)
+            label, field = caption(parameter.label), self._field_for(parameter)
+            layout.addRow(label, field)
+            for widget in (label, field):
+                set_help(widget, parameter.help)
+            self.fields[parameter.name] = field
+            self._folded += [label, field] if parameter.is_advanced else []
+        self._unfold(False)
+
+    def _unfold(self, is_open: bool) -> None:
+        for widget in self._folded:
+            widget.setVisible(is_open)
+
+    def _field_for(self, parameter: Parameter) -> QWidget:
+        kind, default = parameter.kind, parameter.default
+        if kind == "switch":
+            box = QCheckBox()
+            box.setChecked(default)
+            box.toggled.connect(self.changed)
+            return box
+        if kind in ("whole", "number") and default is None:
+            line = QLineEdit()
+            line.setPlaceholderText(_UNSET)
+            line.textChanged.connect(self.changed)
+            return line
+        if kind in ("whole", "number"):
+            spinner = _Spinner(default, decimals=0 if kind == "whole" else 4)
+            spinner.valueChanged.connect(self.changed)
+            return spinner
+        field: Any
+        if kind == "choice":
+            entries = [(_WORDS.get(c, str(c).replace("_", " ")), c) for c in parameter.choices]
+            field = Menu()
+            field.offer([(_UNSET, None), *entries] if default is None else entries, default)
+        elif kind == "sizes":
+            field = _Sizes(default)
+        else:
+            field = LayerMenu(self._viewer, "choose a layer")
+            field.edited.connect(self.changed)
+        field.changed.connect(self.changed)
+        return field
+
+    def show_known(self, image: vm.Image) -> None:
+        """Show what the image's own calibration gives for the options that are left unset."""
+        sheet = image.geometry
+        known: Mapping[str, Any] = {
+            **dict.fromkeys(("angle", "skew", "reverse", "objective")),
+            "step": image.spacing.get("z"),
+            "pixel_size": image.spacing.get(sheet.skew if sheet else "x"),
+            **(vars(sheet) if sheet else {}),
+        }
+        for name in known.keys() & self.fields.keys():
+            value, field = known[name], self.fields[name]
+            word = f"{value:.4g}" if isinstance(value, float) else _WORDS.get(value, value)
+            text = _UNSET if value is None else f"{word}, from the image"
+            if isinstance(field, Menu):
+                field.setItemText(0, text)
+            else:
+                field.setPlaceholderText(text)
+
+    def options(self, axes: str) -> dict[str, Any]:
+        """Give the options that are set, for an image with these axes."""
+        values = {each.name: self._value_of(each, axes) for each in self._parameters}
+        return {name: value for name, value in values.items() if value is not None}
+
+    def _value_of(self, parameter: Parameter, axes: str) -> Any:
+        field = self.fields[parameter.name]
+        if isinstance(field, QCheckBox):
+            return field.isChecked()
+        if isinstance(field, _Sizes):
+            return field.along(axes)
+        if isinstance(field, LayerMenu):
+            if (layer := field.value()) is None:
+                raise vm.InputError(f"Open the {parameter.label} as a layer, and choose it above.")
+            return source_of(
+                [layer], next(iter(possible_axes(layer, prefers_time=False)), "")
+            ).image
+        if isinstance(field, Menu):
+            return field.value()
+        number = int if parameter.kind == "whole" else float
+        if isinstance(field, _Spinner):
+            return number(field.value())
+        text = field.text().strip()
+        try:
+            return number(text.replace(",", ".")) if text else None
+        except ValueError:
+            expected = "a whole number" if number is int else "a number"
+            raise vm.InputError(f"{parameter.label} must be {expected}, but is {text}.") from None

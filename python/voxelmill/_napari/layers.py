@@ -1,0 +1,139 @@
+"""Images as descriptions of layers, one for each channel. None of this needs the GUI's thread."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._acquisition import Geometry
+from .._image import Image
+from .._settings import using
+from .._thumbnail import display_range
+from .data import LazyData, arranged
+from .frames import Frame
+
+_COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop orange", "bop purple")
+_BY_EMISSION = ((490, "cyan"), (560, "green"), (640, "red"), (math.inf, "magenta"))
+MOST_CHANNELS = len(_COLOURS)
+_SAMPLED_SIDE = 1024
+_SAMPLED_VOXELS = 2**20
+
+
+class LayerSpec(NamedTuple):
+    """A layer in the form that napari takes from readers."""
+
+    data: Any
+    keywords: dict[str, Any]
+    kind: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Memo:
+    """What a layer's ``metadata["voxelmill"]`` holds. Channels of one image share a `family`."""
+
+    family: int | None = None
+    channel: str | None = None
+    geometry: Geometry | None = None
+    is_preview: bool = False
+
+    @classmethod
+    def of(cls, layer: Any) -> "Memo":
+        """Give a layer's memo, which is empty unless the layer is ours."""
+        found = layer.metadata.get("voxelmill")
+        return found if isinstance(found, cls) else cls()
+
+
+_families = itertools.count()
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """How to present an image. `looks` has keywords for each channel, or none to choose them."""
+
+    name: str
+    frame: Frame
+    looks: Sequence[Mapping[str, Any]] = ()
+    geometry: Geometry | None = None
+
+
+def lazy_layers(
+    levels: Sequence[Image], style: Style, settings: Mapping[str, Any]
+) -> list[LayerSpec]:
+    """Describe layers that are read on demand. Only a sample is read now, for the contrast."""
+    specs = []
+    for channel, keywords, kind in _channels(levels[0], style):
+        images = [level.isel(**channel) for level in levels]
+        data = [LazyData(image, style.frame.axes, settings) for image in images]
+        if kind == "image" and "contrast_limits" not in keywords:
+            with using(progress=False, **settings):
+                # The coarsest level shows the most, but averages the brightest spots away.
+                samples = [_sample_of(image).ravel() for image in images[:1] + images[1:][-1:]]
+            keywords["contrast_limits"] = display_range(np.concatenate(samples))
+        keywords["multiscale"] = len(data) > 1
+        specs.append(LayerSpec(data if len(data) > 1 else data[0], keywords, kind))
+    return specs
+
+
+def computed_layers(image: Image, values: NDArray[Any], style: Style) -> list[LayerSpec]:
+    """Describe layers that hold the `values` of an image."""
+    specs = []
+    for channel, keywords, kind in _channels(image, style):
+        part = values[tuple(channel.get(axis, slice(None)) for axis in image.axes)]
+        axes = "".join(axis for axis in image.axes if axis not in channel)
+        if kind == "image" and "contrast_limits" not in keywords:
+            stride = math.ceil((part.size / _SAMPLED_VOXELS) ** (1 / part.ndim)) or 1
+            keywords["contrast_limits"] = display_range(
+                part[(slice(None, None, stride),) * part.ndim]
+            )
+        specs.append(LayerSpec(arranged(part, axes, style.frame.axes), keywords, kind))
+    return specs
+
+
+def _channels(image: Image, style: Style) -> Iterator[tuple[dict[str, int], dict[str, Any], str]]:
+    """Give the index, keywords and kind of each layer. A frame with ``c`` makes that a slider."""
+    is_labels = image.dtype == bool or (image.is_labels and image.dtype.kind != "f")
+    is_split = "c" in image.axes and "c" not in style.frame.axes
+    count, family = image.shape[image.axes.index("c")] if is_split else 1, next(_families)
+    looks = style.looks if len(style.looks) == count else _looks(image, count)
+    for index, look in enumerate(looks):
+        channel = (image.channels[index] if image.channels else "") if is_split else None
+        memo = Memo(family if count > 1 else None, channel, image.geometry or style.geometry)
+        keywords = {
+            "name": f"{style.name}: {channel or f'channel {index}'}" if count > 1 else style.name,
+            "metadata": {"voxelmill": memo},
+            **style.frame.placement(),
+            **({} if is_labels else {"rgb": False, **look}),
+        }
+        yield {"c": index} if is_split else {}, keywords, "labels" if is_labels else "image"
+
+
+def _looks(image: Image, count: int) -> list[dict[str, Any]]:
+    if count == 1:
+        return [{}]
+    initials = "".join(name[:1].lower() for name in image.channels)
+    is_bytes = image.dtype == np.uint8
+    # Files do not tell colour from three channels, but an unnamed plane of bytes is colour.
+    if initials == "rgb" or (count == 3 and not initials and is_bytes and image.axes == "cyx"):
+        limits = {"contrast_limits": (0, 255)} if is_bytes else {}
+        return [{"colormap": c, "blending": "additive", **limits} for c in ("red", "green", "blue")]
+    colours: list[str | None] = [None] * count
+    for index, channel in enumerate(image.wavelengths):
+        if channel.emission:
+            colour = next(name for end, name in _BY_EMISSION if channel.emission < end)
+            colours[index] = None if colour in colours else colour
+    spare = itertools.cycle([colour for colour in _COLOURS if colour not in colours])
+    return [{"colormap": colour or next(spare), "blending": "additive"} for colour in colours]
+
+
+def _sample_of(image: Image) -> NDArray[Any]:
+    """Read the centre of the middle plane of the first timepoint."""
+    indices: dict[str, int | slice] = {}
+    for axis, length in zip(image.axes, image.shape, strict=True):
+        start = max(0, (length - _SAMPLED_SIDE) // 2)
+        plane = 0 if axis == "t" else length // 2
+        indices[axis] = slice(start, start + _SAMPLED_SIDE) if axis in image.axes[-2:] else plane
+    return image.isel(**indices).compute()

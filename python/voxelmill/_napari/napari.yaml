@@ -1,0 +1,41 @@
+name: voxelmill
+display_name: voxelmill
+categories: [IO, Image Processing, Segmentation]
+contributions:
+  commands:
+    - id: voxelmill.read
+      title: Open lazily
+      python_name: voxelmill._napari.reader:reader_for
+    - id: voxelmill.open
+      title: Open
+      python_name: voxelmill._napari.opener:Opener
+    - id: voxelmill.filters
+      title: Filters
+      python_name: voxelmill._napari.widgets:Filters
+    - id: voxelmill.light_sheet
+      title: Light sheet
+      python_name: voxelmill._napari.widgets:LightSheet
+    - id: voxelmill.esrrf
+      title: eSRRF
+      python_name: voxelmill._napari.widgets:Esrrf
+    - id: voxelmill.segmentation
+      title: Segmentation
+      python_name: voxelmill._napari.widgets:Segmentation
+  readers:
+    - command: voxelmill.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.tif", "*.tiff", "*.btf", "*.companion.ome", "*.czi", "*.nd2", "*.lif", "*.lsm", "*.stk",
+        "*.ims", "*.npy", "*.zarr", "*.zarr/*",
+      ]
+  widgets:
+    - command: voxelmill.open
+      display_name: Open
+    - command: voxelmill.filters
+      display_name: Filters
+    - command: voxelmill.light_sheet
+      display_name: Light sheet
+    - command: voxelmill.esrrf
+      display_name: eSRRF
+    - command: voxelmill.segmentation
+      display_name: Segmentation

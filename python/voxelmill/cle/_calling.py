@@ -1,0 +1,169 @@
+"""pyclesperanto's calling convention, around functions that are written for lazy images.
+
+A parameter that is annotated `Image` or `Array` takes any array, and arrives as that type. Every
+function gains a last parameter, ``device``, and takes pyclesperanto_prototype's keywords.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from .._devices import Device
+from .._image import Image
+from . import _devices
+from ._array import Array, as_array, deliver
+from ._grids import size
+from ._held import FILTER, POINTWISE, updating
+from ._keywords import translated
+from ._storage import fits_budget
+from ._types import Rule
+
+_Result = TypeVar("_Result")
+Operation = Callable[..., Array]
+_Decorator = Callable[[Callable[..., Image]], Operation]
+_IMAGES, _ARRAYS = (Image, Image | None), (Array, Array | None)
+
+
+def _optional(name: str, annotation: Any) -> inspect.Parameter:
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Parameter(name, kind, default=None, annotation=annotation)
+
+
+def _published(
+    body: Callable[..., Any],
+    parameters: list[inspect.Parameter],
+    run: Callable[[dict[str, Any], Device | None], Any],
+) -> Callable[..., Any]:
+    shown = [
+        each.replace(annotation=Any) if each.annotation in _IMAGES + _ARRAYS else each
+        for each in [*parameters, _optional("device", Device | None)]
+    ]
+    returned = inspect.signature(body).return_annotation
+    signature = inspect.Signature(
+        sorted(shown, key=lambda each: each.kind),
+        return_annotation=Array if returned is Image else returned,
+    )
+
+    @functools.wraps(body)
+    def call(*args: Any, **keywords: Any) -> Any:
+        try:
+            bound = signature.bind(*args, **translated(call.__name__, signature, keywords))
+        except TypeError as cause:
+            raise TypeError(f"{call.__name__}(): {cause}") from None
+        bound.apply_defaults()
+        values = bound.arguments
+        owners = [each._device for each in values.values() if isinstance(each, Array)]
+        device = values.pop("device") or next(filter(None, owners), None)
+        with _devices.working_on(device):
+            return run(values, device)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    return call
+
+
+def _arrays(
+    parameters: list[inspect.Parameter], values: dict[str, Any], kinds: Any, *, borrow: bool
+) -> dict[str, Array]:
+    return {
+        each.name: as_array(values[each.name], borrow=borrow)
+        for each in parameters
+        if each.annotation in kinds and not (values[each.name] is each.default is None)
+    }
+
+
+def function(body: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Publish a function that is done with its images when it returns."""
+    parameters = list(inspect.signature(body).parameters.values())
+
+    def run(values: dict[str, Any], device: Device | None) -> Any:
+        inputs = _arrays(parameters, values, _IMAGES, borrow=True)
+        values |= {name: array._read(repeatedly=True) for name, array in inputs.items()}
+        result = body(**values | _arrays(parameters, values, _ARRAYS, borrow=False))
+        if isinstance(result, Array):
+            result._device = device or result._device
+        return result
+
+    return _published(body, parameters, run)
+
+
+def _giving(rule: Rule, output: str, work: int, *, repeatedly: bool) -> _Decorator:
+    def publish(body: Callable[..., Image]) -> Operation:
+        own = list(inspect.signature(body).parameters.values())
+        parameters, sees_output = list(own), any(each.name == output for each in own)
+        if not sees_output:
+            required = sum(each.default is each.empty for each in own)
+            parameters.insert(required, _optional(output, Any))
+
+        def build(values: dict[str, Any], inputs: dict[str, Array]) -> Image:
+            images = {name: array._read(repeatedly=repeatedly) for name, array in inputs.items()}
+            first = next(iter(images.values()))
+            # dask probes functions with empty arrays, in which there is nothing to survey.
+            return first if repeatedly and size(first) == 0 else body(**values | images)
+
+        def run(values: dict[str, Any], device: Device | None) -> Array:
+            target = values[output] if sees_output else values.pop(output)
+            inputs = _arrays(own, values, _IMAGES, borrow=False)
+            with updating(target, inputs.values()):
+                result = build(values, inputs)
+                costly = [array for array in inputs.values() if array._work >= FILTER]
+                # Halos add up along a chain, which must not fail where each call would fit.
+                if costly and work == FILTER and not repeatedly and not fits_budget(result):
+                    for array in costly:
+                        array._settle()
+                    result = build(values, inputs)
+                dtype = rule([array.dtype for array in inputs.values()], result.dtype)
+                return deliver(result, dtype, target, work, list(inputs.values()), device)
+
+        return _published(body, parameters, run)
+
+    return publish
+
+
+def pointwise(rule: Rule, output: str = "output_image") -> _Decorator:
+    """Publish a function whose result costs next to nothing, in the type that `rule` gives.
+
+    The parameter `output` is added after the required ones, unless the function has it itself.
+    """
+    return _giving(rule, output, POINTWISE, repeatedly=False)
+
+
+def filtering(rule: Rule, output: str = "output_image") -> _Decorator:
+    """As `pointwise`, for a result that is worth computing only once."""
+    return _giving(rule, output, FILTER, repeatedly=False)
+
+
+def surveying(rule: Rule, output: str = "output_image") -> _Decorator:
+    """As `filtering`, for a function that reads its images in several passes."""
+    return _giving(rule, output, FILTER, repeatedly=True)
+
+
+def named(name: str, summary: str, published: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Give a function that a factory made the name by which it is offered, and pickled."""
+    published.__name__ = published.__qualname__ = name
+    published.__module__, published.__doc__ = "voxelmill.cle", summary
+    return published
+
+
+def variant(name: str, general: Callable[..., _Result], **fixed: Any) -> Callable[..., _Result]:
+    """Offer a function under another name, with some options fixed.
+
+    A keyword ``default_x`` gives the option ``x`` another default instead.
+    """
+    defaults = {key[8:]: fixed.pop(key) for key in list(fixed) if key.startswith("default_")}
+    whole = inspect.signature(general)
+    signature = whole.replace(
+        parameters=[
+            each.replace(default=defaults.get(each.name, each.default))
+            for each in whole.parameters.values()
+            if each.name not in fixed
+        ]
+    )
+
+    def call(*args: Any, **keywords: Any) -> _Result:
+        bound = signature.bind(*args, **translated(name, signature, keywords))
+        return general(**defaults | bound.arguments | fixed)
+
+    call.__signature__ = signature  # type: ignore[attr-defined]
+    options = ", ".join(f"{key}={value!r}" for key, value in (fixed | defaults).items())
+    return named(name, f"As `{general.__name__}`{f' with {options}' if options else ''}.", call)

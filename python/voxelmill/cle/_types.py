@@ -1,0 +1,65 @@
+"""pyclesperanto's element types, and its way of converting between them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .._arguments import element_type
+from .._image import Image
+from ._engine import calculate
+
+DType = np.dtype[Any]
+# The type of a result, from those of the call's images and of the result as it was computed.
+Rule = Callable[[Sequence[DType], DType], DType]
+
+
+def narrowed(dtype: DTypeLike) -> DType:
+    """Give the type of at most 32 bits that stands for `dtype`."""
+    given = element_type(dtype)
+    if given.kind in "bf":
+        return np.dtype(np.uint8 if given.kind == "b" else np.float32)
+    return np.dtype(f"{given.kind}{min(given.itemsize, 4)}")
+
+
+def common(*dtypes: DType) -> DType:
+    """Give the type that results from combining images."""
+    if all(dtype.kind != "f" for dtype in dtypes):
+        return narrowed(np.result_type(*dtypes))
+    return np.dtype(np.float32)
+
+
+def summed(dtype: DType) -> DType:
+    """Give the type of sums and products."""
+    return np.dtype(f"{dtype.kind}4")
+
+
+SAME: Rule = lambda given, _: given[0]  # noqa: E731
+COMMON: Rule = lambda given, _: common(*given)  # noqa: E731
+SUM: Rule = lambda given, _: summed(given[0])  # noqa: E731
+OWN: Rule = lambda _, result: narrowed(result)  # noqa: E731
+FLOAT: Rule = lambda *_: np.dtype(np.float32)  # noqa: E731
+BINARY: Rule = lambda *_: np.dtype(np.uint8)  # noqa: E731
+UINT32: Rule = lambda *_: np.dtype(np.uint32)  # noqa: E731
+
+
+def cast(image: Image, dtype: DTypeLike) -> Image:
+    """Convert as OpenCL does: towards zero, saturating, and with NaN as 0."""
+    target: DType = np.dtype(dtype)
+    if image.dtype == target:
+        return image
+    if target.kind == "f" or np.can_cast(image.dtype, target):
+        return calculate(f"{target}(a)", a=image)
+    low, high = np.iinfo(target).min, np.iinfo(target).max
+    if image.dtype.kind != "f":
+        return calculate(f"{target}(clip(a, {low}, {high}))", a=image)
+    # As a float32, the highest 32-bit integer rounds up and out of its type.
+    highest = high if image.dtype.itemsize == 8 or target.itemsize < 4 else high - high // 2**24
+    within = f"{target}(where(isnan(a), 0, clip(trunc(a), {low}, {highest})))"
+    return calculate(f"{target}(where(a > {highest}, {high}, {within}))", a=image)
+
+
+def real(image: Image) -> Image:
+    """Convert to float32."""
+    return cast(image, np.float32)
