@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.fft
-from harness import Array, Bench, Row, apart, specimen, timed
+from harness import Array, Bench, Row, specimen, timed, with_peer
 
 import voxelmill as vm
 
@@ -136,7 +136,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     plain = measure(bench, name, image)
     if bench.with_peers and (not on_gpu or importlib.util.find_spec("cupy")):
         np.save(path := bench.folder / "image.npy", image)
-        seconds = apart(time_peer, path, on_gpu)
+        seconds = with_peer("cupy" if on_gpu else "scipy", time_peer, path, on_gpu)
         plain = plain.against(*(("CuPy", seconds, 2.5) if on_gpu else ("scipy.fft", seconds, 3)))
     yield plain
     if on_gpu and bench.wants(limited):

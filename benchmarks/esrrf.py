@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import threading
-import time
 import unittest.mock
 import warnings
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import Array, Bench, Row, apart, specimen
+from harness import Array, Bench, Row, specimen, timed_once, with_peer
 
 import voxelmill as vm
 
@@ -31,8 +30,9 @@ _FIRST_CALL = """
 import sys, time, numpy as np, voxelmill as vm
 movie = np.load(sys.argv[1])
 began = time.perf_counter()
-vm.esrrf(movie, frames_per_timepoint={frames}, **{options})
+result = vm.esrrf(movie, frames_per_timepoint={frames}, **{options})
 print(time.perf_counter() - began)
+np.save(sys.argv[2], result[-1, :1000, :1000])
 """
 
 
@@ -44,7 +44,7 @@ def nanopyx(path: Path, run_type: str) -> tuple[float, Array]:
         warnings.simplefilter("ignore")
         # It imports these for downloads and fits, which eSRRF does not use.
         for name in ("gdown", "onedrivedownloader", "lmfit"):
-            if importlib.util.find_spec(name) is None:
+            if name not in sys.modules and importlib.util.find_spec(name) is None:
                 sys.modules[name] = unittest.mock.MagicMock()
         from nanopyx.methods import eSRRF
 
@@ -55,9 +55,7 @@ def nanopyx(path: Path, run_type: str) -> tuple[float, Array]:
 
         corner = movie[-FRAMES:, :CORNER, :CORNER].copy()
         run(corner[:2], run_type)
-        began = time.perf_counter()
-        run(movie, run_type)
-        seconds = time.perf_counter() - began
+        seconds = timed_once(lambda: run(movie, run_type))[0]
         # Its OpenCL path leaves the border uninitialised, so the CPU path is the reference.
         return seconds, run(corner, "threaded", macro_pixel_correction=False)
 
@@ -106,7 +104,7 @@ def _row(
 def _against_nanopyx(bench: Bench, movie: Array, run_type: str, target: float) -> list[Row]:
     corner, seconds = None, 0.0
     if bench.with_peers:
-        seconds, corner = apart(nanopyx, _saved(bench, movie), run_type)
+        seconds, corner = with_peer("nanopyx", nanopyx, _saved(bench, movie), run_type)
     both = [
         _row(bench, "centred", movie),
         _row(bench, "nanopyx", movie, corner=corner, variant="nanopyx"),
@@ -125,10 +123,12 @@ def _first_calls(bench: Bench, movie: Array) -> Iterator[Row]:
         "VOXELMILL_DEVICE": bench.device,
         "CUDA_CACHE_PATH": str(bench.folder / "driver"),
     }
-    arguments = [sys.executable, "-c", code, str(_saved(bench, movie))]
+    corner, expected = bench.folder / "corner.npy", _cpu_corner(movie[-FRAMES:], OPTIONS)
+    arguments = [sys.executable, "-c", code, str(_saved(bench, movie)), str(corner)]
     for state in ("cold", "warm"):
         seconds = subprocess.check_output(arguments, env=os.environ | variables)
-        yield Row(f"eSRRF, first call, {state} kernel cache", movie.shape, float(seconds), True)
+        is_right = _agrees(np.load(corner), expected, OPTIONS["magnification"])
+        yield Row(f"eSRRF, first call, {state} kernel cache", movie.shape, float(seconds), is_right)
 
 
 def _resident_bytes() -> int:
@@ -147,9 +147,7 @@ def _streamed(bench: Bench, frames: int) -> Row:
 
     threading.Thread(target=watch, daemon=True).start()
     with vm.using(device=bench.device, memory="1.5GB"):
-        began = time.perf_counter()
-        result = vm.esrrf(movie, **OPTIONS).compute()
-        seconds = time.perf_counter() - began
+        seconds, result = timed_once(lambda: vm.esrrf(movie, **OPTIONS).compute())
     is_done.set()
     run = vm.last_run()
     assert run is not None
@@ -175,6 +173,6 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield _row(bench, "magnification 10, radius 3", movie, magnification=10, radius=3)
     if bench.wants("eSRRF, first call"):
         yield from _first_calls(bench, specimen(MOVIE))
-    if bench.wants("eSRRF, streamed") and sys.platform == "linux":
+    if bench.wants("eSRRF, streamed", by_default=False) and sys.platform == "linux":
         for frames in (LONG_MOVIE[0] // 50, LONG_MOVIE[0]):
             yield _streamed(bench, frames)

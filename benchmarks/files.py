@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 import scipy.ndimage
 import tifffile
-from harness import Bench, Row, apart, specimen, timed
+from harness import Bench, Row, apart, specimen, timed, timed_once
 
 import voxelmill as vm
 
@@ -107,9 +107,7 @@ def watched(call: Callable[[], None]) -> tuple[float, int]:
             pages.append(int(Path("/proc/self/statm").read_text().split()[1]))
 
     threading.Thread(target=sample, daemon=True).start()
-    began = time.perf_counter()
-    call()
-    seconds = time.perf_counter() - began
+    seconds, _ = timed_once(call)
     done.set()
     return seconds, max(pages) * os.sysconf("SC_PAGE_SIZE")
 

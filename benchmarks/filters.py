@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import scipy.ndimage
-from harness import STACK, Array, Bench, Row, apart, specimen, timed
+from harness import STACK, Array, Bench, Row, specimen, timed, timed_once, with_peer
 
 import voxelmill as vm
 
@@ -38,6 +38,11 @@ class Workload:
     def work(self) -> object:
         """Equal for rows that compute the same result."""
         return self.operation, self.size, self.shape, self.dtype, self.footprint
+
+    @property
+    def planes_to_warm_up(self) -> int | None:
+        """A few where CuPy takes seconds for all, and allocating is nothing beside that."""
+        return 8 if self.operation == "median" and len(self.shape) == 3 else None
 
     def options(self) -> dict[str, str]:
         """Give voxelmill's keyword arguments."""
@@ -98,8 +103,8 @@ GPU = [
 
 # SciPy would take a quarter of an hour over the whole stack's median.
 CPU = [
-    Workload("median", "median", (2, 6, 6), (32, 384, 384), peer="scipy", target=20),
-    Workload("gaussian", "gaussian", (2, 2, 2), STACK, peer="scipy", target=4),
+    Workload("median", "median", (2, 6, 6), (16, 256, 256), peer="scipy", target=20),
+    Workload("gaussian", "gaussian", (2, 2, 2), (64, 1024, 1024), peer="scipy", target=4),
     Workload("median, whole stack", "median", (2, 6, 6), STACK, peer=None),
 ]
 
@@ -111,12 +116,13 @@ def run_peer(workload: Workload, folder: Path) -> float:
         import cupy
         import cupyx.scipy.ndimage
 
-        def call() -> Array:
-            on_device = workload.with_ndimage(cupyx.scipy.ndimage, cupy.asarray(image))
+        def call(planes: int | None = None) -> Array:
+            on_device = workload.with_ndimage(cupyx.scipy.ndimage, cupy.asarray(image)[:planes])
             return np.asarray(on_device.get())
+
+        seconds, result = timed(call, 5, 1.5, lambda: call(workload.planes_to_warm_up))
     else:
-        call = functools.partial(workload.with_ndimage, scipy.ndimage, image)
-    seconds, result = timed(call, repeats=9, patience=3)
+        seconds, result = timed_once(lambda: workload.with_ndimage(scipy.ndimage, image))
     np.save(folder / "peer.npy", result)
     return seconds
 
@@ -130,14 +136,14 @@ def rows(bench: Bench) -> Iterator[Row]:
         image = specimen(workload.shape, workload.dtype)
         operation = getattr(vm, workload.operation)
         call = functools.partial(operation, image, workload.size, **workload.options())
-        seconds, result, launch = bench.time(call, memory=workload.memory)
+        seconds, result, launch = bench.time(call, memory=workload.memory, patience=1.5)
         is_right = workload.check_samples(image, result)
         row = Row(workload.name, workload.shape, seconds, is_right, launch)
         if workload.memory is not None and workload.work in unlimited:
             row = row.beside("unlimited", unlimited[workload.work], MOST_SLOWDOWN)
         elif bench.with_peers and workload.peer and importlib.util.find_spec(workload.peer):
             np.save(bench.folder / "input.npy", image)
-            peer = apart(run_peer, workload, bench.folder)
+            peer = with_peer(workload.peer, run_peer, workload, bench.folder)
             is_right &= workload.agree(result, np.load(bench.folder / "peer.npy", mmap_mode="r"))
             row = dataclasses.replace(row, is_right=is_right)
             row = row.against(workload.peer, peer, workload.target)

@@ -1,7 +1,7 @@
 """Deskewing, affine maps, and a whole light-sheet experiment."""
 
-import os
 import shutil
+import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.ndimage
-from harness import STACK, Array, Bench, Row, apart, specimen, timed
+from harness import STACK, Array, Bench, Row, apart, specimen, timed, with_peer
 
 import voxelmill as vm
 
@@ -24,11 +24,11 @@ TIMEPOINTS, WAVELENGTHS, ITERATIONS = 10, (488, 560), 10
 def rows(bench: Bench) -> Iterator[Row]:
     """Time each workload."""
     on_gpu = bench.device != "cpu"
-    if bench.wants("deskew y"):
+    if bench.wants("deskew y", by_default=on_gpu):
         yield from _deskew_y(bench, on_gpu)
     if bench.wants("deskew x", by_default=on_gpu):
         yield from _deskew_x(bench)
-    if bench.wants("rotate"):
+    if bench.wants("rotate", by_default=on_gpu):
         yield _rotate(bench)
     if bench.wants("lattice", by_default=on_gpu):
         yield _lattice(bench)
@@ -79,7 +79,8 @@ def _deskew_y(bench: Bench, on_gpu: bool) -> Iterator[Row]:
     row = _deskew(bench, "deskew y", raw, None, **ZEISS)
     if on_gpu and bench.with_peers:
         np.save(bench.folder / "raw.npy", raw)
-        row = row.against("pyclesperanto", apart(_pyclesperanto, bench.folder / "raw.npy"), 5)
+        peer = with_peer("pyclesperanto", _pyclesperanto, bench.folder / "raw.npy")
+        row = row.against("pyclesperanto", peer, 5)
     yield row
     if on_gpu:
         limited = _deskew(bench, "deskew y in 1.5 GB", raw, "1.5GB", **ZEISS)
@@ -124,34 +125,74 @@ def _lattice(bench: Bench) -> Row:
     psf = np.exp(-(z**2 + y**2 + (x + z / 2) ** 2) / 30).astype(np.float32)
     vm.lazy(psf, axes="zyx").save(bench.folder / "psf.tif")
 
-    def compute() -> tuple[Array, Array]:
-        data = vm.with_geometry(raw, **JANELIA)
-        sharp = vm.deconvolve(data, psf, ITERATIONS, background=100, psf_skewed=True)
-        flat = vm.deskew(sharp, dtype="uint16").compute()
-        return flat, vm.project(flat, "z")
+    computing, launch, top = _computing_alone(bench, raw, psf, len(files))
+    seconds, early, late = apart(_run_lattice, bench.folder, bench.device)
+    tops = [vm.open(file).compute().astype(int) for file in (out / "mip_z").iterdir()]
+    is_right = (
+        len(tops) == len(files) and np.abs(np.array(tops) - top).max() <= 1 + 1e-3 * top.max()
+    )
+    written = sum(file.stat().st_size for file in out.rglob("*.tif")) // len(files)
+    _empty(out)
+    moving = _moving_alone(files, out, written)
+    _empty(out)
+    _empty(source)
 
-    computing, results, launch = bench.time(compute, patience=1)
+    memory = f"{late / 1e9:.1f} GB of RAM; {early / 1e9:.1f} for 12"
+    row = Row(
+        f"lattice, {len(files)} stacks ({memory})", raw.shape, seconds, bool(is_right), launch
+    )
+    (_, faster), (slowest, slower) = sorted([(computing, "computing"), (moving, "files")])
+    return row.beside(f"{faster} alone {min(computing, moving):.3g} s, {slower}", slowest, 1.3)
+
+
+def _computing_alone(
+    bench: Bench, raw: Array, psf: Array, count: int
+) -> tuple[float, float, Array]:
+    """Compute `count` stacks, three at a time, from memory into arrays that are used again.
+
+    The projection is not timed, which errs against the workflow: as a call of its own it would
+    upload the volume again, while the workflow takes it from the tiles on the device.
+    """
+    data = vm.with_geometry(raw, **JANELIA)
+    sharp = vm.deconvolve(data, psf, ITERATIONS, background=100, psf_skewed=True)
+    flat, own, launches = vm.deskew(sharp, dtype="uint16"), threading.local(), []
+
+    def compute(_: int) -> Any:
+        if not hasattr(own, "volume"):
+            own.volume = np.empty(flat.shape, flat.dtype)
+        with vm.using(device=bench.device, progress=False):
+            flat.compute(out=own.volume)
+            launches.append(getattr(vm.last_run(), "longest_launch", 0.0))
+        return own.volume
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(compute, range(3)))
+        began = time.perf_counter()
+        *_, volume = pool.map(compute, range(count))
+        return time.perf_counter() - began, max(launches), volume.max(0)
+
+
+def _moving_alone(files: list[Path], out: Path, written: int) -> float:
+    """Read each file, and write as many bytes as its outputs have, by plain calls, all at once."""
 
     def move(file: Path) -> None:
-        vm.open(file).compute()
-        paths = (out / f"{file.stem}_{kind}.ome.tif" for kind in ("volume", "top"))
-        vm.save(dict(zip(paths, results, strict=True)))
+        piece = memoryview(bytearray(1 << 20))
+        with file.open("rb", 0) as source, (out / file.name).open("wb") as sink:
+            while source.readinto(piece):
+                pass
+            for start in range(0, written, len(piece)):
+                sink.write(piece[: written - start])
 
-    out.mkdir()
-    sampled, began = files[:12], time.perf_counter()
-    # As many at once as the workflow has, which is faster than one by one.
-    with ThreadPoolExecutor(min(max((os.cpu_count() or 1) // 2, 3), 6)) as pool:
-        list(pool.map(move, sampled))
-    moving = (time.perf_counter() - began) / len(sampled)
-    shutil.rmtree(out)
+    began = time.perf_counter()
+    with ThreadPoolExecutor(len(files)) as pool:
+        list(pool.map(move, files))
+    return time.perf_counter() - began
 
-    seconds, early, late = apart(_run_lattice, bench.folder, bench.device)
-    last = vm.open(max((out / "mip_z").iterdir())).compute()
-    is_right = np.abs(last.astype(int) - results[1]).max() <= 1 + 1e-3 * last.max()
-    name = f"lattice, {len(files)} stacks ({late / 1e9:.1f} GB of RAM; {early / 1e9:.1f} for 8)"
-    row = Row(name, raw.shape, seconds, bool(is_right), launch)
-    slower = max(("computing", computing), ("reading and writing", moving), key=lambda x: x[1])
-    return row.beside(slower[0], slower[1] * len(files), 1.3)
+
+def _empty(folder: Path) -> None:
+    """Remove the files side by side, as a RAM disk takes long to free their pages."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Path.unlink, [path for path in folder.rglob("*") if path.is_file()]))
 
 
 def _peak_memory() -> int:
@@ -162,10 +203,10 @@ def _peak_memory() -> int:
 
 
 def _run_lattice(folder: Path, device: str) -> tuple[float, int, int]:
-    """Give the seconds for the whole folder, and the peak memory for 8 stacks and for all."""
+    """Give the seconds for the whole folder, and the peak memory for 12 stacks and for all."""
 
     def run(**subset: Any) -> tuple[float, int]:
-        shutil.rmtree(folder / "out", ignore_errors=True)
+        _empty(folder / "out")
         began = time.perf_counter()
         vm.lattice(folder / "raw", folder / "out", **options, **subset)
         return time.perf_counter() - began, _peak_memory()
@@ -173,6 +214,6 @@ def _run_lattice(folder: Path, device: str) -> tuple[float, int, int]:
     options = {"psf": folder / "psf.tif", "psf_skewed": True, "psf_prepared": True, **JANELIA}
     options.update(iterations=ITERATIONS, background=100, dtype="uint16", quiet=True)
     vm.configure(device=device, progress=False)
-    early = run(timepoints=range(4))[1]
+    early = run(timepoints=range(6))[1]
     seconds, late = run()
     return seconds, early, late

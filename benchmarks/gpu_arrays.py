@@ -65,7 +65,11 @@ def _filters(bench: Bench) -> Iterator[Row]:
         )
         if bench.with_peers:
             call = functools.partial(workload.with_ndimage, cupyx.scipy.ndimage, given)
-            peer, expected = timed(functools.partial(finished, call), repeats=9, patience=2)
+            few = given[: workload.planes_to_warm_up]
+            warm_up = functools.partial(workload.with_ndimage, cupyx.scipy.ndimage, few)
+            peer, expected = timed(
+                functools.partial(finished, call), 9, 2, functools.partial(finished, warm_up)
+            )
             is_right = row.is_right and bool(workload.agree(result, expected))
             row = dataclasses.replace(row, is_right=is_right)
             row = row.against("cupy", peer, TARGETS[workload.name])

@@ -3,11 +3,14 @@
 A family is a module with ``rows(bench)``, which yields a `Row` per workload on ``bench.device``.
 """
 
+import atexit
 import dataclasses
 import functools
-import multiprocessing
+import multiprocessing.pool
 import os
+import re
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -81,7 +84,7 @@ class Bench:
 
     def wants(self, name: str, *, by_default: bool = True) -> bool:
         """Say whether a workload is to run. A long one runs only when `--only` names it."""
-        return any(part in name for part in self.only) if self.only else by_default
+        return any(re.search(part, name) for part in self.only) if self.only else by_default
 
     def time(
         self, call: Callable[[], T], *, memory: str | None = None, patience: float = 3
@@ -98,9 +101,11 @@ class Bench:
             return *timed(watched, self.repeats, patience), max(launches)
 
 
-def timed(call: Callable[[], T], repeats: int, patience: float) -> tuple[float, T]:
+def timed(
+    call: Callable[[], T], repeats: int, patience: float, warm_up: Callable[[], T] | None = None
+) -> tuple[float, T]:
     """Give the median time after a warm-up, and a result. Slow calls are repeated less."""
-    result = call()
+    result = (warm_up or call)()
     times: list[float] = []
     while len(times) < repeats and sum(times) < patience:
         del result
@@ -110,13 +115,41 @@ def timed(call: Callable[[], T], repeats: int, patience: float) -> tuple[float, 
     return statistics.median(times), result
 
 
+def timed_once(call: Callable[[], T]) -> tuple[float, T]:
+    """Time one slow call that has nothing left to compile."""
+    began = time.perf_counter()
+    result = call()
+    return time.perf_counter() - began, result
+
+
 def apart(function: Callable[..., T], *arguments: Any) -> T:
     """Run a module's function in a process of its own. Pass large arrays as files."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply_async(function, arguments).get(PEER_TIMEOUT)
 
 
-@functools.lru_cache(maxsize=1)
+def with_peer(peer: str, function: Callable[..., T], *arguments: Any) -> T:
+    """As `apart`, in the one process that a peer has for the whole run."""
+    call = functools.partial(_leaving_the_card, function, arguments)
+    return _process_of(peer).apply_async(call).get(PEER_TIMEOUT)
+
+
+@functools.cache
+def _process_of(peer: str) -> multiprocessing.pool.Pool:
+    pool = multiprocessing.get_context("spawn").Pool(1)
+    atexit.register(pool.terminate)
+    return pool
+
+
+def _leaving_the_card(function: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    result = function(*arguments)
+    if cupy := sys.modules.get("cupy"):
+        cupy.fft.config.get_plan_cache().clear()
+        cupy.get_default_memory_pool().free_all_blocks()
+    return result
+
+
+@functools.lru_cache(maxsize=8)
 def specimen(shape: tuple[int, ...], dtype: str = "uint16") -> Array:
     """Make blurred random points on an offset of 100, with shot noise."""
     random = np.random.default_rng(0)

@@ -9,6 +9,8 @@ import importlib
 import os
 import sys
 import tempfile
+import time
+import traceback
 from pathlib import Path
 
 from harness import Bench, Row
@@ -22,8 +24,12 @@ FAMILIES = [
     "esrrf",
     "segmentation",
     "gpu_arrays",
+    "backends",
     "toolbox",
+    "sharing",
+    "startup",
     "files",
+    "cluster",
 ]
 HEADING = ["Workload", "Shape", "voxelmill", "Peer", "Ratio", "Target", "Longest launch", "Result"]
 
@@ -47,13 +53,26 @@ def print_line(line: list[str]) -> None:
     print(f"| {' | '.join(line)} |", flush=True)
 
 
+def run_family(family: str, bench: Bench) -> int:
+    """Print a family's rows, and count what went wrong. A failing peer ends only its family."""
+    wrong = 0
+    try:
+        for row in importlib.import_module(family).rows(bench):
+            print_line(cells(row))
+            wrong += not row.is_right
+    except Exception:
+        traceback.print_exc()
+        wrong += 1
+    return wrong
+
+
 def main() -> int:
-    """Run the benchmark. The exit status is 1 if any result was wrong."""
+    """Run the benchmark. The exit status is 1 if anything failed or any result was wrong."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", action="append", help="an id; the best GPU and cpu by default")
     parser.add_argument("--family", action="append", choices=FAMILIES, help="all by default")
-    parser.add_argument("--only", action="append", help="run the workloads whose name has this")
-    parser.add_argument("--repeats", type=int, default=15, help="timed calls per workload")
+    parser.add_argument("--only", action="append", help="a regular expression for workloads' names")
+    parser.add_argument("--repeats", type=int, default=7, help="timed calls per workload")
     parser.add_argument("--no-peers", action="store_true", help="time voxelmill alone")
     parser.add_argument("--folder", help="where temporary files go, such as a RAM disk")
     options = parser.parse_args()
@@ -66,11 +85,11 @@ def main() -> int:
         print_line(HEADING)
         print_line(["---"] * len(HEADING))
         for family in options.family or FAMILIES:
+            began = time.perf_counter()
             with tempfile.TemporaryDirectory(dir=options.folder) as folder:
                 bench = Bench(device, Path(folder), repeats, only, not options.no_peers)
-                for row in importlib.import_module(family).rows(bench):
-                    print_line(cells(row))
-                    wrong += not row.is_right
+                wrong += run_family(family, bench)
+            print(f"{family} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
     return 1 if wrong else 0
 
 

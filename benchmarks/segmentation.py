@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.ndimage
 import slide
-from harness import STACK, Array, Bench, Row, apart, specimen, timed
+from harness import STACK, Array, Bench, Row, specimen, timed, with_peer
 
 import voxelmill as vm
 
@@ -65,7 +65,7 @@ def _voronoi_otsu(
     row = Row(name, shape, seconds, _is_plausible(image, labels), launch)
     if bench.device != "cpu" and _has(bench, "pyclesperanto"):
         np.save(bench.folder / "input.npy", image)
-        peer, footprint = apart(run_pyclesperanto, bench.folder)
+        peer, footprint = with_peer("pyclesperanto", run_pyclesperanto, bench.folder)
         row = dataclasses.replace(row, is_right=_agree(_footprint(labels), footprint))
         row = row.against("pyclesperanto", peer, target)
     yield row
@@ -106,7 +106,7 @@ def _on_mask(bench: Bench, operation: str, shape: tuple[int, ...], peer: str) ->
     if _has(bench, peer):
         np.save(bench.folder / "input.npy", mask)
         np.save(bench.folder / "result.npy", result)
-        theirs, is_equal = apart(run_ndimage, peer, operation, bench.folder)
+        theirs, is_equal = with_peer(peer, run_ndimage, peer, operation, bench.folder)
         row = dataclasses.replace(row, is_right=is_equal).against(peer, theirs)
     yield row
 
@@ -134,7 +134,7 @@ def _label_and_measure(bench: Bench, shape: tuple[int, ...]) -> Iterator[Row]:
     row = Row("label and measure", shape, seconds, table["area"].sum() == mask.sum())
     if _has(bench, "skimage"):
         np.save(bench.folder / "input.npy", image)
-        peer, theirs = apart(run_regionprops, bench.folder)
+        peer, theirs = with_peer("scipy", run_regionprops, bench.folder)
         is_right = all(np.allclose(table[name], theirs[name], rtol=1e-12) for name in theirs)
         row = dataclasses.replace(row, is_right=is_right).against("SciPy, scikit-image", peer, 3)
     yield row
@@ -144,9 +144,10 @@ def rows(bench: Bench) -> Iterator[Row]:
     """Run each workload."""
     if bench.device == "cpu":
         yield from _label_and_measure(bench, (4096, 4096))
-        yield from _on_mask(bench, "label", (4096, 4096), "scipy")
-        yield from _on_mask(bench, "distance_transform", (4096, 4096), "scipy")
-        yield from _voronoi_otsu(bench, "voronoi_otsu", (4096, 4096), None)
+        if bench.only:
+            yield from _on_mask(bench, "label", (4096, 4096), "scipy")
+            yield from _on_mask(bench, "distance_transform", (4096, 4096), "scipy")
+            yield from _voronoi_otsu(bench, "voronoi_otsu", (4096, 4096), None)
     else:
         yield from _voronoi_otsu(bench, "voronoi_otsu, 2D", PLANE, 10)
         yield from _on_mask(bench, "label", PLANE, "cupy")
