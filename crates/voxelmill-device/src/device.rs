@@ -190,6 +190,19 @@ impl Device {
         })
     }
 
+    /// As `watch`, for work on one thread.
+    pub fn call<T: Send + 'static>(
+        &self,
+        cancel: &Cancel,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let adopted = cancel.clone();
+        self.watch(cancel, move |vigil| {
+            adopted.adopt();
+            vigil.post(work)
+        })
+    }
+
     pub fn is_hung(&self) -> bool {
         lock(&self.abandoned).as_ref().is_some_and(|vigil| vigil.is_stuck())
     }

@@ -222,6 +222,13 @@ impl Stream {
         Ok(())
     }
 
+    /// The pinned memory of the latest transfer, once that has ended.
+    pub fn last_transfer(&mut self) -> Result<&[u8]> {
+        let stage = self.next_stage;
+        self.await_stage(stage)?;
+        Ok(self.resources().stages[stage].1.bytes())
+    }
+
     /// Runs `groups` groups of `kernel`, in as many launches as keep each one short.
     /// `group_cost` is proportional to the time that a group takes.
     pub fn launch(

@@ -1,20 +1,24 @@
 //! Other libraries' arrays on a CUDA card, as sources and sinks that are used in place.
 
 use std::any::Any;
-use std::fmt::Display;
 use std::sync::Arc;
 
-use voxelmill_core::{Error, ImageInfo, Layout, Region, Result, Sink, Source, ViewMut};
+use voxelmill_core::{
+    Cancel, Error, ErrorKind, ImageInfo, Layout, Region, Result, Sink, Source, ViewMut,
+};
 use voxelmill_device::{Arg, Device, Gpu, Stream};
 
-use crate::on_device::{Ferry, Place};
+use crate::ferry::Ferry;
+use crate::on_device::Place;
 use crate::resident::Resident;
+
+const RESTART: &str = "Restart the process.";
 
 pub struct DeviceArray {
     info: ImageInfo,
     pub device: Arc<Device>,
     place: Place,
-    owner: Box<dyn Any + Send + Sync>,
+    owner: Arc<dyn Any + Send + Sync>,
 }
 
 impl DeviceArray {
@@ -29,7 +33,7 @@ impl DeviceArray {
         device: Arc<Device>,
         address: u64,
         strides: [i64; 5],
-        owner: Box<dyn Any + Send + Sync>,
+        owner: Arc<dyn Any + Send + Sync>,
     ) -> Self {
         Self { info, device, place: Place { array: Arg::U64(address), start: 0, strides }, owner }
     }
@@ -45,31 +49,37 @@ impl DeviceArray {
     }
 
     /// Waits for whatever the array's library has queued, on any of its streams.
-    pub fn settle(&self) -> Result<()> {
-        self.gpu()?.await_others().map_err(|cause| self.unreachable(cause))
+    pub(crate) fn settle(&self) -> Result<()> {
+        self.on_gpu(|gpu| gpu.await_others()).map_err(|cause| {
+            let remedy = "If another library's work on it takes that long, wait for that first. \
+                          Otherwise restart the process.";
+            self.unreachable(cause, if self.device.is_hung() { remedy } else { RESTART })
+        })
     }
 
-    /// As `settle`, for an output. A call that is stuck in the driver may yet write to it.
-    pub fn settle_as_sink(&self) -> Result<()> {
-        if self.device.is_hung() {
-            return Err(self.unreachable("its driver has still not answered an earlier call"));
+    fn unreachable(&self, cause: Error, remedy: &str) -> Error {
+        if cause.kind() != ErrorKind::Device {
+            return cause;
         }
-        self.settle()
+        let card = self.device.info();
+        Error::device(format!("An array on {card} cannot be reached: {cause}. {remedy}"))
     }
 
-    fn unreachable(&self, cause: impl Display) -> Error {
-        Error::device(format!(
-            "An array on {} cannot be reached: {cause}. Restart the process.",
-            self.device.info()
-        ))
+    fn on_gpu<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Arc<Gpu>) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let device = self.device.clone();
+        self.device.call(&Cancel::of_this_thread(), move || {
+            work(&device.open()?.ok_or_else(|| Error::internal("an array's device is the CPU"))?)
+        })
     }
 
-    fn gpu(&self) -> Result<Arc<Gpu>> {
-        self.device.open()?.ok_or_else(|| Error::internal("an array's device is the CPU"))
-    }
-
-    fn ferry(&self, region: &Region) -> Result<Ferry> {
-        Ferry::new(&self.gpu()?, &region.shape, self.info.dtype.size())
+    fn with_ferry(&self, region: Region, trip: impl FnOnce(Ferry) -> Result<()>) -> Result<()> {
+        let (element, owner, place) = (self.info.dtype.size(), self.owner.clone(), self.place);
+        self.on_gpu(move |gpu| Ferry::new(gpu, &region, element, owner, |_| Ok(place)))
+            .and_then(trip)
+            .map_err(|cause| self.unreachable(cause, RESTART))
     }
 }
 
@@ -83,7 +93,7 @@ impl Source for DeviceArray {
     }
 
     fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
-        self.ferry(region)?.read(self.place.at(&region.start), into)
+        self.with_ferry(*region, |ferry| ferry.read(&self.device, into))
     }
 
     fn verify(&self) -> Result<()> {
@@ -97,6 +107,6 @@ impl Sink for DeviceArray {
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
-        self.ferry(region)?.write(self.place.at(&region.start), region.shape, pixels)
+        self.with_ferry(*region, |ferry| ferry.write(&self.device, pixels))
     }
 }

@@ -33,8 +33,10 @@ impl Goal {
         if let Self::Deliver { sink, .. } = self { sink.clone() } else { None }
     }
 
-    pub(crate) fn fills_device_array(&self) -> bool {
-        self.sink().is_some_and(|sink| (&*sink as &dyn Any).is::<DeviceArray>())
+    /// The array on a card that it fills.
+    pub(crate) fn device_array(&self) -> Option<&DeviceArray> {
+        let Self::Deliver { sink: Some(sink), .. } = self else { return None };
+        (&**sink as &dyn Any).downcast_ref()
     }
 
     /// Whether an earlier run has already written `block`.

@@ -6,6 +6,7 @@ pub mod cluster;
 pub mod contract;
 mod device_array;
 mod evaluate;
+mod ferry;
 mod goal;
 mod graph;
 mod on_device;

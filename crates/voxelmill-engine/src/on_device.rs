@@ -1,12 +1,9 @@
-//! Boxes of arrays in a device's memory, and moving them: on the device, and to and from the host.
+//! Boxes of arrays in a device's memory, and copying them there.
 
 use std::array::from_fn;
-use std::sync::Arc;
 
-use voxelmill_core::{Cancel, Region, Result, Shape, View, ViewMut, voxels};
-use voxelmill_device::{Arg, Gpu, Kernel, Slot, Stream, Workspace, allocation_size};
-
-use crate::plan::tiling::STAGE_BYTES;
+use voxelmill_core::{Result, Shape, voxels};
+use voxelmill_device::{Arg, Kernel, Slot, Stream};
 
 const PER_THREAD: usize = 8;
 const ALIGNMENT: usize = 64;
@@ -81,51 +78,4 @@ pub fn copy(
     let sizes = [count].into_iter().chain(shape.into_iter().skip(1)).map(Arg::Size);
     let args: Vec<_> = sizes.chain(from.args()).chain(to.args()).collect();
     stream.launch(&kernel, kernel.groups_for(count), 1, &args)
-}
-
-/// A stream of its own, for host code that reads or writes an array on a device.
-pub struct Ferry {
-    pub stream: Stream,
-    element: usize,
-}
-
-impl Ferry {
-    const SLOT: Slot = Slot(0);
-
-    pub fn new(gpu: &Arc<Gpu>, shape: &Shape, element: usize) -> Result<Self> {
-        let bytes = allocation_size(STAGE_BYTES.min(voxels(shape) * element));
-        let workspace = Workspace {
-            owners: &[],
-            streams: 1,
-            slots: &[bytes],
-            stage_bytes: bytes,
-            spare_device_bytes: 64 * STAGE_BYTES,
-            spare_host_bytes: 64 * STAGE_BYTES,
-        };
-        Ok(Self { stream: gpu.streams(&workspace, &Cancel::of_this_thread())?.remove(0), element })
-    }
-
-    pub fn read(&mut self, from: Place, mut into: ViewMut<'_>) -> Result<()> {
-        let element = self.element;
-        Region::whole(into.shape()).slabs(STAGE_BYTES / element).cells().try_for_each(|piece| {
-            let packed = Place::dense(Self::SLOT, &piece.shape);
-            copy(&mut self.stream, from.at(&piece.start), packed, piece.shape, element)?;
-            self.stream.download(Self::SLOT, [(0..piece.voxels() * element, ())], |(), bytes| {
-                into.window(&piece).copy_from(View::dense(bytes, piece.shape, element));
-                Ok(())
-            })
-        })
-    }
-
-    pub fn write(&mut self, to: Place, shape: Shape, mut pixels: &[u8]) -> Result<()> {
-        self.stream.share();
-        for piece in Region::whole(shape).slabs(STAGE_BYTES / self.element).cells() {
-            let bytes;
-            (bytes, pixels) = pixels.split_at(piece.voxels() * self.element);
-            self.stream.upload_table(Self::SLOT, bytes)?;
-            let packed = Place::dense(Self::SLOT, &piece.shape);
-            copy(&mut self.stream, packed, to.at(&piece.start), piece.shape, self.element)?;
-        }
-        self.stream.finish()
-    }
 }

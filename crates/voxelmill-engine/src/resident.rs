@@ -4,10 +4,13 @@
 use std::sync::{Arc, Mutex};
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Cancel, Error, ImageInfo, Layout, Region, Result, Source, ViewMut};
+use voxelmill_core::{
+    Cancel, Error, ErrorKind, ImageInfo, Layout, Region, Result, Source, ViewMut,
+};
 use voxelmill_device::{Device, Parked, Stream, allocation_size};
 
-use crate::on_device::{self, Ferry};
+use crate::ferry::Ferry;
+use crate::on_device;
 use crate::plan::tiling::Budget;
 
 pub struct Resident {
@@ -40,7 +43,7 @@ impl Resident {
         }
         let (owner, spare) = (device.clone(), budget.spare_device_bytes(ledger.held()));
         let allocate = move || owner.open()?.map(|gpu| gpu.park(bytes, spare)).transpose();
-        let Ok(Some(parked)) = device.watch(cancel, |vigil| vigil.post(allocate)) else {
+        let Ok(Some(parked)) = device.call(cancel, allocate) else {
             ledger.unpark(bytes);
             return None;
         };
@@ -119,10 +122,24 @@ impl Source for Resident {
 
     /// For a pass on the CPU. A lane on the same device copies from the buffer instead.
     fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
-        let mut ferry = Ferry::new(self.buffer()?.gpu(), &region.shape, self.info.dtype.size())?;
-        let place =
-            self.place_for(&mut ferry.stream)?.ok_or_else(|| Error::internal("a stray stream"))?;
-        ferry.read(place.at(&region.start), into)
+        let (parked, region, ImageInfo { shape, dtype, .. }) =
+            (self.buffer()?, *region, &self.info);
+        let (shape, element) = (*shape, dtype.size());
+        let board = move || {
+            Ferry::new(parked.gpu(), &region, element, parked.clone(), |stream| {
+                let slot =
+                    stream.borrow(&parked).ok_or_else(|| Error::internal("a stray stream"))?;
+                Ok(on_device::Place::dense(slot, &shape))
+            })
+        };
+        let ferry = self.device.call(&Cancel::of_this_thread(), board);
+        ferry.and_then(|ferry| ferry.read(&self.device, into)).map_err(|cause| match cause.kind() {
+            ErrorKind::Device => Error::device(format!(
+                "An image that was kept on {} cannot be reached: {cause}.",
+                self.device.info()
+            )),
+            _ => cause,
+        })
     }
 }
 
@@ -144,12 +161,14 @@ impl Residents {
             .sum()
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.0.iter().any(|each| each.is_held())
+    }
+
     /// Returns whether there were any.
     pub fn give_up(&mut self) -> bool {
-        self.0.drain(..).fold(false, |any, resident| {
-            let was_held = resident.is_held();
-            resident.give_up();
-            any || was_held
-        })
+        let were_any = !self.is_empty();
+        self.0.drain(..).for_each(|resident| resident.give_up());
+        were_any
     }
 }

@@ -74,7 +74,7 @@ fn borrow(
         .map_err(to_python)?
         .devices
         .remove(0);
-    let owner = Box::new(Lent { _capsule: capsule.clone().unbind(), description });
+    let owner = Arc::new(Lent { _capsule: capsule.clone().unbind(), description });
     // SAFETY: the tensor is on that card, and lives as long as its capsule.
     Ok(unsafe { DeviceArray::new(info, device, address, by_axis, owner) })
 }
@@ -104,8 +104,6 @@ pub fn compute_tensor(
 ) -> PyResult<String> {
     let sink = Arc::new(borrow(capsule, |_| Ok(graph.0.info().clone()), py.None())?);
     detached(py, || {
-        // Its library may have handed out memory that earlier work is still using.
-        sink.settle_as_sink()?;
         to_json(&voxelmill_engine::write(
             &[(graph.0.clone(), sink.clone())],
             &settings.resolve()?,

@@ -62,7 +62,7 @@ impl Attempt {
         };
         context.status.begin(done as f64 / voxels(&self.schedule.shape) as f64);
 
-        let fills_device_array = self.goals.iter().any(Goal::fills_device_array);
+        let fills_device_array = self.goals.iter().any(|goal| goal.device_array().is_some());
         let reported = Arc::new((Mutex::new(None), OnceLock::new()));
         let shared = Arc::clone(&reported);
         let outcome = device.watch(cancel, move |vigil| {

@@ -29,7 +29,7 @@ use crate::plan::placement::{Allowance, Candidates};
 use crate::plan::schedule::Schedule;
 use crate::resident::Resident;
 use crate::stages::{Goal, Passes, Stager, is_one_pass};
-use crate::{Image, Settings, Summary};
+use crate::{DeviceArray, Image, Settings, Summary};
 
 /// What a run did.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -123,8 +123,10 @@ pub(crate) fn run(
     }
     let sources: Vec<_> = goals.iter().flat_map(Goal::inputs).flat_map(Image::sources).collect();
     let verify = || sources.iter().try_for_each(|source| source.verify());
-    verify()?;
     let (values, report) = supervise(monitor, |status| {
+        verify()?;
+        // Its library may have handed out memory that earlier work is still using.
+        goals.iter().filter_map(Goal::device_array).try_for_each(DeviceArray::settle)?;
         let allowance = Allowance::new(settings);
         let context = Context::new(status.clone(), caller, !is_one_pass(&goals));
         let mut _host = None;
@@ -148,6 +150,7 @@ pub(crate) fn run(
         let mut runner =
             Runner { settings, allowance, context, device: None, lost: Vec::new(), groundwork };
         let values = Stager::new(&mut runner, allowance.host).reach(goals)?;
+        verify()?;
         let device = runner
             .device
             .ok_or_else(|| Error::input("There is nothing to compute. Give at least one image."))?;
@@ -164,7 +167,6 @@ pub(crate) fn run(
         };
         Ok((values, report))
     })?;
-    verify()?;
     // Only now, so that an interrupted call never leaves a finished output.
     sinks.iter().try_for_each(|sink| sink.finish())?;
     Ok((values, Report { seconds: began.elapsed().as_secs_f64(), ..report }))

@@ -132,7 +132,10 @@ pub fn supervise<T: Send>(
 ) -> Result<T> {
     let (status, began) = (&Arc::<Status>::default(), Instant::now());
     threads::scope(|jobs| {
-        let receive = jobs.start(|| work(status))?;
+        let receive = jobs.start(|| {
+            status.cancel.adopt();
+            work(status)
+        })?;
         let mut given = 0;
         let watched = catch_panic(|| {
             loop {

@@ -176,7 +176,8 @@ impl Shift<'_> {
         let (mut ceiling, mut shrinks, mut has_reopened) = (usize::MAX, 0, false);
         let (mut review, mut must_open) = (FIRST_REVIEW, !device.is_open());
         let failure = |what: &str, cause: &Error| {
-            format!("{} {what} during {}: {cause}.", device.info(), pass.schedule.describe())
+            let (step, cause) = (pass.schedule.describe(), cause.to_string());
+            format!("{} {what} during {step}: {}.", device.info(), cause.trim_end_matches('.'))
         };
         let wait = |reason: Error| match context.await_memory(device, &reason) {
             Ok(true) => Ok(()),
@@ -239,6 +240,13 @@ impl Shift<'_> {
                             pass.schedule.describe()
                         ))));
                     }
+                    // The CPU has no driver, so the fault is that of a card which it reads or writes.
+                    ErrorKind::Device if device.limits().is_none() => {
+                        if !context.residents.is_empty() {
+                            context.recovering(format!("{error} Computing it again."));
+                        }
+                        return Err(Refusal::TryNext(error));
+                    }
                     ErrorKind::Device => {
                         device.reset();
                         if std::mem::replace(&mut has_reopened, true) || device.is_hung() {
@@ -263,9 +271,7 @@ impl Shift<'_> {
     /// Opening takes some of the device's memory, so the plan is made again afterwards.
     fn open(&self) -> Result<(), Setback> {
         let device = self.device.clone();
-        self.device.watch(&self.context.status.cancel, |vigil| {
-            vigil.post(move || device.open().map(drop))
-        })?;
+        self.device.call(&self.context.status.cancel, move || device.open().map(drop))?;
         Err(Setback::Outdated)
     }
 

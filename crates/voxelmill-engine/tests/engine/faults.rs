@@ -9,21 +9,19 @@ use voxelmill_core::{
 };
 use voxelmill_device::Device;
 use voxelmill_engine::contract::Value;
-use voxelmill_engine::{
-    DeviceArray, Devices, Image, Monitor, Progress, Settings, plan, summarize, write,
-};
+use voxelmill_engine::{Devices, Image, Monitor, Progress, Settings, plan, summarize, write};
 
-use crate::faulty::{Call, FOREIGN, Faults};
+use crate::faulty::{Call, Faults};
 use crate::operations::{Combine, Total, left_neighbour};
 use crate::support::{Array, compute, gpu, on};
 
-const SHAPE: Shape = [1, 1, 4, 32, 32];
+pub const SHAPE: Shape = [1, 1, 4, 32, 32];
 const MEMORY: Option<usize> = Some(8000);
 const ALWAYS: std::ops::Range<usize> = 0..usize::MAX;
 const IN_A_RUN: [Call; 6] =
     [Call::Allocate, Call::Pin, Call::Upload, Call::Launch, Call::LaunchLate, Call::Download];
 
-fn job() -> (Arc<Array>, Image, Vec<u32>) {
+pub fn job() -> (Arc<Array>, Image, Vec<u32>) {
     let (source, operation) = (Array::random(SHAPE, 1), Combine::sum(SHAPE, left_neighbour));
     let image = source.image();
     (
@@ -33,7 +31,7 @@ fn job() -> (Arc<Array>, Image, Vec<u32>) {
     )
 }
 
-fn or_the_cpu(device: Arc<Device>) -> Settings {
+pub fn or_the_cpu(device: Arc<Device>) -> Settings {
     Settings {
         devices: Devices::Given(vec![device, Device::cpu()]),
         memory: MEMORY,
@@ -188,43 +186,8 @@ fn a_kept_image_is_not_written_again_while_a_failed_lane_may_still_write_it() {
     faults.catches_up.store(true, SeqCst);
 }
 
-#[test]
-#[allow(unsafe_code)]
-fn nothing_takes_over_an_array_that_a_hung_driver_may_still_write() {
-    let Some(gpu) = gpu() else { return };
-    let (_, image, _) = job();
-    for image in [image.clone(), image.kept().unwrap()] {
-        let sink_on = |device: &Arc<Device>| {
-            let (info, strides) = (image.info().clone(), [0, 0, 1024, 32, 1]);
-            // SAFETY: the faulty driver runs no kernel on this address.
-            Arc::new(unsafe {
-                DeviceArray::new(info, device.clone(), FOREIGN, strides, Box::new(()))
-            })
-        };
-        let fill = |device: &Arc<Device>| {
-            let settings = Settings { memory: None, ..or_the_cpu(device.clone()) };
-            write(&[(image.clone(), sink_on(device))], &settings, &mut ())
-        };
-        let (device, clean) = Faults::at(Call::Launch, 0..0, ErrorKind::Device).inject(&gpu);
-        fill(&device).unwrap();
-        let launches = clean.calls.load(SeqCst);
-
-        let mut faults = Faults::at(Call::Launch, launches - 1..launches, ErrorKind::Device);
-        (faults.hangs, faults.patience.answer) = (true.into(), Duration::from_secs(1));
-        let (device, faults) = faults.inject(&gpu);
-        let (outcome, next) = (fill(&device), sink_on(&device).settle_as_sink());
-        faults.hangs.store(false, SeqCst);
-        let error = outcome.unwrap_err();
-        assert!(
-            error.kind() == ErrorKind::Device && error.to_string().contains("may still write"),
-            "{error}"
-        );
-        assert_eq!(next.unwrap_err().kind(), ErrorKind::Device);
-    }
-}
-
 /// Stops the run once its fault has come.
-struct Impatient(Arc<Faults>);
+pub struct Impatient(pub Arc<Faults>);
 
 impl Monitor for Impatient {
     fn tick(&mut self, _: &Progress) -> voxelmill_core::Result<()> {

@@ -20,6 +20,7 @@ pub enum Call {
     Upload,
     Launch,
     Download,
+    AwaitOthers,
     /// A launch that is accepted and does nothing, which only its event tells.
     LaunchLate,
     /// A launch whose event does not end unless `catches_up` is set.
@@ -29,10 +30,13 @@ pub enum Call {
 /// A device is reset when one launch takes this long.
 pub const WATCHDOG: Duration = Duration::from_secs(2);
 
-/// The address of another library's array. Launches that are given it do nothing.
+/// The address of another library's array. Launches that are given it get a buffer instead.
 pub const FOREIGN: u64 = 0xF0E1_D2C3_0000;
 
+const FOREIGN_BYTES: usize = 16 << 20;
+
 pub struct Faults {
+    foreign: OnceLock<Handle>,
     call: Call,
     kind: ErrorKind,
     /// Which calls of that sort fail, counting from zero.
@@ -65,6 +69,7 @@ pub struct Faults {
 impl Faults {
     pub fn at(call: Call, failing: std::ops::Range<usize>, kind: ErrorKind) -> Self {
         Self {
+            foreign: OnceLock::new(),
             call,
             kind,
             failing,
@@ -213,6 +218,10 @@ impl Driver for Faulty<Arc<dyn Driver>> {
     fn queue(&self) -> Result<Box<dyn Queue>> {
         Ok(Box::new(Faulty(self.0.queue()?, self.1.clone())))
     }
+
+    fn await_others(&self) -> Result<()> {
+        self.1.check(Call::AwaitOthers)
+    }
 }
 
 impl Queue for Faulty<Box<dyn Queue>> {
@@ -263,9 +272,6 @@ impl Queue for Faulty<Box<dyn Queue>> {
         if !self.1.catches_up.load(SeqCst) && buffers.any(|buffer| buffer.is_busy.load(SeqCst)) {
             self.1.races.fetch_add(1, SeqCst);
         }
-        if args.iter().any(|arg| matches!(arg, RawArg::Long(FOREIGN))) {
-            return Ok(Box::new(Done));
-        }
         *self.1.groups.lock().unwrap().entry(entry).or_default() += groups;
         let took = self.1.group_time.map(|time| time * groups as u32);
         if took > Some(WATCHDOG) {
@@ -277,6 +283,10 @@ impl Queue for Faulty<Box<dyn Queue>> {
             .map(|arg| match *arg {
                 RawArg::Buffer(buffer) => RawArg::Buffer(real(buffer)),
                 RawArg::Word(word) => RawArg::Word(word),
+                RawArg::Long(FOREIGN) => RawArg::Buffer(
+                    (self.1.foreign)
+                        .get_or_init(|| DRIVER.get().unwrap().allocate(FOREIGN_BYTES).unwrap()),
+                ),
                 RawArg::Long(long) => RawArg::Long(long),
             })
             .collect();
@@ -306,18 +316,6 @@ impl Event for Endless {
 
     fn duration(&self) -> Result<Duration> {
         Ok(Duration::MAX)
-    }
-}
-
-struct Done;
-
-impl Event for Done {
-    fn is_done(&self) -> Result<bool> {
-        Ok(true)
-    }
-
-    fn duration(&self) -> Result<Duration> {
-        Ok(Duration::from_micros(1))
     }
 }
 

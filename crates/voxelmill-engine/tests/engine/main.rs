@@ -1,5 +1,6 @@
 //! The engine, driven through small operations of every kind and through faulty drivers.
 
+mod device_arrays;
 mod faults;
 mod faulty;
 mod kinds;
