@@ -39,7 +39,7 @@ KERNELS = {
     "columns": (expected.ball((2, 6, 6)), (4, 15, 41), [0, 13, 50, 100]),
     "segments": (expected.ball((4, 9, 12)), (3, 7, 37), [0, 13, 50, 100]),
     "shared segments": (expected.ball((15, 15, 15)), (3, 4, 9), [2, 50]),
-    "streamed segments": (expected.box((40, 40, 1)), (3, 4, 5), [2, 50]),
+    "streamed segments": (expected.box((40, 40, 1)), (2, 3, 4), [2, 50]),
 }
 
 

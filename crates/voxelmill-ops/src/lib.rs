@@ -22,15 +22,17 @@ pub use common::sizes::parse_named;
 use voxelmill_engine::{Analysis, Declaration};
 
 /// What one folder offers. Each entry is also a command.
+///
+/// These are constants, since all that a static reaches is compiled into the unit tests too.
 pub struct Family {
     pub operations: &'static [&'static Declaration],
     pub analyses: &'static [&'static Analysis],
 }
 
-static BASICS: Family =
+const BASICS: Family =
     Family { operations: &[&project::PROJECT, &slice::SLICE, &convert::ASTYPE], analyses: &[] };
 
-static FAMILIES: &[&Family] = &[
+const FAMILIES: &[&Family] = &[
     &filter::FAMILY,
     &BASICS,
     &pointwise::FAMILY,

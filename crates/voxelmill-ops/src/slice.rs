@@ -15,7 +15,7 @@ const fn along(name: &'static str, help: &'static str) -> Param {
     Param { name, help, fallback: Fallback::Absent }
 }
 
-pub static SLICE: Declaration = Declaration {
+pub const SLICE: Declaration = Declaration {
     name: "slice",
     summary: "Crop, subsample or flip, with indices and start:stop:step as in Python",
     inputs: 1,

@@ -115,7 +115,7 @@ const fn stored(name: &'static str) -> Param {
     Param { name, help: "Open the file again", fallback: Fallback::Absent }
 }
 
-pub static OPEN: Declaration = Declaration {
+pub const OPEN: Declaration = Declaration {
     name: "open",
     summary: "Open a file",
     inputs: 0,

@@ -13,12 +13,12 @@ use crate::Family;
 use crate::project::bin::BIN;
 use crate::slice::SLICE;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[&pad::PAD, &FLIP, &transpose::TRANSPOSE, &BIN, &stack::STACK],
     analyses: &[],
 };
 
-static FLIP: Declaration = Declaration {
+const FLIP: Declaration = Declaration {
     name: "flip",
     summary: "Reverse the order along some axes",
     inputs: 1,

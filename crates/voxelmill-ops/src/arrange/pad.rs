@@ -14,7 +14,7 @@ use crate::common::sizes::{UNIT, whole_sizes};
 use crate::common::{elements, elements_mut};
 use crate::filter::window::outside_bits;
 
-pub static PAD: Declaration = Declaration {
+pub const PAD: Declaration = Declaration {
     name: "pad",
     summary: "Add a border",
     inputs: 1,

@@ -10,7 +10,7 @@ use super::strided::{Place, copy};
 use crate::convert::converted;
 use crate::pointwise::common_type;
 
-pub static STACK: Declaration = Declaration {
+pub const STACK: Declaration = Declaration {
     name: "stack",
     summary: "Join images along a new or an existing axis",
     inputs: 1,

@@ -6,7 +6,7 @@ use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::strided::{Place, copy};
 
-pub static TRANSPOSE: Declaration = Declaration {
+pub const TRANSPOSE: Declaration = Declaration {
     name: "transpose",
     summary: "Exchange axes",
     inputs: 1,

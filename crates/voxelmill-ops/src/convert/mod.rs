@@ -8,7 +8,7 @@ use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 use crate::common::element::{Element, NUMBERS_CL, kernel_type, with_element};
 use crate::common::{elements, elements_mut, with_simd};
 
-pub static ASTYPE: Declaration = Declaration {
+pub const ASTYPE: Declaration = Declaration {
     name: "astype",
     summary: "Change the element type; integers round and saturate, and nothing is rescaled",
     inputs: 1,

@@ -10,7 +10,7 @@ use super::volume::Volume;
 use super::workspace::{Filter, Footprint, InWorkspace, Levels, Routine, Step, Workspace, product};
 use crate::common::edge::{CVAL, Edge, MODE};
 
-pub static CONVOLVE: Declaration = Declaration {
+pub const CONVOLVE: Declaration = Declaration {
     name: "convolve",
     summary: "Convolve with a kernel, to float32",
     inputs: 1,

@@ -18,7 +18,7 @@ mod workspace;
 pub use self::restore::Series;
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &restore::DECONVOLVE,
         &convolve::CONVOLVE,

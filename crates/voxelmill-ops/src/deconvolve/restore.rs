@@ -20,7 +20,7 @@ use super::workspace::InWorkspace;
 use crate::common::edge::Edge;
 use crate::common::sizes::{UNIT, describe, spatial_sizes};
 
-pub static DECONVOLVE: Declaration = Declaration {
+pub const DECONVOLVE: Declaration = Declaration {
     name: "deconvolve",
     summary: "Richardson-Lucy deconvolution and its faster variants, to float32",
     inputs: 1,

@@ -38,7 +38,7 @@ const X: usize = 4;
 /// A thread sums about this many taps in one launch, which keeps even the first launch short.
 const TAPS_PER_LAUNCH: usize = 1 << 16;
 
-pub static FAMILY: Family = Family { operations: &[&ESRRF, &ESRRF_3D], analyses: &[] };
+pub const FAMILY: Family = Family { operations: &[&ESRRF, &ESRRF_3D], analyses: &[] };
 
 pub const PATTERN_CORRECTION: Param = Param {
     name: "pattern_correction",
@@ -46,7 +46,7 @@ pub const PATTERN_CORRECTION: Param = Param {
     fallback: Fallback::Text("true"),
 };
 
-static ESRRF: Declaration = Declaration {
+const ESRRF: Declaration = Declaration {
     name: "esrrf",
     summary: "Make a super-resolved image from a movie of fluctuating emitters",
     inputs: 1,
@@ -66,7 +66,7 @@ static ESRRF: Declaration = Declaration {
     build,
 };
 
-static ESRRF_3D: Declaration = Declaration {
+const ESRRF_3D: Declaration = Declaration {
     name: "esrrf_3d",
     summary: "Make a super-resolved volume from a multi-plane movie",
     inputs: 1,

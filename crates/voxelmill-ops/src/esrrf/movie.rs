@@ -9,7 +9,7 @@ use crate::quality::CORRECT_DRIFT;
 
 /// Whether `operation` reads its input through [`movie`], and so takes an unlabelled axis as time.
 pub fn takes_a_movie(operation: &Declaration) -> bool {
-    [&ESRRF, &CORRECT_DRIFT].into_iter().any(|known| std::ptr::eq(known, operation))
+    [ESRRF.name, CORRECT_DRIFT.name].contains(&operation.name)
 }
 
 /// `image` with its frames along t. An unlabelled third axis is time, and an image with neither t

@@ -15,7 +15,7 @@ use crate::pointwise::calculate;
 /// Each cell has a height in a table, and is visited for every voxel.
 const MOST_BALL_CELLS: usize = 1 << 22;
 
-pub static SUBTRACT_BACKGROUND: Declaration = Declaration {
+pub const SUBTRACT_BACKGROUND: Declaration = Declaration {
     name: "subtract_background",
     summary: "Subtract an uneven background and clip at zero, to float32",
     inputs: 1,

@@ -10,7 +10,7 @@ use crate::common::edge::{CVAL, Edge, MODE};
 use crate::common::sizes::{UNIT, pixel_size};
 use crate::pointwise::calculate;
 
-pub static DIFFERENCE_OF_GAUSSIANS: Declaration = Declaration {
+pub const DIFFERENCE_OF_GAUSSIANS: Declaration = Declaration {
     name: "difference_of_gaussians",
     summary: "Band-pass filter: a narrow Gaussian blur less a wide one",
     inputs: 1,
@@ -30,7 +30,7 @@ pub static DIFFERENCE_OF_GAUSSIANS: Declaration = Declaration {
     build: difference_of_gaussians,
 };
 
-pub static LAPLACIAN_OF_GAUSSIAN: Declaration = Declaration {
+pub const LAPLACIAN_OF_GAUSSIAN: Declaration = Declaration {
     name: "laplacian_of_gaussian",
     summary: "The sum of a Gaussian blur's second derivatives; bright blobs are negative",
     inputs: 1,
@@ -43,7 +43,7 @@ pub static LAPLACIAN_OF_GAUSSIAN: Declaration = Declaration {
     },
 };
 
-pub static HESSIAN_EIGENVALUES: Declaration = Declaration {
+pub const HESSIAN_EIGENVALUES: Declaration = Declaration {
     name: "hessian_eigenvalues",
     summary: "The eigenvalues of a Gaussian blur's second derivatives, as channels, highest first",
     inputs: 1,
@@ -63,7 +63,7 @@ pub static HESSIAN_EIGENVALUES: Declaration = Declaration {
     build: hessian_eigenvalues,
 };
 
-pub static SOBEL: Declaration = Declaration {
+pub const SOBEL: Declaration = Declaration {
     name: "sobel",
     summary: "The strength of edges, by Sobel's operator",
     inputs: 1,
@@ -81,7 +81,7 @@ pub static SOBEL: Declaration = Declaration {
     build: sobel,
 };
 
-pub static UNSHARP_MASK: Declaration = Declaration {
+pub const UNSHARP_MASK: Declaration = Declaration {
     name: "unsharp_mask",
     summary: "Sharpen, by adding what a Gaussian blur removes",
     inputs: 1,

@@ -18,7 +18,7 @@ pub const TRUNCATE: Param = Param {
     fallback: Fallback::Text("4"),
 };
 
-pub static GAUSSIAN: Declaration = Declaration {
+pub const GAUSSIAN: Declaration = Declaration {
     name: "gaussian",
     summary: "Gaussian blur, to float32",
     inputs: 1,

@@ -16,7 +16,7 @@ pub mod window;
 
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &rank::MEDIAN,
         &rank::MINIMUM,

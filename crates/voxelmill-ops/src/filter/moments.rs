@@ -11,7 +11,7 @@ use crate::pointwise::calculate;
 /// The variance of a larger box is cheaper line by line.
 const MOST_DIRECT_CELLS: usize = 125;
 
-pub static MEAN: Declaration = Declaration {
+pub const MEAN: Declaration = Declaration {
     name: "mean",
     summary: "Mean filter, to float32",
     inputs: 1,
@@ -20,7 +20,7 @@ pub static MEAN: Declaration = Declaration {
     build: mean,
 };
 
-pub static VARIANCE: Declaration = Declaration {
+pub const VARIANCE: Declaration = Declaration {
     name: "variance",
     summary: "Variance filter, to float32",
     inputs: 1,

@@ -22,42 +22,42 @@ const fn declare(
 
 const LABEL_PARAMS: &[Param] = &[RADIUS, FOOTPRINT, UNIT];
 
-pub static EROSION: Declaration =
+pub const EROSION: Declaration =
     declare("erosion", "Shrink bright regions", PARAMS, |inputs, args| {
         on_values(inputs, args, lowest)
     });
-pub static DILATION: Declaration =
+pub const DILATION: Declaration =
     declare("dilation", "Grow bright regions", PARAMS, |inputs, args| {
         on_values(inputs, args, dilate)
     });
-pub static OPENING: Declaration =
+pub const OPENING: Declaration =
     declare("opening", "Remove small bright spots", PARAMS, |inputs, args| {
         on_values(inputs, args, open)
     });
-pub static CLOSING: Declaration =
+pub const CLOSING: Declaration =
     declare("closing", "Fill small dark spots", PARAMS, |inputs, args| {
         on_values(inputs, args, close)
     });
-pub static WHITE_TOPHAT: Declaration =
+pub const WHITE_TOPHAT: Declaration =
     declare("white_tophat", "Keep small bright spots", PARAMS, |inputs, args| {
         on_values(inputs, args, |image, window| excess(image, &open(image, window)?))
     });
-pub static BLACK_TOPHAT: Declaration =
+pub const BLACK_TOPHAT: Declaration =
     declare("black_tophat", "Keep small dark spots", PARAMS, |inputs, args| {
         on_values(inputs, args, |image, window| excess(&close(image, window)?, image))
     });
 
-pub static ERODE_LABELS: Declaration =
+pub const ERODE_LABELS: Declaration =
     declare("erode_labels", "Shrink each labelled object", LABEL_PARAMS, |inputs, args| {
         on_labels(inputs, args, erode_labels)
     });
-pub static DILATE_LABELS: Declaration = declare(
+pub const DILATE_LABELS: Declaration = declare(
     "dilate_labels",
     "Grow labelled objects into the background",
     LABEL_PARAMS,
     |inputs, args| on_labels(inputs, args, dilate_labels),
 );
-pub static OPEN_LABELS: Declaration = declare(
+pub const OPEN_LABELS: Declaration = declare(
     "open_labels",
     "Remove the thin parts of each labelled object",
     LABEL_PARAMS,
@@ -68,7 +68,7 @@ pub static OPEN_LABELS: Declaration = declare(
         })
     },
 );
-pub static CLOSE_LABELS: Declaration = declare(
+pub const CLOSE_LABELS: Declaration = declare(
     "close_labels",
     "Fill the narrow gaps in each labelled object",
     LABEL_PARAMS,

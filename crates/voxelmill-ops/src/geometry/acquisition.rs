@@ -19,7 +19,7 @@ pub const REVERSE: Param =
 pub const OBJECTIVE: Param =
     from_file("objective", "true if the objective moved, and not the sample");
 
-pub static WITH_GEOMETRY: Declaration = Declaration {
+pub const WITH_GEOMETRY: Declaration = Declaration {
     name: "with_geometry",
     summary: "Record how a raw light-sheet stack was taken; the pixels stay as they are",
     inputs: 1,

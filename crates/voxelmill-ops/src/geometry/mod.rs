@@ -16,7 +16,7 @@ use voxelmill_engine::Image;
 
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &deskew::DESKEW,
         &acquisition::WITH_GEOMETRY,

@@ -9,7 +9,7 @@ use voxelmill_engine::{Declaration, Image};
 use super::fixed::window;
 use super::{X, Y, Z};
 
-pub static ORTHOGONAL_PROJECTIONS: Declaration = Declaration {
+pub const ORTHOGONAL_PROJECTIONS: Declaration = Declaration {
     name: "orthogonal_projections",
     summary: "The maximum along z, with that along y below it and that along x to its right",
     inputs: 1,

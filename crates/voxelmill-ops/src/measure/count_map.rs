@@ -11,7 +11,7 @@ use crate::statistics::inquiry::Inquiry;
 use crate::statistics::records::Group;
 use crate::statistics::sparse::Sparse;
 
-pub static COUNT_MAP: Declaration = Declaration {
+pub const COUNT_MAP: Declaration = Declaration {
     name: "count_map",
     summary: "Count the objects in each cell of a grid, or give their density",
     inputs: 1,

@@ -19,7 +19,7 @@ use voxelmill_engine::{Analysis, Args, Fallback, Param};
 pub use self::measurement::{Measurement, Objects, Request};
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &tools::FILTER_LABELS,
         &tools::CLEAR_BORDER,
@@ -52,7 +52,7 @@ pub const PROPERTIES: Param = Param {
     fallback: Fallback::Absent,
 };
 
-static MEASURE: Analysis = Analysis {
+const MEASURE: Analysis = Analysis {
     name: "measure",
     summary: "Measure the size, place, shape and intensity of each labelled object",
     inputs: 1,

@@ -10,7 +10,7 @@ use voxelmill_engine::{Declaration, Image};
 use crate::common::keys::{Key, with_key};
 use crate::common::{elements, elements_mut};
 
-pub static OUTLINES: Declaration = Declaration {
+pub const OUTLINES: Declaration = Declaration {
     name: "outlines",
     summary: "Keep only the outermost pixels of each object",
     inputs: 1,

@@ -26,7 +26,7 @@ const INVERT: Param = Param {
     fallback: Fallback::Text("false"),
 };
 
-pub static FILTER_LABELS: Declaration = Declaration {
+pub const FILTER_LABELS: Declaration = Declaration {
     name: "filter_labels",
     summary: "Keep the objects whose size, or any other measurement, lies within limits",
     inputs: 1,
@@ -60,7 +60,7 @@ fn filter_labels(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     })
 }
 
-pub static PAINT_LABELS: Declaration = Declaration {
+pub const PAINT_LABELS: Declaration = Declaration {
     name: "paint_labels",
     summary: "Fill each object with one of its measurements",
     inputs: 1,
@@ -91,7 +91,7 @@ pub static PAINT_LABELS: Declaration = Declaration {
     },
 };
 
-pub static CLEAR_BORDER: Declaration = Declaration {
+pub const CLEAR_BORDER: Declaration = Declaration {
     name: "clear_border",
     summary: "Drop the objects that touch the image's border",
     inputs: 1,
@@ -135,7 +135,7 @@ fn clear_border(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     rewrite(&measurement, as_labels(labels, info.dtype), bits, |_| Ok(()))
 }
 
-pub static RELABEL: Declaration = Declaration {
+pub const RELABEL: Declaration = Declaration {
     name: "relabel",
     summary: "Number the objects of each timepoint and channel from 1, without gaps and in order",
     inputs: 1,

@@ -12,7 +12,7 @@ const BACKGROUND: Param = Param {
     fallback: Fallback::Text("0"),
 };
 
-pub static NORMALIZE: Declaration = Declaration {
+pub const NORMALIZE: Declaration = Declaration {
     name: "normalize",
     summary: "Map two percentiles of each timepoint and channel to 0 and 1, in float32",
     inputs: 1,
@@ -33,7 +33,7 @@ pub static NORMALIZE: Declaration = Declaration {
     build: normalize,
 };
 
-pub static CORRECT_FLAT_FIELD: Declaration = Declaration {
+pub const CORRECT_FLAT_FIELD: Declaration = Declaration {
     name: "correct_flat_field",
     summary: "Even out the illumination, to float32",
     inputs: 1,
@@ -49,7 +49,7 @@ pub static CORRECT_FLAT_FIELD: Declaration = Declaration {
     build: correct_flat_field,
 };
 
-pub static CORRECT_BLEACHING: Declaration = Declaration {
+pub const CORRECT_BLEACHING: Declaration = Declaration {
     name: "correct_bleaching",
     summary: "Keep each channel as bright as at the first timepoint, to float32",
     inputs: 1,

@@ -24,7 +24,7 @@ pub use self::term::Term;
 use self::types::{Bounds, Number};
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &CALCULATE,
         &CLIP,
@@ -61,7 +61,7 @@ pub fn common_type(first: DType, second: DType) -> DType {
     }
 }
 
-pub static CALCULATE: Declaration = Declaration {
+pub const CALCULATE: Declaration = Declaration {
     name: "calculate",
     summary: "Arithmetic, comparisons and logic, voxel by voxel",
     inputs: 1,
@@ -95,7 +95,7 @@ fn build_calculate(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     calculate(&expression, &values)
 }
 
-static CLIP: Declaration = Declaration {
+const CLIP: Declaration = Declaration {
     name: "clip",
     summary: "Limit the values to a range",
     inputs: 1,

@@ -8,7 +8,7 @@ use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 use super::{Method, Project, methods};
 use crate::common::sizes::{UNIT, whole_sizes};
 
-pub static BIN: Declaration = Declaration {
+pub const BIN: Declaration = Declaration {
     name: "bin",
     summary: "Combine blocks of voxels into one; what is left over at the far edges is dropped",
     inputs: 1,

@@ -12,7 +12,7 @@ use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 use crate::common::element::{NUMBERS_CL, kernel_type};
 use crate::common::keys::{KEYS_CL, Order, with_key_width};
 
-pub static PROJECT: Declaration = Declaration {
+pub const PROJECT: Declaration = Declaration {
     name: "project",
     summary: "Project along one axis",
     inputs: 1,

@@ -17,7 +17,7 @@ use super::planes::{self, Bench, CHANNEL};
 use super::resolution::{curve_figure, resolution_table, tapered_spectrum};
 use crate::common::elements;
 
-pub static DECORRELATION: Analysis = Analysis {
+pub const DECORRELATION: Analysis = Analysis {
     name: "decorrelation",
     summary: "Resolution of one image, by decorrelation analysis",
     inputs: 1,

@@ -14,7 +14,7 @@ use super::fit::{Cosines, Fit};
 use super::planes::{self, Bench, CHANNEL};
 use crate::common::elements_mut;
 
-pub static ERROR_MAP: Analysis = Analysis {
+pub const ERROR_MAP: Analysis = Analysis {
     name: "error_map",
     summary: "Where a reconstruction disagrees with the raw image, with RSE and RSP",
     inputs: 1,

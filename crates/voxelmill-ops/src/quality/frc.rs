@@ -11,7 +11,7 @@ use super::planes::{self, Bench, CHANNEL};
 use super::resolution::{curve_figure, resolution_table, tapered_spectrum};
 use crate::common::elements;
 
-pub static FRC: Analysis = Analysis {
+pub const FRC: Analysis = Analysis {
     name: "frc",
     summary: "Resolution by Fourier ring correlation of two independent images of one scene",
     inputs: 1,

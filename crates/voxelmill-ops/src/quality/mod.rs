@@ -23,7 +23,7 @@ pub use self::drift::{CORRECT_DRIFT, DRIFT, without_drift};
 use self::figure::Figure;
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[&CORRECT_DRIFT],
     analyses: &[
         &drift::ESTIMATE_DRIFT,
@@ -40,7 +40,7 @@ pub struct Inquiry {
     run: fn(&[Image], &Args<'_>, &mut dyn Evaluator) -> Result<Findings>,
 }
 
-pub static INQUIRIES: [Inquiry; 5] = [
+pub const INQUIRIES: [Inquiry; 5] = [
     Inquiry { analysis: &drift::ESTIMATE_DRIFT, run: drift::investigate },
     Inquiry { analysis: &error_map::ERROR_MAP, run: error_map::investigate },
     Inquiry { analysis: &frc::FRC, run: frc::investigate },

@@ -17,7 +17,7 @@ use super::{DRIFT, Findings, drift};
 use crate::common::{elements, elements_mut};
 use crate::esrrf::{self, Method, Temporal, Timeline, Variant};
 
-pub static ESRRF_SWEEP: Analysis = Analysis {
+pub const ESRRF_SWEEP: Analysis = Analysis {
     name: "esrrf_sweep",
     summary: "Score eSRRF's radii and sensitivities by fidelity and resolution",
     inputs: 1,

@@ -8,7 +8,7 @@ use super::runs::{blank, painted, table};
 use super::stage::from_objects;
 use super::{CONNECTIVITY, X, Y, Z, connectivity, labels_like};
 
-pub static LABEL: Declaration = Declaration {
+pub const LABEL: Declaration = Declaration {
     name: "label",
     summary: "Number the connected objects of a mask",
     inputs: 1,
@@ -17,7 +17,7 @@ pub static LABEL: Declaration = Declaration {
     build: label,
 };
 
-pub static FILL_HOLES: Declaration = Declaration {
+pub const FILL_HOLES: Declaration = Declaration {
     name: "fill_holes",
     summary: "Fill the holes of a mask: background that has no path to the image's border",
     inputs: 1,

@@ -18,7 +18,7 @@ use voxelmill_engine::{Args, Fallback, Param};
 
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[
         &label::LABEL,
         &label::FILL_HOLES,

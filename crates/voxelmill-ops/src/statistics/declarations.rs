@@ -15,7 +15,7 @@ use super::volumes::{table_of, volume_count};
 use super::{Method, Quantity, inquire, mask_with_bins, records, totals};
 use crate::Family;
 
-pub static FAMILY: Family = Family {
+pub const FAMILY: Family = Family {
     operations: &[&THRESHOLD],
     analyses: &[&STATISTICS, &HISTOGRAM, &OTSU, &LI, &YEN, &TRIANGLE],
 };
@@ -27,7 +27,7 @@ const FLOAT_BINS: Param = Param {
     fallback: Fallback::Absent,
 };
 
-static THRESHOLD: Declaration = Declaration {
+const THRESHOLD: Declaration = Declaration {
     name: "threshold",
     summary: "Mark what lies above the automatic threshold of each timepoint and channel",
     inputs: 1,
@@ -70,10 +70,10 @@ macro_rules! threshold {
         }
     };
 }
-static OTSU: Analysis = threshold!("threshold_otsu", "Otsu's", Otsu, &[FLOAT_BINS]);
-static LI: Analysis = threshold!("threshold_li", "Li's", Li, &[]);
-static YEN: Analysis = threshold!("threshold_yen", "Yen's", Yen, &[FLOAT_BINS]);
-static TRIANGLE: Analysis =
+const OTSU: Analysis = threshold!("threshold_otsu", "Otsu's", Otsu, &[FLOAT_BINS]);
+const LI: Analysis = threshold!("threshold_li", "Li's", Li, &[]);
+const YEN: Analysis = threshold!("threshold_yen", "Yen's", Yen, &[FLOAT_BINS]);
+const TRIANGLE: Analysis =
     threshold!("threshold_triangle", "The triangle", Triangle, &[FLOAT_BINS]);
 
 fn float_bins(args: &Args<'_>) -> Result<usize> {
@@ -99,7 +99,7 @@ fn numbers(value: &Value) -> Option<Vec<f64>> {
     }
 }
 
-static STATISTICS: Analysis = Analysis {
+const STATISTICS: Analysis = Analysis {
     name: "statistics",
     summary: "Count, extremes, sum, mean, deviation and percentiles of each timepoint and channel",
     inputs: 1,
@@ -148,7 +148,7 @@ fn statistics(inputs: &[Image], args: &Args<'_>, evaluator: &mut dyn Evaluator) 
     Ok(vec![("statistics", table)])
 }
 
-static HISTOGRAM: Analysis = Analysis {
+const HISTOGRAM: Analysis = Analysis {
     name: "histogram",
     summary: "Count the values of each timepoint and channel in bins of equal width",
     inputs: 1,

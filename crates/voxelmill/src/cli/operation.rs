@@ -13,7 +13,7 @@ use super::flags;
 use crate::Image;
 use crate::save::{check_outputs, save_graphs};
 
-pub static CONVERT: Declaration = Declaration {
+pub const CONVERT: Declaration = Declaration {
     name: "convert",
     summary: "Copy an image to another format",
     inputs: 1,

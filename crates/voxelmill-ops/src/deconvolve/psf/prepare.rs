@@ -9,7 +9,7 @@ use super::grid::{Fit, PSF_SKEWED};
 use crate::common::sizes::by_axis;
 use crate::deconvolve::volume::{Offset, Volume, largest, offsets};
 
-pub static PREPARE_PSF: Declaration = Declaration {
+pub const PREPARE_PSF: Declaration = Declaration {
     name: "prepare_psf",
     summary: "Make a PSF from the image of a bead: isolated, centred, cropped and normalised",
     inputs: 1,

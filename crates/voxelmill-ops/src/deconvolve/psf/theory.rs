@@ -14,7 +14,7 @@ use crate::common::sizes::by_axis;
 use crate::deconvolve::volume::Volume;
 use crate::deconvolve::workspace::product;
 
-pub static THEORETICAL_PSF: Declaration = Declaration {
+pub const THEORETICAL_PSF: Declaration = Declaration {
     name: "theoretical_psf",
     summary: "Compute the PSF of an ideal objective, for when no bead was measured",
     inputs: 0,

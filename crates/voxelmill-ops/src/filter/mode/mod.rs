@@ -16,7 +16,7 @@ const MOST_GPU_PAIRED_CELLS: usize = 4096;
 const LEAST_HISTOGRAM_CELLS: usize = 64;
 const MOST_GPU_HISTOGRAM_CELLS: usize = u16::MAX as usize;
 
-pub static MODE_FILTER: Declaration = Declaration {
+pub const MODE_FILTER: Declaration = Declaration {
     name: "mode",
     summary: "Mode filter: the most frequent value, for labels and classes",
     inputs: 1,

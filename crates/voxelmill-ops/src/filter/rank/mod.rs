@@ -27,7 +27,7 @@ use crate::common::sizes::UNIT;
 /// Up to this many cells a sorting network is fastest.
 const NETWORK_CELLS: usize = 32;
 
-pub static MEDIAN: Declaration = Declaration {
+pub const MEDIAN: Declaration = Declaration {
     name: "median",
     summary: "Median filter",
     inputs: 1,
@@ -36,7 +36,7 @@ pub static MEDIAN: Declaration = Declaration {
     build: |inputs, args| build(&inputs[0], args, |count| count / 2),
 };
 
-pub static MINIMUM: Declaration = Declaration {
+pub const MINIMUM: Declaration = Declaration {
     name: "minimum",
     summary: "Minimum filter",
     inputs: 1,
@@ -45,7 +45,7 @@ pub static MINIMUM: Declaration = Declaration {
     build: |inputs, args| build(&inputs[0], args, |_| 0),
 };
 
-pub static MAXIMUM: Declaration = Declaration {
+pub const MAXIMUM: Declaration = Declaration {
     name: "maximum",
     summary: "Maximum filter",
     inputs: 1,
@@ -54,7 +54,7 @@ pub static MAXIMUM: Declaration = Declaration {
     build: |inputs, args| build(&inputs[0], args, |count| count - 1),
 };
 
-pub static PERCENTILE: Declaration = Declaration {
+pub const PERCENTILE: Declaration = Declaration {
     name: "percentile",
     summary: "Percentile filter",
     inputs: 1,

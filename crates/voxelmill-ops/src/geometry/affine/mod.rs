@@ -24,7 +24,7 @@ const ORDER: Param = Param {
 };
 const CONSTANT_MODE: Param = Param { fallback: Fallback::Text("constant"), ..MODE };
 
-pub static AFFINE: Declaration = Declaration {
+pub const AFFINE: Declaration = Declaration {
     name: "affine",
     summary: "Resample through a matrix that maps output to input coordinates",
     inputs: 1,
@@ -56,7 +56,7 @@ pub static AFFINE: Declaration = Declaration {
     },
 };
 
-pub static ROTATE: Declaration = Declaration {
+pub const ROTATE: Declaration = Declaration {
     name: "rotate",
     summary: "Rotate about the centre",
     inputs: 1,
@@ -88,7 +88,7 @@ pub static ROTATE: Declaration = Declaration {
     },
 };
 
-pub static RESCALE: Declaration = Declaration {
+pub const RESCALE: Declaration = Declaration {
     name: "rescale",
     summary: "Resample to finer or coarser voxels",
     inputs: 1,

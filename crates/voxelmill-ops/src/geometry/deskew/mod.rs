@@ -17,7 +17,7 @@ use super::fixed::FIXED_CL;
 use super::pixel::{DTYPE, Types, convert, result_type, with_types};
 use super::{X, Y, Z};
 
-pub static DESKEW: Declaration = Declaration {
+pub const DESKEW: Declaration = Declaration {
     name: "deskew",
     summary: "Deskew a light-sheet stack; the geometry is the file's unless given",
     inputs: 1,

@@ -30,7 +30,7 @@ pub const DRIFT: Param = Param {
     fallback: Fallback::Absent,
 };
 
-pub static CORRECT_DRIFT: Declaration = Declaration {
+pub const CORRECT_DRIFT: Declaration = Declaration {
     name: "correct_drift",
     summary: "Move every frame of a movie back onto the first, to a fraction of a pixel",
     inputs: 1,
@@ -39,7 +39,7 @@ pub static CORRECT_DRIFT: Declaration = Declaration {
     build: |inputs, args| corrected(&esrrf::movie(&inputs[0], args.operation())?, args),
 };
 
-pub static ESTIMATE_DRIFT: Analysis = Analysis {
+pub const ESTIMATE_DRIFT: Analysis = Analysis {
     name: "estimate_drift",
     summary: "Measure how far the sample has moved in each frame of a movie",
     inputs: 1,

@@ -26,7 +26,7 @@ const UNIT: Param = Param {
     fallback: Fallback::Text("px"),
 };
 
-pub static DISTANCE_TRANSFORM: Declaration = Declaration {
+pub const DISTANCE_TRANSFORM: Declaration = Declaration {
     name: "distance_transform",
     summary: "The Euclidean distance from each voxel to the nearest that is zero, as float32",
     inputs: 1,
@@ -35,7 +35,7 @@ pub static DISTANCE_TRANSFORM: Declaration = Declaration {
     build: distance_transform,
 };
 
-pub static EXPAND_LABELS: Declaration = Declaration {
+pub const EXPAND_LABELS: Declaration = Declaration {
     name: "expand_labels",
     summary: "Give each background voxel the nearest label within a distance",
     inputs: 1,

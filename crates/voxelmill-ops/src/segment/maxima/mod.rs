@@ -16,7 +16,7 @@ use super::runs::{blank, painted, table};
 use super::stage::from_objects;
 use super::{CONNECTIVITY, X, connectivity};
 
-pub static LOCAL_MAXIMA: Declaration = Declaration {
+pub const LOCAL_MAXIMA: Declaration = Declaration {
     name: "local_maxima",
     summary: "Mark the peaks of an image, flat ones included",
     inputs: 1,

@@ -22,7 +22,7 @@ use crate::common::sizes::{UNIT, spatial_sizes};
 use crate::filter::gaussian::GAUSSIAN;
 use crate::statistics::{Method, threshold_mask};
 
-pub static MASKED_VORONOI: Declaration = Declaration {
+pub const MASKED_VORONOI: Declaration = Declaration {
     name: "masked_voronoi",
     summary: "Number the seeds of an image and grow them until they fill a mask",
     inputs: 1,
@@ -35,7 +35,7 @@ pub static MASKED_VORONOI: Declaration = Declaration {
     build: masked_voronoi,
 };
 
-pub static VORONOI_OTSU: Declaration = Declaration {
+pub const VORONOI_OTSU: Declaration = Declaration {
     name: "voronoi_otsu",
     summary: "Label bright, roundish objects such as nuclei, and split those that touch",
     inputs: 1,
