@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, catch_panic};
 
 /// A flag that long loops check. Clones share it.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,14 @@ impl Cancel {
     /// For a thread, or a job of `threads`, that ends with its run.
     pub fn adopt(&self) {
         ADOPTED.set(self.clone());
+    }
+
+    /// As `adopt`, for a moment on a thread that serves other runs too.
+    pub fn during<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outer = ADOPTED.replace(self.clone());
+        let outcome = catch_panic(work);
+        ADOPTED.set(outer);
+        outcome
     }
 
     pub fn set(&self) {

@@ -34,6 +34,10 @@ pub enum ErrorKind {
     /// The work is beyond a sound GPU. The engine tries the next device, and reports `Budget` if there is none.
     #[doc(hidden)]
     Unfit,
+    /// The caller's array on a card cannot be read or written. No other device would fare better, so
+    /// the engine ends the run and reports `Device`.
+    #[doc(hidden)]
+    Unreachable,
     /// The caller stopped the run.
     Cancelled,
     /// The caller's own code failed; the cause is its error.

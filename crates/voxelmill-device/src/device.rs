@@ -25,8 +25,8 @@ pub struct Device {
     gpu: Mutex<Option<Arc<Gpu>>>,
     opening: Mutex<()>,
     faults: AtomicU32,
-    /// The work that was last abandoned in its driver.
-    abandoned: Mutex<Option<Arc<Vigil>>>,
+    /// The work that was abandoned in its driver, and may still be there.
+    abandoned: Mutex<Vec<Arc<Vigil>>>,
     pub(crate) card: Arc<Card>,
 }
 
@@ -113,6 +113,10 @@ impl Device {
     }
 
     fn free_memory(&self) -> Option<usize> {
+        if self.is_hung() {
+            // The question could hang too.
+            return None;
+        }
         self.free.get_or(|| {
             self.adapter
                 .as_ref()
@@ -182,7 +186,9 @@ impl Device {
         }
         let patience = self.patience()?.answer;
         vigil.keep(patience, cancel, work)?.ok_or_else(|| {
-            *lock(&self.abandoned) = Some(vigil);
+            let mut abandoned = lock(&self.abandoned);
+            abandoned.retain(|earlier| earlier.is_stuck());
+            abandoned.push(vigil);
             let seconds = patience.as_secs_f64();
             Error::device(format!(
                 "its driver did not answer for {seconds} s (VOXELMILL_DEVICE_TIMEOUT)"
@@ -196,15 +202,12 @@ impl Device {
         cancel: &Cancel,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let adopted = cancel.clone();
-        self.watch(cancel, move |vigil| {
-            adopted.adopt();
-            vigil.post(work)
-        })
+        let inner = cancel.clone();
+        self.watch(cancel, move |vigil| inner.during(|| vigil.post(work)))
     }
 
     pub fn is_hung(&self) -> bool {
-        lock(&self.abandoned).as_ref().is_some_and(|vigil| vigil.is_stuck())
+        lock(&self.abandoned).iter().any(|vigil| vigil.is_stuck())
     }
 
     /// As `close`, after a fault. Its launches are shorter from now on.

@@ -53,16 +53,20 @@ impl DeviceArray {
         self.on_gpu(|gpu| gpu.await_others()).map_err(|cause| {
             let remedy = "If another library's work on it takes that long, wait for that first. \
                           Otherwise restart the process.";
-            self.unreachable(cause, if self.device.is_hung() { remedy } else { RESTART })
+            self.explain(
+                cause,
+                ErrorKind::Device,
+                if self.device.is_hung() { remedy } else { RESTART },
+            )
         })
     }
 
-    fn unreachable(&self, cause: Error, remedy: &str) -> Error {
+    fn explain(&self, cause: Error, kind: ErrorKind, remedy: &str) -> Error {
         if cause.kind() != ErrorKind::Device {
             return cause;
         }
         let card = self.device.info();
-        Error::device(format!("An array on {card} cannot be reached: {cause}. {remedy}"))
+        Error::new(kind, format!("An array on {card} cannot be reached: {cause}. {remedy}"))
     }
 
     fn on_gpu<T: Send + 'static>(
@@ -79,7 +83,7 @@ impl DeviceArray {
         let (element, owner, place) = (self.info.dtype.size(), self.owner.clone(), self.place);
         self.on_gpu(move |gpu| Ferry::new(gpu, &region, element, owner, |_| Ok(place)))
             .and_then(trip)
-            .map_err(|cause| self.unreachable(cause, RESTART))
+            .map_err(|cause| self.explain(cause, ErrorKind::Unreachable, RESTART))
     }
 }
 

@@ -161,14 +161,12 @@ impl Residents {
             .sum()
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self.0.iter().any(|each| each.is_held())
-    }
-
     /// Returns whether there were any.
     pub fn give_up(&mut self) -> bool {
-        let were_any = !self.is_empty();
-        self.0.drain(..).for_each(|resident| resident.give_up());
-        were_any
+        self.0.drain(..).fold(false, |any, resident| {
+            let was_held = resident.is_held();
+            resident.give_up();
+            any || was_held
+        })
     }
 }

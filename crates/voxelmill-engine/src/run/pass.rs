@@ -176,8 +176,7 @@ impl Shift<'_> {
         let (mut ceiling, mut shrinks, mut has_reopened) = (usize::MAX, 0, false);
         let (mut review, mut must_open) = (FIRST_REVIEW, !device.is_open());
         let failure = |what: &str, cause: &Error| {
-            let (step, cause) = (pass.schedule.describe(), cause.to_string());
-            format!("{} {what} during {step}: {}.", device.info(), cause.trim_end_matches('.'))
+            format!("{} {what} during {}: {cause}.", device.info(), pass.schedule.describe())
         };
         let wait = |reason: Error| match context.await_memory(device, &reason) {
             Ok(true) => Ok(()),
@@ -240,11 +239,12 @@ impl Shift<'_> {
                             pass.schedule.describe()
                         ))));
                     }
-                    // The CPU has no driver, so the fault is that of a card which it reads or writes.
+                    ErrorKind::Unreachable => {
+                        return Err(Refusal::Final(Error::device(error.to_string())));
+                    }
+                    // The CPU has no driver, so the fault is that of the card that keeps its input.
                     ErrorKind::Device if device.limits().is_none() => {
-                        if !context.residents.is_empty() {
-                            context.recovering(format!("{error} Computing it again."));
-                        }
+                        context.recovering(format!("{error} Computing it again."));
                         return Err(Refusal::TryNext(error));
                     }
                     ErrorKind::Device => {

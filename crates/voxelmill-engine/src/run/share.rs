@@ -1,7 +1,7 @@
 //! When there are fewer lanes than cores, the idle cores help with each lane's copies.
 
 use rayon::prelude::*;
-use voxelmill_core::{Region, Result, host};
+use voxelmill_core::{Cancel, Region, Result, host};
 
 /// Less than this is copied before another thread has woken.
 pub const SMALLEST_SHARE: usize = 512 << 10;
@@ -41,5 +41,7 @@ pub fn in_shares<B: Bytes>(
         (share, rest) = rest.split(slab.voxels() * element);
         shares.push((slab, share));
     }
-    host::in_pool(|| shares.into_par_iter().try_for_each(|(slab, share)| copy(slab, share)))
+    let cancel = Cancel::of_this_thread();
+    let copy = |(slab, share)| cancel.during(|| copy(slab, share));
+    host::in_pool(|| shares.into_par_iter().try_for_each(copy))
 }

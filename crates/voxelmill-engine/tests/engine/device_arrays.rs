@@ -106,6 +106,31 @@ fn waiting_for_an_array_can_be_interrupted() {
 }
 
 #[test]
+fn a_large_copy_that_other_threads_help_with_can_be_interrupted() {
+    let Some(gpu) = gpu() else { return };
+    let shape = [1, 1, 1, 512, 1024];
+    let (device, faults) = hanging(&gpu, Call::Launch, 0, Duration::MAX);
+    let outputs: [(_, Arc<dyn Sink>); 1] =
+        [(Image::source(array_on(&device, shape)), Array::blank(shape, shape))];
+    // The sink's one chunk leaves one lane, and so the other cores idle.
+    let outcome = write(&outputs, &on(&gpu, None), &mut Impatient(faults.clone()));
+    faults.hangs.store(false, SeqCst);
+    assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Cancelled);
+}
+
+#[test]
+fn a_sound_gpu_is_not_blamed_for_an_array_on_another() {
+    let Some(gpu) = gpu() else { return };
+    for errand in 0..2 {
+        let (home, _) = Faults::at(Call::Launch, 0..1, ErrorKind::Device).inject(&gpu);
+        let (sound, openings) = Faults::at(Call::Open, 0..0, ErrorKind::Device).inject(&gpu);
+        let outcome = write(&errands(&home)[errand..=errand], &or_the_cpu(sound), &mut ());
+        assert_unreachable(outcome, "injected");
+        assert_eq!(openings.calls.load(SeqCst), 1);
+    }
+}
+
+#[test]
 fn the_cpu_does_not_follow_a_hung_gpu_into_its_driver() {
     let Some(gpu) = gpu() else { return };
     let (device, faults) = hanging(&gpu, Call::Allocate, 0, Duration::from_millis(300));
