@@ -125,15 +125,18 @@ impl<'a> Trial<'a> {
 #[test]
 fn a_fault_at_any_call_ends_in_the_clean_result_or_an_error() {
     let Some(gpu) = gpu() else { return };
-    let mut injected = 0;
-    for (name, image, tolerance) in families() {
+    let sweep = |(name, image, tolerance)| {
         let trial = Trial::new(name, &image, &gpu, tolerance);
-        for call in CALLS {
-            for kind in KINDS {
-                injected += (0..usize::MAX).take_while(|&nth| trial.fail(call, nth, kind)).count();
-            }
-        }
-    }
+        let faults =
+            |call, kind| (0..usize::MAX).take_while(|&nth| trial.fail(call, nth, kind)).count();
+        CALLS.iter().flat_map(|&call| KINDS.map(|kind| faults(call, kind))).sum::<usize>()
+    };
+    // Each trial has a device of its own, and mostly waits for it.
+    let injected: usize = std::thread::scope(|scope| {
+        let sweeps: Vec<_> =
+            families().into_iter().map(|family| scope.spawn(move || sweep(family))).collect();
+        sweeps.into_iter().map(|sweep| sweep.join().unwrap()).sum()
+    });
     assert!(injected >= 1000, "only {injected} faults were injected");
 }
 
