@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from support.cle_peer import ask_peer, evaluate
+from support.cle_record import recall_or_ask
 from support.processes import run
 from voxelmill import cle
 
@@ -90,7 +91,8 @@ def differences(ours, theirs, slack=0):
 def test_results_are_pyclesperantos(file, cpu, pocl, tmp_path):
     pytest.importorskip("pyclesperanto")
     listed = list(cases(file))
-    answers = ask_peer([(case.theirs, case.kind) for case in listed], tmp_path)
+    ask = recall_or_ask if os.getenv("VOXELMILL_TEST_RECORDED_PEER") else ask_peer
+    answers = ask([(case.theirs, case.kind) for case in listed], tmp_path)
     faults = [
         f"{case.ours} on {case.kind}: {difference}"
         for case in listed
