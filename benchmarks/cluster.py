@@ -1,7 +1,4 @@
-"""What dask adds to a run, on a local cluster with one worker and one thread.
-
-It needs no GPU, and runs only with ``--only cluster``.
-"""
+"""What dask adds to a run, on a local cluster with one worker and one thread. It needs no GPU."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -96,7 +93,7 @@ def graph(bench: Bench, client: Any) -> Row:
 def rows(bench: Bench) -> Iterator[Row]:
     """Run the workloads."""
     named = {"cluster: overhead per task": overhead, "cluster: tasks of a 10 TB median": graph}
-    wanted = [workload for name, workload in named.items() if bench.wants(name, by_default=False)]
+    wanted = [workload for name, workload in named.items() if bench.wants_long(name)]
     if not wanted:
         return
     local = {

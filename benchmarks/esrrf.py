@@ -173,6 +173,6 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield _row(bench, "magnification 10, radius 3", movie, magnification=10, radius=3)
     if bench.wants("eSRRF, first call"):
         yield from _first_calls(bench, specimen(MOVIE))
-    if bench.wants("eSRRF, streamed", by_default=False) and sys.platform == "linux":
+    if bench.wants_long("eSRRF, streamed") and sys.platform == "linux":
         for frames in (LONG_MOVIE[0] // 50, LONG_MOVIE[0]):
             yield _streamed(bench, frames)

@@ -1,8 +1,8 @@
 """Opening long files, and a Gaussian from file to file beside plain I/O and dask-image.
 
-The Gaussian takes minutes and 25 GB of disk, so it runs only with ``--only "file to file"``. Each
-of its times is of one run, from opening the input to the finished output. Nobody forces outputs to
-disk, so a real one makes the times depend on when the system flushes them.
+The Gaussian takes minutes and 25 GB of disk. Each of its times is of one run, from opening the
+input to the finished output. Nobody forces outputs to disk, so a real one makes the times depend on
+when the system flushes them.
 """
 
 import dataclasses
@@ -36,7 +36,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     """Run each workload."""
     if bench.wants("open 100,000 planes") and bench.device == "cpu":
         yield from openings(bench)
-    if bench.wants("file to file", by_default=False):
+    if bench.wants_long("file to file"):
         yield from gaussians(bench)
 
 
@@ -54,15 +54,19 @@ def openings(bench: Bench) -> Iterator[Row]:
         path.unlink()
 
 
+def write_stack(path: Path, shape: tuple[int, ...]) -> None:
+    """Write an uncompressed OME-TIFF without holding it in memory."""
+    block = specimen((PERIOD, *shape[1:]))
+    planes = (block[z % PERIOD] for z in range(shape[0]))
+    options = {"bigtiff": True, "metadata": {"axes": "ZYX"}}
+    tifffile.imwrite(path, planes, shape=shape, dtype=block.dtype, **options)
+
+
 def gaussians(bench: Bench) -> Iterator[Row]:
     """Filter each size in each format."""
     for shape in (SMALL, LARGE):
         tiff, store = bench.folder / "in.ome.tif", bench.folder / "in.ome.zarr"
-        block = specimen((PERIOD, *shape[1:]))
-        planes = (block[z % PERIOD] for z in range(shape[0]))
-        options = {"bigtiff": True, "metadata": {"axes": "ZYX"}}
-        tifffile.imwrite(tiff, planes, shape=shape, dtype=block.dtype, **options)
-
+        write_stack(tiff, shape)
         row = gaussian_row(bench, tiff, "OME-TIFF")
         with_peers = bench.with_peers and shape == LARGE
         if with_peers:

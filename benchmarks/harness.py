@@ -81,10 +81,15 @@ class Bench:
     repeats: int
     only: tuple[str, ...]
     with_peers: bool
+    with_long: bool
 
     def wants(self, name: str, *, by_default: bool = True) -> bool:
-        """Say whether a workload is to run. A long one runs only when `--only` names it."""
+        """Say whether a workload is to run."""
         return any(re.search(part, name) for part in self.only) if self.only else by_default
+
+    def wants_long(self, name: str) -> bool:
+        """As `wants`, for one that takes minutes or tens of gigabytes."""
+        return self.wants(name, by_default=self.with_long)
 
     def time(
         self, call: Callable[[], T], *, memory: str | None = None, patience: float = 3

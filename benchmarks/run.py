@@ -29,6 +29,7 @@ FAMILIES = [
     "sharing",
     "startup",
     "files",
+    "host_memory",
     "cluster",
 ]
 HEADING = ["Workload", "Shape", "voxelmill", "Peer", "Ratio", "Target", "Longest launch", "Result"]
@@ -72,6 +73,7 @@ def main() -> int:
     parser.add_argument("--device", action="append", help="an id; the best GPU and cpu by default")
     parser.add_argument("--family", action="append", choices=FAMILIES, help="all by default")
     parser.add_argument("--only", action="append", help="a regular expression for workloads' names")
+    parser.add_argument("--long", action="store_true", help="add the long workloads, on one device")
     parser.add_argument("--repeats", type=int, default=7, help="timed calls per workload")
     parser.add_argument("--no-peers", action="store_true", help="time voxelmill alone")
     parser.add_argument("--folder", help="where temporary files go, such as a RAM disk")
@@ -80,14 +82,16 @@ def main() -> int:
     if unknown := set(options.device or []) - set(names):
         parser.error(f"no such device: {', '.join(unknown)}. Choose from {', '.join(names)}.")
     repeats, only, wrong = max(options.repeats, 1), tuple(options.only or ()), 0
-    for device in options.device or dict.fromkeys([next(iter(names)), "cpu"]):
+    devices = options.device or list(dict.fromkeys([next(iter(names)), "cpu"]))
+    for device in devices:
+        with_long = options.long and device == devices[0]
         print(f"\n{names[device]} ({device}), {os.cpu_count()} cores\n")
         print_line(HEADING)
         print_line(["---"] * len(HEADING))
         for family in options.family or FAMILIES:
             began = time.perf_counter()
             with tempfile.TemporaryDirectory(dir=options.folder) as folder:
-                bench = Bench(device, Path(folder), repeats, only, not options.no_peers)
+                bench = Bench(device, Path(folder), repeats, only, not options.no_peers, with_long)
                 wrong += run_family(family, bench)
             print(f"{family} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
     return 1 if wrong else 0

@@ -153,5 +153,5 @@ def rows(bench: Bench) -> Iterator[Row]:
         yield from _on_mask(bench, "label", PLANE, "cupy")
         yield from _on_mask(bench, "distance_transform", PLANE, "cupy")
         yield from _voronoi_otsu(bench, "voronoi_otsu, 3D", STACK, None)
-    if bench.wants("whole slide", by_default=False):
+    if bench.wants_long("whole slide"):
         yield slide.row(bench)

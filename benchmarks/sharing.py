@@ -1,7 +1,6 @@
 """Small calls, many threads, and a card that other programs use too.
 
-PyTorch plays the other program. The rows with it fill the card, so they run only with
-``--only crowded``.
+PyTorch plays the other program. The rows with it fill the card, so they count as long workloads.
 """
 
 import contextlib
@@ -190,7 +189,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.device != "cpu" and bench.wants("dask tiles"):
         yield _dask_tiles(bench)
     named = ["processes", *WORKLOADS]
-    wanted = [name for name in named if bench.wants(f"crowded: {name}", by_default=False)]
+    wanted = [name for name in named if bench.wants_long(f"crowded: {name}")]
     if bench.device != "cpu" and wanted:
         with _neighbour() as leave, vm.using(device=bench.device, progress=False):
             for name in wanted:

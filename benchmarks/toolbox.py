@@ -1,6 +1,6 @@
 """A fused chain beside the Gaussian alone, and the toolbox beside pyclesperanto and CuPy.
 
-The peers take about a second a call, so the operations run only with ``--only toolbox``.
+The peers take about a second a call, so the operations count as long workloads.
 """
 
 import functools
@@ -107,7 +107,7 @@ def rows(bench: Bench) -> Iterator[Row]:
         device for device in vm.devices() if bench.device in (device.id, *device.other_ids)
     )
     on_gpu = device.kind != "cpu"
-    wanted = [each for each in WORKLOADS if bench.wants(f"toolbox: {each.name}", by_default=False)]
+    wanted = [each for each in WORKLOADS if bench.wants_long(f"toolbox: {each.name}")]
     if bench.wants("toolbox: Gaussian, subtract, clip, threshold", by_default=on_gpu):
         yield _chain(bench, specimen(SHAPE))
     if not wanted:
