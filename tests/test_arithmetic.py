@@ -262,6 +262,8 @@ def test_long_chains_are_cut_without_a_trace(cpu):
         (lambda image: image + vm.lazy(np.ones((2, 3, 4)), axes="tyx"), "all the axes"),
         (lambda image: image + np.ones((1, 2, 3, 4)), "needs axes="),
         (lambda image: image & 1, "brackets"),
+        (lambda image: vm.calculate("a > 5 & a < 9", a=image > 0), "brackets"),
+        (lambda image: vm.calculate("a == 1 | a == 2", a=image > 0), "brackets"),
         (lambda image: image * np.complex64(1j), "real numbers"),
         (lambda image: np.gcd(image, 2), "no function gcd"),
         (lambda image: vm.clip(image, 3, 2), "at least min"),
@@ -294,3 +296,19 @@ def test_the_command(tmp_path):
     options = ["--expression", "image - dark", "--images", "dark=dark.tif", "--device", "cpu"]
     subprocess.run(command + options, cwd=tmp_path, check=True)
     assert_same(tifffile.imread(tmp_path / "out.ome.tif"), raw.astype(np.int32) - dark)
+
+
+def test_bits_in_brackets_or_at_an_end_may_be_compared_in_a_chain(cpu):
+    a = np.arange(16, dtype=np.uint8)
+    assert_same(vm.calculate("0 < (a & 3) < 3", a=a), (a & 3 > 0) & (a & 3 < 3))
+    assert_same(vm.calculate("a & 1 < a < a | 2", a=a), (a & 1 < a) & (a < a | 2))
+
+
+def test_channels_in_another_order_are_doubted(cpu):
+    xarray = pytest.importorskip("xarray")
+    image = vm.lazy(xarray.DataArray(noise((2, 3, 4)), {"c": ["DAPI", "GFP"]}, tuple("cyx")))
+    other = vm.flip(image, "c")
+    for crossed in (2 * (image + other), vm.stack([image, other], "t")):
+        with pytest.warns(vm.QualityWarning, match="by position"):
+            crossed.compute()
+    assert vm.stack([image + image, other], "c").compute().shape == (4, 3, 4)

@@ -80,3 +80,23 @@ def test_a_blank_timepoint_harms_no_other(cpu, method):
 def test_mistakes_are_named(call, message):
     with pytest.raises(vm.InputError, match=message):
         call(np.ones((3, 4, 5)))
+
+
+def test_a_flat_field_below_the_background_is_doubted(cpu):
+    image = vm.lazy(noise((4, 5)))
+    black = vm.correct_flat_field(image, np.ones((4, 5)), background=100)
+    vm.plan(black)
+    with pytest.warns(vm.QualityWarning, match="no brighter"):
+        assert not black.compute().any()
+
+
+def test_a_movie_below_the_background_is_doubted(cpu):
+    movie = np.full((3, 4, 5), 100, np.float32)
+    with pytest.warns(vm.QualityWarning, match="below the background"):
+        assert_same(vm.correct_bleaching(movie, background=120, axes="tyx"), movie)
+
+
+def test_a_plane_is_a_flat_field_for_channels_that_come_last(cpu):
+    image, flat = noise((4, 5, 3)), 1.0 + noise((4, 5), seed=1)
+    right = vm.correct_flat_field(image.transpose(2, 0, 1), flat, axes="cyx")
+    assert_same(vm.correct_flat_field(image, flat, axes="yxc"), right.transpose(1, 2, 0))

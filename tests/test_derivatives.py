@@ -78,6 +78,23 @@ def test_derivatives_in_microns(cpu):
     check(vm.sobel(image, axis="z", unit="um"), filters.sobel(array, axis=0) / 0.5, array)
 
 
+@pytest.mark.parametrize("sigma", [0.001, 0.1, 0.3, 0.5, 0.79])
+def test_narrow_derivatives_in_microns_are_exact_for_a_quadric(cpu, sigma):
+    hessian, spacing = np.array([[3, 1, -2], [1, -4, 5], [-2, 5, 6]]), (1, 2, 1.5)
+    places = np.moveaxis(np.mgrid[-4:5, -4:5, -4:5], 0, -1) * spacing
+    image = vm.lazy(1000 + (places @ hessian * places).sum(-1) / 2, spacing=spacing)
+    found = vm.hessian_eigenvalues(image, sigma, unit="um").compute()[:, 4, 4, 4]
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(hessian)[::-1], atol=1e-3)
+
+
+def test_narrow_derivatives_in_pixels_are_scipys_and_doubted(cpu):
+    array = noise(SHAPES[2], "float32")
+    with pytest.warns(vm.QualityWarning, match="under 0.8 pixels"):
+        found = vm.laplacian_of_gaussian(array, 0.5)
+    right = ndimage.gaussian_laplace(array, 0.5, mode="nearest")
+    assert_blurred(found, right, np.abs(right).max())
+
+
 def test_timepoints_channels_and_planes_stay_apart(cpu):
     array = noise((2, 3, 20, 21))
     planes = np.array([[vm.hessian_eigenvalues(plane, 1) for plane in stack] for stack in array])

@@ -2,7 +2,10 @@
 
 from typing import Any, Literal
 
+import numpy as np
+
 from ._filters import Sizes, Unit
+from ._image import Image
 from ._operand import Operand
 from ._values import beside, is_number
 
@@ -42,6 +45,14 @@ def subtract_background(
     return operand.apply("subtract_background", radius=radius, method=method, unit=unit)
 
 
+def _reference(operand: Operand, value: Any) -> Image:
+    """Wrap a flat or dark image. With the channels last, a bare plane is still the camera's."""
+    is_bare_plane = isinstance(value, np.ndarray) and value.ndim == 2
+    if is_bare_plane and operand.axes.endswith("yxc") and value.shape == operand.image.shape[-2:]:
+        return operand.also(value, "yx")
+    return beside(operand, value)
+
+
 def correct_flat_field(
     image: Any, flat: Any, dark: Any = None, *, background: float = 0, axes: str | None = None
 ) -> Any:
@@ -71,8 +82,8 @@ def correct_flat_field(
         dark, background = None, dark
     return operand.apply(
         "correct_flat_field",
-        flat=beside(operand, flat),
-        dark=None if dark is None else beside(operand, dark),
+        flat=_reference(operand, flat),
+        dark=None if dark is None else _reference(operand, dark),
         background=background,
     )
 

@@ -8,7 +8,7 @@ use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::strided::{Place, copy};
 use crate::convert::converted;
-use crate::pointwise::common_type;
+use crate::pointwise::{common_type, crossed_channels};
 
 pub const STACK: Declaration = Declaration {
     name: "stack",
@@ -41,7 +41,10 @@ fn build(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     }
     let images =
         images.iter().map(|image| converted(image, info.dtype)).collect::<Result<Vec<_>>>()?;
-    Image::tiled(Stack { axis: axis.index(), ranges, element: info.dtype.size() }, &images, info)
+    let stack = Stack { axis: axis.index(), ranges, element: info.dtype.size() };
+    let paired = images.iter().filter(|_| axis != Axis::C);
+    let doubts = paired.filter_map(|image| crossed_channels(images[0].info(), image.info()));
+    Ok(doubts.fold(Image::tiled(stack, &images, info)?, Image::noting))
 }
 
 fn joined(parts: &[&ImageInfo], axis: Axis) -> Result<ImageInfo> {

@@ -103,7 +103,7 @@ pub fn pixel_size(args: &Args<'_>, axis: Axis, info: &ImageInfo) -> Result<f64> 
     if in_microns(args)? { spacing(axis, info, args.operation()) } else { Ok(1.0) }
 }
 
-fn in_microns(args: &Args<'_>) -> Result<bool> {
+pub fn in_microns(args: &Args<'_>) -> Result<bool> {
     args.choice("unit", &[("px", false), ("um", true), ("µm", true)])
 }
 

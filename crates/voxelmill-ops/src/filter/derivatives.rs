@@ -7,7 +7,7 @@ use super::eigen::eigenvalues;
 use super::gaussian::{Gaussian, SIGMA, TRUNCATE};
 use super::separable::Separable;
 use crate::common::edge::{CVAL, Edge, MODE};
-use crate::common::sizes::{UNIT, pixel_size};
+use crate::common::sizes::{UNIT, in_microns, pixel_size};
 use crate::pointwise::calculate;
 
 pub const DIFFERENCE_OF_GAUSSIANS: Declaration = Declaration {
@@ -143,7 +143,7 @@ struct Hessian<'a> {
     gaussian: Gaussian,
     /// Places in z, y, x.
     axes: Vec<usize>,
-    pixel_sizes: [f64; 3],
+    pixel_sizes: Option<[f64; 3]>,
 }
 
 impl<'a> Hessian<'a> {
@@ -157,7 +157,7 @@ impl<'a> Hessian<'a> {
         for &axis in &axes {
             pixel_sizes[axis] = pixel_size(args, Axis::SPATIAL[axis], image.info())?;
         }
-        Ok(Self { image, gaussian, axes, pixel_sizes })
+        Ok(Self { image, gaussian, axes, pixel_sizes: in_microns(args)?.then_some(pixel_sizes) })
     }
 
     fn entry(&self, row: usize, column: usize) -> Result<Image> {

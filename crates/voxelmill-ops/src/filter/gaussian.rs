@@ -1,6 +1,6 @@
 //! The Gaussian blur and its derivatives, with the kernels of SciPy's `gaussian_filter`.
 
-use voxelmill_core::{DType, ImageInfo, Result};
+use voxelmill_core::{DType, ImageInfo, Notice, NoticeKind, Result};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::separable::Separable;
@@ -29,6 +29,8 @@ pub const GAUSSIAN: Declaration = Declaration {
 
 /// One thread sums a whole kernel, and must be done well before a watchdog's limit.
 const LONGEST_RADIUS: f64 = 100_000.0;
+/// Below this sigma in pixels, samples of a Gaussian's derivative miss its moments by far.
+const NARROWEST_SAMPLED: f64 = 0.8;
 
 #[derive(Clone, Copy)]
 pub struct Gaussian {
@@ -74,18 +76,50 @@ impl Gaussian {
     }
 
     pub fn blur(&self, image: &Image) -> Result<Image> {
-        self.derivative(image, [0; 3], [1.0; 3])
+        self.derivative(image, [0; 3], None)
     }
 
-    /// `orders` are at most two. The derivatives are by the unit in which a pixel has these `sizes`.
-    pub fn derivative(&self, image: &Image, orders: [i32; 3], sizes: [f64; 3]) -> Result<Image> {
+    /// `orders` are at most two. The derivatives are per pixel, or per µm given a pixel's `sizes`.
+    pub fn derivative(
+        &self,
+        image: &Image,
+        orders: [i32; 3],
+        sizes: Option<[f64; 3]>,
+    ) -> Result<Image> {
         let info = image.info();
         let name = format!("{} with sigma {}", self.operation, describe(self.sigmas, info));
-        let weights = [0, 1, 2]
-            .map(|axis| weights(self.sigmas[axis], self.truncate, orders[axis], sizes[axis]));
+        let is_narrow = |axis: usize| orders[axis] > 0 && self.sigmas[axis] < NARROWEST_SAMPLED;
+        let weights = [0, 1, 2].map(|axis| {
+            let kernel = if sizes.is_some() && is_narrow(axis) { narrow_weights } else { weights };
+            let size = sizes.map_or(1.0, |sizes| sizes[axis]);
+            kernel(self.sigmas[axis], self.truncate, orders[axis], size)
+        });
         let filter = Separable::new(name, weights, info, self.edge, self.outside);
-        Image::tiled(filter, std::slice::from_ref(image), info.with_dtype(DType::F32))
+        let result =
+            Image::tiled(filter, std::slice::from_ref(image), info.with_dtype(DType::F32))?;
+        if sizes.is_some() || !(0..3).any(is_narrow) {
+            return Ok(result);
+        }
+        let doubt = format!(
+            "{}: with a sigma under {NARROWEST_SAMPLED} pixels, the derivatives of an even image are not zero, as in SciPy. Use a larger sigma, or unit=\"um\", whose kernels are corrected.",
+            self.operation
+        );
+        Ok(result.noting(Notice::new(NoticeKind::Quality, doubt)))
     }
+}
+
+/// A derivative whose moments are set, so that it is exact for a parabola. As sigma shrinks, it
+/// tends to the central difference.
+fn narrow_weights(sigma: f64, truncate: f64, order: i32, pixel_size: f64) -> Vec<f32> {
+    // Narrower bells give the same weights, until they underflow.
+    let (sigma, radius) = (sigma.max(0.1), ((truncate * sigma + 0.5) as i32).max(1));
+    let offsets = || (-radius..=radius).map(f64::from);
+    let bell = |offset: f64| (-0.5 * (offset / sigma).powi(2)).exp();
+    let moment = |power| offsets().map(|offset| offset.powi(power) * bell(offset)).sum::<f64>();
+    let mean = if order == 2 { moment(2) / moment(0) } else { 0.0 };
+    let gain = (moment(2 * order) - mean * moment(order)) / f64::from(order);
+    let weight = |offset: f64| (offset.powi(order) - mean) * bell(offset);
+    offsets().map(|offset| (weight(offset) / (gain * pixel_size.powi(order))) as f32).collect()
 }
 
 fn weights(sigma: f64, truncate: f64, order: i32, pixel_size: f64) -> Vec<f32> {

@@ -1,6 +1,6 @@
 //! Corrections of brightness, from a measurement of each timepoint and channel.
 
-use voxelmill_core::{Axis, DType, Error, ImageInfo, Result};
+use voxelmill_core::{Axis, DType, Error, ImageInfo, Notice, NoticeKind, Result};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
 use super::{Term, calculate};
@@ -11,6 +11,9 @@ const BACKGROUND: Param = Param {
     help: "The value that the camera gives without light",
     fallback: Fallback::Text("0"),
 };
+
+const UNLIT_FLAT: &str = "correct_flat_field: on average, flat is no brighter than dark or the background, so the result is black or negative. Give flat in the camera's values, with its background still in it.";
+const UNLIT_MOVIE: &str = "correct_bleaching: a channel's mean is below the background at every timepoint, so it is left as it is. Lower background.";
 
 pub const NORMALIZE: Declaration = Declaration {
     name: "normalize",
@@ -72,6 +75,10 @@ fn by_volume(like: &ImageInfo, values: impl IntoIterator<Item = f64>) -> Term {
     (&Image::of_values(info, values.into_iter().map(|value| value as f32).collect())).into()
 }
 
+fn doubting(image: Image, is_doubted: bool, doubt: &str) -> Image {
+    if is_doubted { image.noting(Notice::new(NoticeKind::Quality, doubt)) } else { image }
+}
+
 fn normalize(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let low = args.number("low", "from 0 to 100", |low| (0.0..=100.0).contains(&low))?;
     let high =
@@ -105,8 +112,10 @@ fn correct_flat_field(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     let corrected =
         with_quantities(&[light.clone(), signal.clone()], &[Quantity::Mean], move |values| {
             let mean = by_volume(light.info(), values[0].iter().copied());
+            let is_unlit = values[0].iter().any(|&mean| mean <= 0.0);
             let values = [("signal", (&signal).into()), ("light", (&light).into()), ("mean", mean)];
-            calculate("signal * where(light > 0, mean / light, 0)", &values)
+            let even = calculate("signal * where(light > 0, mean / light, 0)", &values)?;
+            Ok(doubting(even, is_unlit, UNLIT_FLAT))
         })?;
     if corrected.info().shape != image.info().shape {
         return Err(Error::input(format!(
@@ -133,20 +142,22 @@ fn correct_bleaching(inputs: &[Image], args: &Args<'_>) -> Result<Image> {
     );
     let channels = info.shape[Axis::C.index()];
     with_quantities(inputs, &[Quantity::Mean], move |values| {
-        let of_channel = |channel| {
-            let means = values[0].iter().skip(channel).step_by(channels);
-            method(&means.map(|mean| mean - background).collect::<Vec<_>>())
+        let signals = |channel| {
+            values[0].iter().skip(channel).step_by(channels).map(move |mean| mean - background)
         };
+        let is_unlit = (0..channels).any(|channel| signals(channel).all(|signal| signal < 0.0));
+        let of_channel = |channel| method(&signals(channel).collect::<Vec<_>>());
         let gains: Vec<_> = (0..channels).map(of_channel).collect();
         let gains = (0..values[0].len()).map(|volume| gains[volume % channels][volume / channels]);
-        calculate(
+        let steady = calculate(
             "(float32(image) - background) * gain + background",
             &[
                 ("image", (&image).into()),
                 ("background", background.into()),
                 ("gain", by_volume(image.info(), gains)),
             ],
-        )
+        )?;
+        Ok(doubting(steady, is_unlit, UNLIT_MOVIE))
     })
 }
 

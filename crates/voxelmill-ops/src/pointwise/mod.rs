@@ -19,6 +19,7 @@ mod types;
 use voxelmill_core::{DType, Error, Result};
 use voxelmill_engine::{Args, Declaration, Fallback, Image, Param};
 
+pub use self::broadcast::crossed_channels;
 pub use self::parse::names_in;
 pub use self::term::Term;
 use self::types::{Bounds, Number};

@@ -1,5 +1,7 @@
 //! Reading an expression, with Python's operators and their precedence.
 
+use std::ops::RangeInclusive;
+
 use voxelmill_core::{Error, Result};
 
 use super::functions::call;
@@ -10,6 +12,7 @@ const MOST_NESTING: usize = 64;
 
 const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
+const BITWISE: RangeInclusive<u8> = 5..=7;
 const SIGN: u8 = 11;
 
 /// Each with how tightly it binds, and its function.
@@ -43,7 +46,7 @@ const PREFIX: &[(&str, u8, &str)] = &[
 ];
 
 pub fn evaluate(text: &str, values: &[(&str, Term)]) -> Result<Term> {
-    let mut parser = Parser { text, rest: text, values, nesting: 0 };
+    let mut parser = Parser { text, rest: text, values, nesting: 0, loosest: 0 };
     let term = parser.above(0)?;
     if first_token(parser.rest).is_empty() { Ok(term) } else { Err(parser.expected("an operator")) }
 }
@@ -108,6 +111,8 @@ struct Parser<'a> {
     rest: &'a str,
     values: &'a [(&'a str, Term)],
     nesting: usize,
+    /// How tightly the outermost operator of what was just read binds. Zero if it has none.
+    loosest: u8,
 }
 
 impl Parser<'_> {
@@ -137,21 +142,27 @@ impl Parser<'_> {
         if self.nesting > MOST_NESTING {
             return Err(Error::input("The expression is nested too deeply. Split it into steps."));
         }
-        let (mut left, mut compared) = (self.operand()?, None);
+        let (mut left, mut compared, mut loosest) = (self.operand()?, None, 0);
         while let Some(&(_, binding, function)) =
             INFIX.iter().find(|entry| entry.1 > floor && self.take(entry.0))
         {
             let right = self.above(if function == "power" { SIGN } else { binding })?;
             left = match compared.take().filter(|_| binding == COMPARISON) {
+                Some((_, inner)) if BITWISE.contains(&inner) => {
+                    return Err(Error::input(
+                        "&, | and ^ bind more tightly than comparisons. Put each comparison in brackets, as in (a > 1) & (a < 5), or join them with \"and\" or \"or\".",
+                    ));
+                }
                 // `a < b < c` compares b twice.
-                Some(middle) => {
+                Some((middle, _)) => {
                     call("bitwise_and", &[left, call(function, &[middle, right.clone()])?])?
                 }
                 None => call(function, &[left, right.clone()])?,
             };
-            compared = (binding == COMPARISON).then_some(right);
+            compared = (binding == COMPARISON).then_some((right, self.loosest));
+            loosest = binding;
         }
-        self.nesting -= 1;
+        (self.nesting, self.loosest) = (self.nesting - 1, loosest);
         Ok(left)
     }
 

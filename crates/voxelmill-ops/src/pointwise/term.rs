@@ -3,7 +3,7 @@
 use voxelmill_core::{DType, Error, ImageInfo, Notice, Result};
 use voxelmill_engine::Image;
 
-use super::broadcast::together;
+use super::broadcast::{crossed_channels, together};
 use super::fused::Fused;
 use super::program::{Op, Program};
 use super::types::{Bounds, Class, Number};
@@ -119,7 +119,10 @@ impl Term {
     /// Makes `arg` a step of this program, in `class`.
     fn take(&mut self, arg: &Self, class: Class) -> Result<usize> {
         self.info = match (self.info.take(), &arg.info) {
-            (Some(first), Some(second)) => Some(together(&first, second)?),
+            (Some(first), Some(second)) => {
+                self.notices.extend(crossed_channels(&first, second));
+                Some(together(&first, second)?)
+            }
             (first, second) => first.or_else(|| second.clone()),
         };
         let unknown = |notice: &&Notice| !self.notices.contains(notice);

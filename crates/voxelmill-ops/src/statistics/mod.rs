@@ -117,8 +117,9 @@ pub fn with_quantities(
     quantities: &[Quantity],
     build: impl Fn(&[Vec<f64>]) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
-    let zeros = vec![0.0; volume_count(&inputs[0].info().shape)];
-    let stand_in = build(&vec![zeros; quantities.len()])?;
+    // NaN, so that a plan warns of nothing that has yet to be measured.
+    let unknown = vec![f64::NAN; volume_count(&inputs[0].info().shape)];
+    let stand_in = build(&vec![unknown; quantities.len()])?;
     inquire(&inputs[0], quantities)?.map(move |values| build(&values))?.into_image(inputs, stand_in)
 }
 
