@@ -270,3 +270,26 @@ def test_the_example_in_the_docs(run):
     labels, rows = tifffile.imread("out/labels/a.ome.tif"), rows_of("out/objects.csv")
     assert [float(row["area"]) for row in rows] == np.bincount(labels.ravel())[1:].tolist()
     assert [float(row["intensity_max"]) for row in rows] == [800, 1400]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_doubted"),
+    [
+        ("", 'expression = "2 * input"', True),
+        ('output = "s{name}.tif"', 'expression = "2 * input"\ninput = "smooth"', True),
+        ('output = "s{name}.tif"', 'expression = "2 * input"', False),
+        ("", 'expression = "2 * image"', False),
+        ("", 'expression = "input - smooth"\ninput = "smooth"', False),
+    ],
+)
+def test_an_expression_that_passes_over_its_input_is_doubted(run, first, second, is_doubted):
+    smooth = f'[steps.smooth]\noperation = "gaussian"\nsigma = 1\n{first}\n'
+    last = f'[steps.last]\noperation = "calculate"\n{second}\noutput = "{{name}}.tif"\n'
+    printed = succeeds(run(f"version = 1\n{smooth}{last}"))
+    assert ("does not use smooth" in printed) == is_doubted
+
+
+def test_a_pattern_is_said_to_be_one_image(run):
+    tifffile.imwrite("b.tif", IMAGES["a"])
+    assert "read as one image" in succeeds(run(PIPELINE, "--plan", "--axes=tyx", inputs=["*.tif"]))
+    assert "read as one image" not in succeeds(run(PIPELINE, "--plan"))

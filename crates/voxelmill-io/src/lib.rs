@@ -32,6 +32,7 @@ pub use create::{
 };
 pub use open::{OpenOptions, Opened, Scene, open, scenes};
 pub use remote::is_url;
+pub use series::is_pattern;
 pub use zarr::{Contributor, SharedOutput};
 
 /// What outputs name as their maker.

@@ -4,10 +4,11 @@ mod batch;
 mod jobs;
 mod places;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgMatches, Command, value_parser};
-use voxelmill_core::Result;
+use voxelmill_core::{Notice, NoticeKind, Result};
+use voxelmill_io::{is_pattern, is_url};
 
 use self::batch::Batch;
 use super::console::Console;
@@ -45,6 +46,20 @@ fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let given =
         names.iter().filter_map(|&name| Some((name.into(), flags::text(matches, name)?.into())));
     let reading = pipeline.reading.iter().cloned().chain(given).collect();
-    let jobs = jobs::list(matches.get_many::<PathBuf>("IN").into_iter().flatten(), &reading)?;
+    let paths = || matches.get_many::<PathBuf>("IN").into_iter().flatten();
+    let jobs = jobs::list(paths(), &reading)?;
+    console.warn(&pipeline.doubts());
+    for pattern in paths().filter(|path| is_pattern(path) && !is_url(path)) {
+        console.warn(&[stacked(pattern)]);
+    }
     Batch::new(&pipeline, &jobs, matches)?.run(console)
+}
+
+/// The shells of Windows pass a pattern on as it is, where others list its files.
+fn stacked(pattern: &Path) -> Notice {
+    let message = format!(
+        "The files of {} are read as one image. To process each alone, list them: without quotes, or in PowerShell as (Get-Item PATTERN).",
+        pattern.display()
+    );
+    Notice::new(NoticeKind::Axes, message)
 }

@@ -9,7 +9,7 @@ mod step;
 use std::path::Path;
 
 use toml::de::DeTable;
-use voxelmill_core::Result;
+use voxelmill_core::{Notice, NoticeKind, Result};
 
 pub use self::build::TableCall;
 use self::entry::Entry;
@@ -73,6 +73,24 @@ impl Pipeline {
         check_use(&source, &files, &steps)?;
         drop(document);
         Ok(Self { source, reading, files, steps })
+    }
+
+    /// Warns of each expression that passes over an input which was meant for it.
+    pub fn doubts(&self) -> Vec<Notice> {
+        let leads_nowhere = |name: &String| {
+            self.steps.iter().any(|step| step.name == *name && step.outputs.is_empty())
+                && !self.steps.iter().any(|step| step.images_read().contains(name))
+        };
+        let doubt = |step: &Step| {
+            let input = step.images.first().filter(|input| !step.images_read().contains(input))?;
+            let at = step.input_at.or(leads_nowhere(input).then_some(step.at))?;
+            let text = format_args!(
+                "The expression of {} does not use {input}. Write image for a step's own input, since input is the file being processed.",
+                step.name
+            );
+            Some(Notice::new(NoticeKind::Adjusted, self.source.error(at, text).to_string()))
+        };
+        self.steps.iter().filter_map(doubt).collect()
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Step {
     /// Where each option is written.
     pub places: Vec<(String, usize)>,
     pub outputs: Vec<Output>,
+    /// Where its `input` is written, if it is.
+    pub input_at: Option<usize>,
 }
 
 /// What a step may refer to.
@@ -130,7 +132,8 @@ impl Step {
         let outputs =
             output.map(|output| read_outputs(output, action)).transpose()?.unwrap_or_default();
         let (name, args, places) = (heading.key.into(), Map::new(), Vec::new());
-        let mut step = Self { name, at: heading.at, action, images, args, places, outputs };
+        let (at, input_at) = (heading.at, input.map(|input| input.at));
+        let mut step = Self { name, at, action, images, args, places, outputs, input_at };
         for entry in entries.iter().filter(|entry| !KEYS.contains(&entry.key)) {
             step.read_option(entry, &scope)?;
         }
@@ -143,6 +146,13 @@ impl Step {
                 .error(format_args!("{} needs {}. {}.", signature.name, param.name, param.help))),
             None => Ok(step),
         }
+    }
+
+    /// The images that reach its result. An expression need not name the step's input.
+    pub fn images_read(&self) -> &[String] {
+        let expression = self.args.get("expression").and_then(Value::as_str);
+        let skips_input = expression.is_some_and(|text| !names_in(text).contains(&"image"));
+        &self.images[usize::from(skips_input)..]
     }
 
     fn read_option(&mut self, entry: &Entry<'_>, scope: &Scope<'_>) -> Result<()> {
