@@ -206,3 +206,16 @@ def test_a_chain_on_a_dask_array_loads_each_chunk_once(cpu, mode):
     assert_same(result.compute(), chain(array))
     assert_same(chain(source).compute(), chain(array))
     assert len(loads) == 18, "once for each chunk that is not empty"
+
+
+@pytest.mark.parametrize("change", [lambda c: c / 7 - 1, lambda c: np.pad(c, 1), lambda c: c[1:]])
+def test_dask_chunks_that_differ_from_their_declaration_are_refused(cpu, change):
+    given = pytest.importorskip("dask.array").from_array(STACK, chunks=10)
+    with pytest.raises(vm.InputError, match="chunks or dtype"):
+        vm.median(given.map_blocks(change, dtype=STACK.dtype), 1).compute()
+
+
+def test_dask_chunks_of_another_type_pass_if_their_values_fit(cpu):
+    given = pytest.importorskip("dask.array").from_array(STACK, chunks=20)
+    wider = given.map_blocks(np.float64, dtype=STACK.dtype)
+    assert_same(vm.median(wider, 1).compute(), vm.median(STACK, 1))

@@ -22,6 +22,7 @@ from support.manual import ROOT, blocks_of
 from support.processes import PATIENCE, command, environment, linux_only, names_in, run, script
 from support.segmentation import nuclei, scipy_labels
 from voxelmill import _lattice, _native
+from voxelmill._cluster import _worker
 
 distributed = pytest.importorskip("distributed")
 pytestmark = [pytest.mark.usefixtures("cpu"), linux_only]
@@ -331,3 +332,44 @@ def test_the_slurm_script_of_the_manual():
     assert next(code for code in blocks if code.startswith("#SBATCH")) in script
     assert "--nthreads 2 " in script
     assert "--nworkers" not in script
+
+
+def test_a_budget_error_on_a_worker_reaches_the_caller(client, cells, tmp_path):
+    with vm.using(memory=100):
+        blurred = vm.median(dask.array.from_array(CELLS), 2)
+        # Once dask has sent one such error, it sends all of them in another way.
+        with pytest.raises(vm.BudgetError):
+            blurred.compute(scheduler=client)
+        with pytest.raises(vm.BudgetError, match="On the worker"):
+            vm.median(vm.open(cells), 2).save(tmp_path / "out.zarr", client=client)
+
+
+def test_an_outcome_that_cannot_be_unpickled_ends_the_run(client, cells, tmp_path, monkeypatch):
+    class Undeliverable:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    monkeypatch.setattr(_worker, "perform", lambda task, job: Undeliverable())
+    with pytest.raises(ValueError, match="no number"):
+        vm.open(cells).save(tmp_path / "out.zarr", client=client)
+
+
+def test_a_persisted_array_is_streamed_beside_its_client(client):
+    mask = client.persist(dask.array.from_array(CELLS[:, :60, :60], 32) > CELLS.mean())
+    right = CELLS[:, :60, :60] > CELLS.mean()
+    assert_same(vm.lazy(mask).compute(), right)
+    assert_same(vm.label(mask).compute(scheduler="threads"), vm.label(right))
+    assert_same(vm.maximum(mask, 1).compute(scheduler=client), vm.maximum(right, 1))
+    with pytest.raises(vm.InputError, match="beside its client"):
+        vm.label(mask).compute(scheduler=client)
+
+
+def test_an_adaptive_cluster_is_asked_for_a_worker(cells, tmp_path):
+    with (
+        distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOCAL) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.adapt(minimum=0, maximum=1)
+        with pytest.warns(vm.RecoveryWarning, match="no workers"):
+            vm.open(cells).save(tmp_path / "out.zarr", client=client)
+    assert_same(vm.open(tmp_path / "out.zarr").compute(), CELLS)

@@ -92,3 +92,29 @@ def test_a_transposed_square_takes_its_coordinates_along():
     coords = {"y": ("y", 200.1 + np.arange(4), UM), "x": ("x", 300.3 + np.arange(4), UM)}
     given = xarray.DataArray(noise((4, 4)), coords)
     xarray.testing.assert_allclose(vm.transpose(given), given.T.rename(x="y", y="x"))
+
+
+def test_flipping_takes_labels_along_and_leaves_a_calibrated_grid():
+    given = cells().assign_coords(nm=("Channel", [405, 488]), y=np.arange(10) ** 2)
+    result = vm.flip(given, "cyx")
+    right = given[::-1, ::-1, ::-1].assign_coords(x=given.x)
+    xarray.testing.assert_identical(result, right)
+
+
+@pytest.mark.parametrize("width", [2, 3])
+def test_transposing_takes_coordinates_without_units_along(width):
+    given = xarray.DataArray(noise((2, width)), {"y": [1, 2], "x": 10 * np.arange(width)})
+    xarray.testing.assert_identical(vm.transpose(given), given.T.rename(x="y", y="x"))
+
+
+def test_coordinates_follow_a_cycle_of_axes():
+    coords = {axis: (axis, 7 + n * np.arange(n), UM) for axis, n in [("x", 2), ("z", 3), ("y", 4)]}
+    given = xarray.DataArray(noise((2, 3, 4)), coords)
+    right = given.transpose("z", "y", "x").rename(z="x", y="z", x="y")
+    xarray.testing.assert_identical(vm.transpose(given, "zyx"), right)
+
+
+def test_sizes_in_microns_work_on_chunks():
+    pytest.importorskip("dask.array")
+    smooth = vm.gaussian(cells().chunk(5), 0.3, unit="um")
+    xarray.testing.assert_identical(smooth.compute(), vm.gaussian(cells(), 0.3, unit="um"))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from . import _xarray
 from ._arguments import in_order, plain
 from ._errors import InputError
 from ._filters import Mode, Sizes, Unit
@@ -71,7 +72,9 @@ def flip(image: Any, axis: Axes, *, axes: str | None = None) -> Any:
     [[2, 1], [4, 3]]
     """
     operand = Operand(image, axes)
-    return operand.apply("flip", axis=_letters(operand, "axis", axis))
+    along = _letters(operand, "axis", axis)
+    operand.move_labels = lambda given: _xarray.flipped(given, operand.axes, along)
+    return operand.apply("flip", axis=along)
 
 
 def transpose(image: Any, order: Axes | None = None, *, axes: str | None = None) -> Any:
@@ -93,6 +96,8 @@ def transpose(image: Any, order: Axes | None = None, *, axes: str | None = None)
     places = [axis for axis in operand.axes if axis in old]
     if len(places) == len(old):
         old = "".join(old[places.index(axis)] for axis in in_order(old))
+    moves = dict(zip(old, in_order(old), strict=False))
+    operand.move_labels = lambda given: _xarray.transposed(given, operand.axes, moves)
     return operand.apply("transpose", order=old)
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _running, _settings
-from ._image import Image, lazy
-from ._sources import to_numpy
+from ._errors import InputError
+from ._image import Image
+from ._sources import Wrapped, to_numpy
 
 Index = tuple[int, ...]
 
@@ -63,24 +64,36 @@ class _Job:
     """What all tasks of one operation share."""
 
     operate: Callable[[Image], Image]
-    axes: str
+    described: Wrapped
     edges: list[NDArray[Any]]
     dtype: np.dtype[Any]
     settings: _settings.Settings
 
+    def _checked(self, index: Index, chunk: Any) -> NDArray[Any]:
+        """Give a chunk's values, unless what the array declares would cut or round them."""
+        values, spans = to_numpy(chunk), zip(self.edges, index, strict=True)
+        shape = tuple(int(edges[n + 1] - edges[n]) for edges, n in spans)
+        is_held = self.dtype.kind == "f" or np.can_cast(values.dtype, self.dtype)
+        with np.errstate(invalid="ignore"):
+            if values.shape == shape and (is_held or (values.astype(self.dtype) == values).all()):
+                return values
+        raise InputError(
+            f"Chunk {index} of the dask array should be {shape} {self.dtype}, but is "
+            f"{values.shape} {values.dtype}. Correct the array's chunks or dtype."
+        )
+
     def chunk(self, index: Index, inputs: list[Index], chunks: Sequence[Any]) -> NDArray[Any]:
-        held = dict(zip(inputs, map(to_numpy, chunks), strict=True))
-        result = self.operate(lazy(_Patchwork(self.edges, self.dtype, held), axes=self.axes))
-        spans = zip(self.axes, self.edges, index, strict=True)
+        held = {at: self._checked(at, chunk) for at, chunk in zip(inputs, chunks, strict=True)}
+        source = dataclasses.replace(self.described, array=_Patchwork(self.edges, self.dtype, held))
+        result, axes = self.operate(Image(source.graph())), source.axes
+        spans = zip(axes, self.edges, index, strict=True)
         result = result.isel(**{axis: slice(*edges[n : n + 2]) for axis, edges, n in spans})
         with _settings.using(**dataclasses.asdict(self.settings)):
-            return result.compute().transpose([result.axes.index(axis) for axis in self.axes])
+            return result.compute().transpose([result.axes.index(axis) for axis in axes])
 
 
-def map_chunks(
-    array: Any, axes: str, result: Image, name: str, operate: Callable[[Image], Image]
-) -> Any:
-    """Give `result`, which is `operate` of `array` and has its shape, as a dask array.
+def map_chunks(source: Wrapped, result: Image, name: str, operate: Callable[[Image], Image]) -> Any:
+    """Give `result`, which is `operate` of `source` and has its shape, as a dask array.
 
     Each task depends on just the chunks that its halo reaches, so dask computes each input once.
     """
@@ -88,10 +101,11 @@ def map_chunks(
     from dask.base import tokenize
     from dask.highlevelgraph import HighLevelGraph
 
+    array, axes, described = source.array, source.axes, dataclasses.replace(source, array=None)
     settings = dataclasses.replace(_settings.current(), progress=False)
     edges = [np.cumsum([0, *lengths]) for lengths in array.chunks]
-    job = _Job(operate, axes, edges, array.dtype, settings)
-    name = f"{name}-{tokenize(array.name, axes, result._graph.recipe()[0], settings)}"
+    job = _Job(operate, described, edges, array.dtype, settings)
+    name = f"{name}-{tokenize(array.name, vars(described), result._graph.recipe()[0], settings)}"
 
     def reached(axis: str, edges: NDArray[Any], chunk: int) -> list[int]:
         ranges = result._graph.reach(axis, int(edges[chunk]), int(edges[chunk + 1]))

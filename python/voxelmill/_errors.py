@@ -47,6 +47,10 @@ class DeviceError(Error, RuntimeError):
 class BudgetError(Error, MemoryError):
     """Work that does not fit the memory or disk that it may use."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Otherwise tblib, which dask sends errors with, makes it in a way that Python refuses.
+        return type(self), self.args, vars(self)
+
 
 class MissingFileError(FileError, FileNotFoundError):
     """A file or folder that does not exist."""

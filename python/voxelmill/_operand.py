@@ -2,6 +2,7 @@
 
 import operator
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -36,10 +37,12 @@ class Operand:
         if isinstance(given, Image):
             self._image, self._data, self.axes = lazy(given, axes=axes), given, given.axes
         else:
-            wrapped = Wrapped.of(given, axes)
+            wrapped = self._wrapped = Wrapped.of(given, axes)
             self._image, self._data, self.axes = Image(wrapped.graph()), wrapped.array, wrapped.axes
         self._is_lazy = isinstance(given, Image)
         self._has_dask = library_of(self._data) == "dask"
+        # For an operation that moves voxels: does the same to an xarray's coordinates.
+        self.move_labels: Callable[[Any], Any] = lambda given: given
 
     def sizes(self, name: str, sizes: Any) -> Any:
         """Name sizes that are in array order."""
@@ -97,7 +100,7 @@ class Operand:
         if result.axes != self._image.axes or not is_chain:
             return self.give(result)
         operate = operator.methodcaller("_apply", operation, **plain(options))
-        array = _dask.map_chunks(self._data, self.axes, result, operation, operate)
+        array = _dask.map_chunks(self._wrapped, result, operation, operate)
         return self._like_given(array, self.axes, result)
 
     def give(self, result: Image) -> Any:
@@ -148,5 +151,5 @@ class Operand:
             with given.device:
                 return sys.modules["cupy"].asarray(array)
         if library == "xarray":
-            return _xarray.labelled_like(given, self.axes, array, axes, result)
+            return _xarray.labelled_like(self.move_labels(given), self.axes, array, axes, result)
         return array

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,12 +34,28 @@ def library_of(array: Any) -> str:
     return next((package for package in packages if package in known), packages[0])
 
 
+def _computed(array: Any) -> Any:
+    """Compute a dask array on this thread, as the engine's own already read in parallel."""
+    try:
+        return array.compute(scheduler="synchronous")
+    except Exception:
+        # Looking for futures first would walk the whole graph for every tile.
+        client_module = sys.modules.get("distributed.client")
+        if not (futures := client_module and client_module.futures_of(array)):
+            raise
+    if futures[0].client is None:
+        raise InputError(
+            "A dask array that is persisted on a cluster can be streamed only beside its client. "
+            'Compute with scheduler="threads", or give the array as it was before persist().'
+        )
+    return array.compute(scheduler=futures[0].client)
+
+
 def to_numpy(array: Any, role: str = "image") -> NDArray[Any]:
     """Give the values of anything array-like, in host memory."""
     library = library_of(array)
     if library == "dask":
-        # The engine's own threads already read in parallel.
-        array = array.compute(scheduler="synchronous")
+        array = _computed(array)
         library = library_of(array)
     if library == "torch":
         array = array.detach().cpu()

@@ -100,26 +100,35 @@ def channels_of(array: Any, axes: str) -> tuple[str, ...]:
     return tuple(names) if all(isinstance(name, str) for name in names) else ()
 
 
-def _traded_places(grids: dict[str, Grid], result: "Image") -> set[str]:
-    """Give the axes that now have another's origin, as after transposing a square."""
-    before = {axis: grid.origin for axis, grid in grids.items() if axis in result.spacing}
-    after = {axis: result.origin[axis] for axis in before}
-    is_permuted = sorted(before.values()) == sorted(after.values())
-    return {axis for axis in before if is_permuted and before[axis] != after[axis]}
+def flipped(given: Any, axes: str, along: str) -> Any:
+    """Reverse the labels of `along`. A calibrated axis keeps its positions, as in an `Image`."""
+    grids = grids_of(given, axes)
+    dims = {dim: axis for dim, axis in zip(given.dims, axes, strict=True) if axis in along}
+    positions = {dim: given.coords[dim].variable for dim, axis in dims.items() if axis in grids}
+    return given.isel(dict.fromkeys(dims, slice(None, None, -1))).assign_coords(positions)
+
+
+def transposed(given: Any, axes: str, moves: dict[str, str]) -> Any:
+    """Move the labels of each old axis in `moves` to its new one."""
+    dim_of = dict(zip(axes, given.dims, strict=True))
+    names = {dim_of[old]: dim_of[new] for old, new in moves.items()}
+    return given.rename(names).transpose(*given.dims)
 
 
 def labelled_like(given: Any, given_axes: str, array: Any, axes: str, result: "Image") -> Any:
     """Label the values of `result` as the input is. Resampled axes get new coordinates."""
     dims = [dict(zip(given_axes, given.dims, strict=True)).get(axis, axis) for axis in axes]
     grids, kept, resampled = grids_of(given, given_axes), set(), {}
-    traded = _traded_places(grids, result)
     for dim, axis, length in zip(dims, axes, array.shape, strict=True):
         is_known = axis in grids and axis in result.spacing
         is_respaced = is_known and not np.isclose(grids[axis].spacing / result.spacing[axis], 1)
-        if given.sizes.get(dim) == length and not is_respaced and axis not in traded:
+        if given.sizes.get(dim) == length and not is_respaced:
             kept.add(dim)
         elif is_known and (unit := _unit_of(given.coords[dim], axis)) is not None:
             positions = result.origin[axis] + result.spacing[axis] * np.arange(length)
             resampled[dim] = (dim, positions / unit, given.coords[dim].attrs)
     coords = {name: c for name, c in given.coords.items() if set(c.dims) <= kept} | resampled
-    return type(given)(array, coords=coords, dims=dims, name=given.name, attrs=given.attrs)
+    labelled = type(given)(array, coords=coords, dims=dims, attrs=given.attrs)
+    # Given no name, the constructor would take a dask array's key for one.
+    labelled.name = given.name
+    return labelled

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import queue
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -18,7 +19,6 @@ from . import _parcel, _worker
 _CONNECT_SECONDS = 10
 # The engine looks for Ctrl-C between waits.
 _WAIT_SECONDS = 0.05
-_POLL_SECONDS = 0.002
 _RECOUNT_SECONDS = 0.5
 
 
@@ -63,6 +63,7 @@ class Cluster:
             raise InputError(f"The client is {client.status}. Connect a new one.")
         self._client, self._settings = client, settings
         self._count, self._counted_at = 0, -math.inf
+        self._demand: Any = None
 
     def workers(self) -> int:
         """Count the workers, at most twice a second."""
@@ -71,6 +72,8 @@ class Cluster:
                 if self._client.status != "running":
                     raise ConnectionError(f"the client is {self._client.status}")
                 self._count = len(self._client.nthreads())
+                # An adaptive cluster starts a worker only for a task that waits.
+                self._demand = None if self._count else self._demand or self._client.submit(int)
             self._counted_at = time.monotonic()
         return self._count
 
@@ -106,10 +109,8 @@ class Tasks:
     def __init__(self, client: Any, job: _worker.Job, has_one_task: bool) -> None:
         self._client, self._name = client, job.name
         self._job = job if has_one_task else None
-        self._ended = distributed.as_completed(
-            loop=client.loop, with_results=True, raise_errors=False
-        )
-        self._pending: dict[Any, int] = {}
+        self._ended: queue.SimpleQueue[tuple[int, bytes | BaseException]] = queue.SimpleQueue()
+        self._pending: dict[int, Any] = {}
         self._submitted = 0
 
     def submit(self, tasks: Sequence[str], **placement: Any) -> None:
@@ -124,8 +125,16 @@ class Tasks:
                 job=self._job or self._name,
                 **placement,
             )
-        self._pending.update(zip(futures, numbers, strict=True))
-        self._ended.update(futures)
+        for number, future in zip(numbers, futures, strict=True):
+            self._pending[number] = future
+            self._client.loop.add_callback(self._follow, number, future)
+
+    async def _follow(self, number: int, future: Any) -> None:
+        # dask's as_completed would lose a result that fails on its way here, and wait for ever.
+        try:
+            self._ended.put((number, await self._client.gather(future, asynchronous=True)))
+        except Exception as error:
+            self._ended.put((number, error))
 
     def submit_to_each(self, task: str) -> int:
         """Give every worker the task, ahead of its other work. That of a lost one moves on."""
@@ -137,34 +146,29 @@ class Tasks:
 
     def next(self) -> tuple[int, bytes] | None:
         """Give the number and outcome of a task that has ended, or raise its error."""
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while not self._ended.has_ready():
-            if time.monotonic() > deadline:
-                return None
-            time.sleep(_POLL_SECONDS)
-        future, result = next(self._ended)
-        number = self._pending.pop(future)
-        if isinstance(result, bytes):
-            return number, result
-        # What a task raised comes as its type, value and traceback.
-        error = result[1].with_traceback(result[2]) if isinstance(result, tuple) else result
-        if isinstance(error, distributed.KilledWorker):
+        try:
+            number, outcome = self._ended.get(timeout=_WAIT_SECONDS)
+        except queue.Empty:
+            return None
+        del self._pending[number]
+        if isinstance(outcome, bytes):
+            return number, outcome
+        if isinstance(outcome, distributed.KilledWorker):
             raise DeviceError(
                 "One block ended every worker that tried it. See their logs; if they ran out of "
                 "memory, lower host_memory (--host-memory)."
-            ) from error
-        if isinstance(error, CancelledError):
+            ) from outcome
+        if isinstance(outcome, CancelledError):
             with _reaching_scheduler():
-                raise error
-        raise error
+                raise outcome
+        raise outcome
 
     def close(self) -> None:
         """Stop what is left, and wait until no worker writes any more."""
-        self._ended.clear()
         if self._client.status != "running":
             return
         if self._pending:
-            self._client.cancel(list(self._pending))
+            self._client.cancel(list(self._pending.values()))
         if self._job is None:
             self._client.unregister_worker_plugin(self._name)
         elif self._pending:
