@@ -12,7 +12,7 @@ import scipy.ndimage
 import voxelmill as vm
 from support.checks import assert_same
 from support.inputs import awkward, noise
-from support.processes import python
+from support.processes import linux_only, python, run
 from voxelmill import _native
 
 STACK = noise((9, 60, 70))
@@ -53,6 +53,21 @@ def test_a_missing_driver_is_explained():
         pytest.skip("NVIDIA's driver is installed")
     with vm.using(device="cuda"), pytest.raises(vm.DeviceError, match="driver is not installed"):
         median(STACK)
+
+
+@linux_only
+@pytest.mark.parametrize(("status", "warns"), [(803, True), (100, False), (34, False)])
+def test_a_driver_that_cannot_start_warns_unless_it_has_no_card(tmp_path, status, warns):
+    if _native.has_cuda(0) or any(device.kind == "discrete" for device in vm.devices()):
+        pytest.skip("a card would take the work")
+    (tmp_path / "driver.c").write_text(
+        f"int cuInit(unsigned flags) {{ return {status}; }}"
+        'int cuGetErrorName(int status, const char **name) { *name = "MOCK"; return 0; }'
+    )
+    run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so", tmp_path / "driver.c"])
+    code = "import voxelmill as vm; vm.gaussian([1.0], 1)"
+    printed = run([sys.executable, "-c", code], LD_LIBRARY_PATH=tmp_path).stderr
+    assert ("FallbackWarning" in printed and "MOCK" in printed) == warns
 
 
 def test_a_kernel_that_nvrtc_refuses_gives_its_log():

@@ -57,6 +57,7 @@ pub fn survey() -> &'static Survey {
 impl Survey {
     fn add_driver_devices(&mut self) {
         let mut by_cuda = cuda::discover(&mut self.rejected);
+        let cuda_failures = ..self.rejected.len();
         let by_opencl = rank(opencl::discover(&mut self.rejected), &mut self.rejected);
         for (index, found) in by_opencl.into_iter().enumerate() {
             let twin = by_cuda.iter().position(|(other, _)| other.is_same_card(&found.0));
@@ -67,18 +68,22 @@ impl Survey {
         }
         self.devices.sort_by_key(|device| device.info.kind);
         let hidden_on_purpose = std::env::var_os("CUDA_VISIBLE_DEVICES").is_some();
-        if self.devices[0].info.kind != DeviceKind::Discrete {
-            self.rejected.extend(nvidia::card_names().into_iter().map(|name| Rejected {
-                name,
-                reason: if hidden_on_purpose {
-                    "Neither CUDA nor OpenCL offers this card; CUDA_VISIBLE_DEVICES may hide it.".into()
-                } else {
-                    "Neither CUDA nor OpenCL offers this card. `voxelmill doctor` says what is missing."
-                        .into()
-                },
-                loses_gpu: !hidden_on_purpose,
-            }));
+        let has_card = self.devices[0].info.kind == DeviceKind::Discrete;
+        let lost = if has_card { Vec::new() } else { nvidia::card_names() };
+        // What broke CUDA may have broken NVML too. Only then must CUDA's own failure warn.
+        if has_card || !lost.is_empty() {
+            self.rejected[cuda_failures].iter_mut().for_each(|failure| failure.loses_gpu = false);
         }
+        self.rejected.extend(lost.into_iter().map(|name| Rejected {
+            name,
+            reason: if hidden_on_purpose {
+                "Neither CUDA nor OpenCL offers this card; CUDA_VISIBLE_DEVICES may hide it.".into()
+            } else {
+                "Neither CUDA nor OpenCL offers this card. `voxelmill doctor` says what is missing."
+                    .into()
+            },
+            loses_gpu: !hidden_on_purpose,
+        }));
     }
 
     /// One card, through each of its back ends, the faster first. `index` is its rank in OpenCL.

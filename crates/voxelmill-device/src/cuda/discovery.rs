@@ -15,16 +15,15 @@ use crate::nvidia;
 
 /// Every usable device, in CUDA's order. What cannot be used goes to `rejected`.
 pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
-    // A card that no back end offers is reported as lost by the survey itself.
-    let mut reject = |name: &str, reason| {
-        rejected.push(Rejected { name: name.into(), reason, loses_gpu: false });
-    };
     let (count, version, nvrtc) = match load() {
         Ok(loaded) => loaded,
-        Err(reason) => {
-            reject("CUDA", reason);
+        Err(failure) => {
+            rejected.push(failure);
             return Vec::new();
         }
+    };
+    let mut reject = |name: &str, reason| {
+        rejected.push(Rejected { name: name.into(), reason, loses_gpu: true });
     };
     let (nvrtc, mut found) = (Arc::new(nvrtc), Vec::new());
     for ordinal in 0..count {
@@ -56,26 +55,32 @@ pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)>
 }
 
 /// The number of cards, the driver's version and the compiler.
-fn load() -> Result<(i32, i32, Nvrtc), String> {
-    let failed = |error| format!("It failed: {error}.");
+fn load() -> Result<(i32, i32, Nvrtc), Rejected> {
+    let unusable = |reason, loses_gpu| Rejected { name: "CUDA".into(), reason, loses_gpu };
+    let failed = |error| unusable(format!("It failed: {error}."), true);
     // SAFETY: loading runs only the driver's initialisers, and each call writes its integer.
     unsafe {
         if !sys::is_culib_present() {
-            return Err("NVIDIA's driver is not installed.".into());
+            return Err(unusable("NVIDIA's driver is not installed.".into(), false));
         }
         match sys::cuInit(0) {
             CUresult::CUDA_ERROR_NO_DEVICE
                 if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some() =>
             {
-                return Err("CUDA_VISIBLE_DEVICES hides every card.".into());
+                return Err(unusable("CUDA_VISIBLE_DEVICES hides every card.".into(), false));
             }
-            status => check(status, "start").map_err(failed)?,
+            status => {
+                let no_card = [CUresult::CUDA_ERROR_NO_DEVICE, CUresult::CUDA_ERROR_STUB_LIBRARY];
+                let loses_gpu = !no_card.contains(&status);
+                check(status, "start").map_err(|error| Rejected { loses_gpu, ..failed(error) })?;
+            }
         }
         let version = written_by("tell its version", |version| sys::cuDriverGetVersion(version))
             .map_err(failed)?;
         let count =
             written_by("count its cards", |count| sys::cuDeviceGetCount(count)).map_err(failed)?;
-        Ok((count, version, Nvrtc::find(version / 1000)?))
+        let nvrtc = Nvrtc::find(version / 1000).map_err(|reason| unusable(reason, count > 0))?;
+        Ok((count, version, nvrtc))
     }
 }
 
