@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use voxelmill_core::host::{self, PerProcess, Recent, lock};
 use voxelmill_core::{Cancel, Error, Result};
@@ -36,6 +36,8 @@ pub(crate) struct Card {
     ledger: Ledger,
     /// Only the back end that ran last keeps idle buffers.
     latest: Mutex<Weak<Gpu>>,
+    /// When a run last waited in vain for its memory.
+    starved_at: Mutex<Option<Instant>>,
 }
 
 impl Device {
@@ -131,6 +133,15 @@ impl Device {
         let ours = idle + self.ledger().held();
         let room = self.free_memory().map_or(self.info.memory / 2, |free| free + ours);
         room.min(self.info.memory) / 5 * 4
+    }
+
+    /// Notes that a run has waited in vain for other programs to free memory.
+    pub fn note_starvation(&self) {
+        *lock(&self.card.starved_at) = Some(Instant::now());
+    }
+
+    pub fn has_starved_within(&self, time: Duration) -> bool {
+        lock(&self.card.starved_at).is_some_and(|then| then.elapsed() < time)
     }
 
     /// Whether `open` has nothing to do.

@@ -99,10 +99,6 @@ impl Source for DeviceArray {
     fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
         self.with_ferry(*region, |ferry| ferry.read(&self.device, into))
     }
-
-    fn verify(&self) -> Result<()> {
-        self.settle()
-    }
 }
 
 impl Sink for DeviceArray {

@@ -11,6 +11,7 @@ mod goal;
 mod graph;
 mod on_device;
 mod plan;
+mod readdress;
 mod resident;
 mod run;
 mod settings;
@@ -26,6 +27,7 @@ pub use graph::declare::{Analysis, Args, Declaration, Fallback, Param, Signature
 pub use graph::recipe::Recipe;
 pub use graph::{Image, Summary};
 pub use plan::{Plan, plan};
+pub use readdress::readdress;
 pub use run::monitor::{Monitor, Progress};
 pub use run::{Report, summarize, write};
 pub use settings::{Devices, Settings};

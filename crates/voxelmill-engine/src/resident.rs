@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use voxelmill_core::host::lock;
 use voxelmill_core::{
-    Cancel, Error, ErrorKind, ImageInfo, Layout, Region, Result, Source, ViewMut,
+    Cancel, Error, ErrorKind, ImageInfo, Layout, Region, Result, Shape, Source, ViewMut,
 };
 use voxelmill_device::{Device, Parked, Stream, allocation_size};
 
@@ -85,9 +85,7 @@ impl Resident {
 
     /// Where `stream` finds the image. None if it is on another device.
     pub fn place_for(&self, stream: &mut Stream) -> Result<Option<on_device::Place>> {
-        Ok(stream
-            .borrow(&self.buffer()?)
-            .map(|slot| on_device::Place::dense(slot, &self.info.shape)))
+        Ok(locate(&self.buffer()?, &self.info.shape, stream))
     }
 
     fn buffer(&self) -> Result<Arc<Parked>> {
@@ -103,6 +101,10 @@ impl Resident {
             self.device.ledger().unpark(allocation_size(self.info.bytes()));
         }
     }
+}
+
+fn locate(parked: &Arc<Parked>, shape: &Shape, stream: &mut Stream) -> Option<on_device::Place> {
+    stream.borrow(parked).map(|slot| on_device::Place::dense(slot, shape))
 }
 
 impl Drop for Resident {
@@ -127,9 +129,7 @@ impl Source for Resident {
         let (shape, element) = (*shape, dtype.size());
         let board = move || {
             Ferry::new(parked.gpu(), &region, element, parked.clone(), |stream| {
-                let slot =
-                    stream.borrow(&parked).ok_or_else(|| Error::internal("a stray stream"))?;
-                Ok(on_device::Place::dense(slot, &shape))
+                locate(&parked, &shape, stream).ok_or_else(|| Error::internal("a stray stream"))
             })
         };
         let ferry = self.device.call(&Cancel::of_this_thread(), board);

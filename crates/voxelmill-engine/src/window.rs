@@ -9,7 +9,7 @@ use voxelmill_device::Limits;
 use crate::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Reduction, Summarizing, Tiled, Value,
 };
-use crate::on_device::{Place, copy};
+use crate::readdress::readdress;
 use crate::{Image, Summary};
 
 fn moved(region: &Region, origin: &Shape) -> Region {
@@ -18,37 +18,7 @@ fn moved(region: &Region, origin: &Shape) -> Region {
 
 /// The box of `image` that starts at `origin`, described by `info`.
 pub fn crop(image: &Image, origin: Shape, info: ImageInfo) -> Result<Image> {
-    Image::tiled(Crop { origin, element: info.dtype.size() }, std::slice::from_ref(image), info)
-}
-
-struct Crop {
-    origin: Shape,
-    element: usize,
-}
-
-impl Tiled for Crop {
-    fn describe(&self) -> String {
-        "copying".into()
-    }
-
-    fn need(&self, _: usize, part: &Part) -> Cover {
-        moved(&part.region, &self.origin).into()
-    }
-
-    fn only_moves(&self) -> bool {
-        true
-    }
-
-    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
-        work.output.copy_from_slice(&work.inputs[0].data[..work.output.len()]);
-        Ok(())
-    }
-
-    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
-        let shape = work.part.region.shape;
-        let [from, to] = [work.inputs[0].data, work.output].map(|slot| Place::dense(slot, &shape));
-        copy(work.stream, from, to, shape, self.element)
-    }
+    readdress(image, info, move |region| moved(region, &origin))
 }
 
 /// The part of `sink` from `origin` on. Finishing it leaves the whole as it is.

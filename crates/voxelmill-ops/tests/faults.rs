@@ -65,6 +65,9 @@ fn families() -> Vec<(&'static str, Image, f32)> {
             1e-3,
         ),
         ("expand", apply("expand_labels", &[&labels], json!({"distance": 2})), 0.0),
+        ("measure", apply("paint_labels", &[&labels], json!({"column": "area"})), 0.0),
+        ("distance", apply("distance_transform", &[&mask], json!({})), 0.0),
+        ("statistics", apply("normalize", &[&plane], json!({})), 1e-5),
         ("label", labels, 0.0),
         ("voronoi_otsu", apply("voronoi_otsu", &[&plane], json!({})), 0.0),
     ]

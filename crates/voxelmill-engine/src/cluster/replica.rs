@@ -62,6 +62,7 @@ impl Replica {
             cancel: cancel.clone(),
         };
         let follow = move || {
+            follower.cancel.adopt();
             let ended = catch_panic(|| match program {
                 Program::Write(outputs) => {
                     let goals = outputs.into_iter().map(|(image, sink)| Goal::write(image, sink));

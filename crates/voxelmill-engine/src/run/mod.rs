@@ -13,6 +13,7 @@ pub mod share;
 mod worker;
 mod worklist;
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -125,10 +126,15 @@ pub(crate) fn run(
     let verify = || sources.iter().try_for_each(|source| source.verify());
     let (values, report) = supervise(monitor, |status| {
         verify()?;
-        // Its library may have handed out memory that earlier work is still using.
-        goals.iter().filter_map(Goal::device_array).try_for_each(DeviceArray::settle)?;
+        // Earlier work may still be writing an input, or using the memory of an output.
+        let inputs = sources.iter().filter_map(|source| (&**source as &dyn Any).downcast_ref());
+        let mut arrays: Vec<&DeviceArray> =
+            inputs.chain(goals.iter().filter_map(Goal::device_array)).collect();
+        arrays.dedup_by_key(|array| Arc::as_ptr(&array.device));
+        arrays.into_iter().try_for_each(DeviceArray::settle)?;
         let allowance = Allowance::new(settings);
-        let context = Context::new(status.clone(), caller, !is_one_pass(&goals));
+        let has_fallback = settings.choice().is_ok_and(|choice| choice.devices.len() > choice.team);
+        let context = Context::new(status.clone(), caller, !is_one_pass(&goals), has_fallback);
         let mut _host = None;
         if context.host_is_reserved {
             // A later pass that cannot fit must fail now. Stored images outlive passes, so host

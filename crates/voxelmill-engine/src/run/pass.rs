@@ -28,6 +28,8 @@ const BLOCKS_PER_DEVICE: usize = 4;
 /// How long a run keeps to a working set that lack of memory has cramped. It doubles each time.
 const FIRST_REVIEW: Duration = Duration::from_millis(500);
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// After a wait in vain, runs that can go elsewhere skip theirs for so many times as long.
+const WAITS_SKIPPED: u32 = 10;
 
 /// What a run was measured to use.
 #[derive(Clone, Copy, Default)]
@@ -48,18 +50,27 @@ pub struct Context {
     pub residents: Residents,
     pub usage: Mutex<Usage>,
     waited: Mutex<Duration>,
+    has_fallback: bool,
 }
 
 impl Context {
-    pub fn new(status: Arc<Status>, caller: ThreadId, host_is_reserved: bool) -> Self {
+    pub fn new(
+        status: Arc<Status>,
+        caller: ThreadId,
+        host_is_reserved: bool,
+        has_fallback: bool,
+    ) -> Self {
         let (residents, usage, waited) = Default::default();
-        Self { status, caller, host_is_reserved, residents, usage, waited }
+        Self { status, caller, host_is_reserved, residents, usage, waited, has_fallback }
     }
 
     /// Waits a little for other programs to free a device's memory. False once the run has waited enough.
     pub fn await_memory(&self, device: &Device, reason: &Error) -> Result<bool> {
         let (patience, waited) = (device.patience()?.memory, *lock(&self.waited));
-        if waited >= patience {
+        if self.has_fallback && device.has_starved_within(patience.saturating_mul(WAITS_SKIPPED)) {
+            return Ok(false);
+        } else if waited >= patience {
+            device.note_starvation();
             return Ok(false);
         } else if waited.is_zero() {
             self.recovering(format!(

@@ -246,6 +246,23 @@ fn memory_that_another_program_holds_is_awaited_for_a_time() {
     }
 }
 
+#[test]
+fn after_a_wait_in_vain_only_runs_with_nowhere_else_to_go_wait() {
+    let Some(gpu) = gpu() else { return };
+    let ((_, image, expected), mut faults) = (job(), Faults::none());
+    (faults.free, faults.capacity, faults.taken) = (Some(20_000), 20_000, 20_000.into());
+    faults.patience.memory = Duration::from_secs(1);
+    let (device, faults) = faults.inject(&gpu);
+    let waits = [(); 2].map(|()| {
+        let (result, report) = compute(&image, &or_the_cpu(device.clone())).unwrap();
+        assert_eq!((&result, &*report.device), (&expected, "cpu"));
+        report.notices.iter().any(|notice| notice.message.starts_with("Waiting"))
+    });
+    assert_eq!(waits, [true, false]);
+    let outputs: [(_, Arc<dyn Sink>); 1] = [(image, Array::blank(SHAPE, [1; 5]))];
+    write(&outputs, &on(&device, None), &mut Obliging(faults)).unwrap();
+}
+
 /// Lets another program take `taken` bytes of the device once the run has begun to read.
 struct Meddling {
     source: Arc<Array>,

@@ -124,18 +124,9 @@ impl Staged for Pending {
         Ok(self.summaries.clone())
     }
 
-    fn build(
-        &self,
-        inputs: &[Image],
-        values: Option<Vec<Value>>,
-        cancel: &Cancel,
-    ) -> Result<Image> {
+    fn build(&self, inputs: &[Image], values: Option<Vec<Value>>, _: &Cancel) -> Result<Image> {
         let next = match values.as_deref() {
-            Some(values) => {
-                // Values only come on a run's own thread. Going through many objects takes seconds.
-                cancel.adopt();
-                (self.next)(values)?
-            }
+            Some(values) => (self.next)(values)?,
             // A plan goes through the passes that would follow even if nothing were found.
             None => (self.next)(&vec![Value::Bytes(Vec::new()); self.summaries.len()])
                 .ok()
