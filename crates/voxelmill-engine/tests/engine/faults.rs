@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use voxelmill_core::{
-    Error, ErrorKind, ImageInfo, Layout, Notice, NoticeKind, Region, Shape, Source, ViewMut,
+    Error, ErrorKind, ImageInfo, Layout, Notice, NoticeKind, Region, Shape, Sink, Source, ViewMut,
 };
 use voxelmill_device::Device;
 use voxelmill_engine::contract::Value;
