@@ -1,5 +1,6 @@
 """A pytest plugin with one napari window, and a user's hands for it."""
 
+import gc
 import sys
 import time
 from pathlib import Path
@@ -29,6 +30,8 @@ def open_window():
 @pytest.fixture(scope="session")
 def window():
     viewer = open_window()
+    # napari collects garbage for each layer that is removed, and would walk the whole window.
+    gc.freeze()
     yield viewer
     viewer.close()
 
