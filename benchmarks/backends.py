@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator
 
 import numpy as np
-from harness import Array, Bench, Row, specimen, timed_once
+from harness import Array, Bench, Row, specimen, timed
 from headline import WORKLOADS, Workload, matches
 
 import voxelmill as vm
@@ -20,7 +20,8 @@ def _call(workload: Workload, device: str) -> tuple[float, Array]:
     """Give a call's seconds and a sample of its result."""
     image = specimen(workload.shape)
     with vm.using(device=device, progress=False):
-        seconds, result = timed_once(lambda: workload.call(image))
+        # The other back end's turn has freed this one's buffers, so it needs a warm-up each time.
+        seconds, result = timed(lambda: workload.call(image), 1, 1)
     return seconds, result.ravel()[::STRIDE].copy()
 
 

@@ -87,12 +87,13 @@ def _dask_tiles(bench: Bench) -> Row:
             return vm.voronoi_otsu(tile, **segmentation.SIGMAS)
 
     image = specimen((TILE * TILES_ALONG,) * 2)
-    segment(image[:TILE, :TILE])
+    # Through dask, whose imports take seconds, as for the peer.
+    few = image[:TILE, : TILE * PEER_TILES]
+    _over_tiles(segment, few, 1)
     seconds, labels = timed_once(lambda: _over_tiles(segment, image, THREADS))
     is_right = matches(labels, _over_tiles(segment, image, 1)) and labels.any()
     row = Row(f"dask tiles: voronoi_otsu, {THREADS} threads", image.shape, seconds, is_right)
     if bench.with_peers and importlib.util.find_spec("pyclesperanto"):
-        few = image[:TILE, : TILE * PEER_TILES]
         peer = with_peer("pyclesperanto", time_pyclesperanto_tiles, few)
         row = row.against("pyclesperanto, scaled up", peer * TILES_ALONG**2, 3)
     return row
