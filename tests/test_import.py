@@ -26,3 +26,16 @@ def test_it_opens_no_driver(opencl):
     """).values()
     assert not DRIVERS.search(before)
     assert DRIVERS.search(after)
+
+
+@linux_only
+def test_reading_slicing_and_writing_open_no_driver(opencl, tmp_path):
+    code = f"""
+        vm.configure(device="auto")
+        path = {str(tmp_path / "image.ome.tif")!r}
+        vm.lazy(np.ones((5, 6))).save(path)
+        report(total=vm.open(path)[1:].compute().sum(), maps=open("/proc/self/maps").read())
+    """
+    found = python(code)
+    assert found["total"] == 24
+    assert not DRIVERS.search(found["maps"])

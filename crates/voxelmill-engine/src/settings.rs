@@ -86,6 +86,11 @@ impl Settings {
         }
     }
 
+    /// Whether work that a device gives up has somewhere to go. Asking may load the drivers.
+    pub(crate) fn has_fallback(&self) -> bool {
+        self.choice().is_ok_and(|choice| choice.devices.len() > choice.team)
+    }
+
     /// Without a cap, half of what is available: the rest is for results and the file cache.
     pub(crate) fn host_budget(&self) -> usize {
         let available = host::memory().available + host_ledger().held();

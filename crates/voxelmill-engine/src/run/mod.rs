@@ -133,8 +133,7 @@ pub(crate) fn run(
         arrays.dedup_by_key(|array| Arc::as_ptr(&array.device));
         arrays.into_iter().try_for_each(DeviceArray::settle)?;
         let allowance = Allowance::new(settings);
-        let has_fallback = settings.choice().is_ok_and(|choice| choice.devices.len() > choice.team);
-        let context = Context::new(status.clone(), caller, !is_one_pass(&goals), has_fallback);
+        let context = Context::new(status.clone(), caller, !is_one_pass(&goals), settings.clone());
         let mut _host = None;
         if context.host_is_reserved {
             // A later pass that cannot fit must fail now. Stored images outlive passes, so host

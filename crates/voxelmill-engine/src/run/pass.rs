@@ -14,6 +14,7 @@ use super::attempt::{Attempt, Review};
 use super::monitor::Status;
 use super::worker::Setback;
 use super::worklist::Worklist;
+use crate::Settings;
 use crate::contract::Value;
 use crate::plan::placement::{Allowance, Refusal, overhead_notice};
 use crate::plan::schedule::Schedule;
@@ -50,7 +51,7 @@ pub struct Context {
     pub residents: Residents,
     pub usage: Mutex<Usage>,
     waited: Mutex<Duration>,
-    has_fallback: bool,
+    settings: Settings,
 }
 
 impl Context {
@@ -58,16 +59,18 @@ impl Context {
         status: Arc<Status>,
         caller: ThreadId,
         host_is_reserved: bool,
-        has_fallback: bool,
+        settings: Settings,
     ) -> Self {
         let (residents, usage, waited) = Default::default();
-        Self { status, caller, host_is_reserved, residents, usage, waited, has_fallback }
+        Self { status, caller, host_is_reserved, residents, usage, waited, settings }
     }
 
     /// Waits a little for other programs to free a device's memory. False once the run has waited enough.
     pub fn await_memory(&self, device: &Device, reason: &Error) -> Result<bool> {
         let (patience, waited) = (device.patience()?.memory, *lock(&self.waited));
-        if self.has_fallback && device.has_starved_within(patience.saturating_mul(WAITS_SKIPPED)) {
+        if device.has_starved_within(patience.saturating_mul(WAITS_SKIPPED))
+            && self.settings.has_fallback()
+        {
             return Ok(false);
         } else if waited >= patience {
             device.note_starvation();
