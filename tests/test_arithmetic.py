@@ -262,8 +262,6 @@ def test_long_chains_are_cut_without_a_trace(cpu):
         (lambda image: image + vm.lazy(np.ones((2, 3, 4)), axes="tyx"), "all the axes"),
         (lambda image: image + np.ones((1, 2, 3, 4)), "needs axes="),
         (lambda image: image & 1, "brackets"),
-        (lambda image: vm.calculate("a > 5 & a < 9", a=image > 0), "brackets"),
-        (lambda image: vm.calculate("a == 1 | a == 2", a=image > 0), "brackets"),
         (lambda image: image * np.complex64(1j), "real numbers"),
         (lambda image: np.gcd(image, 2), "no function gcd"),
         (lambda image: vm.clip(image, 3, 2), "at least min"),
@@ -302,6 +300,13 @@ def test_bits_in_brackets_or_at_an_end_may_be_compared_in_a_chain(cpu):
     a = np.arange(16, dtype=np.uint8)
     assert_same(vm.calculate("0 < (a & 3) < 3", a=a), (a & 3 > 0) & (a & 3 < 3))
     assert_same(vm.calculate("a & 1 < a < a | 2", a=a), (a & 1 < a) & (a < a | 2))
+
+
+@pytest.mark.parametrize("text", ["a > 5 & a < 9", "2 * (a == 1 | a == 2)", "0 < a & 3 < 3"])
+def test_bare_bits_between_comparisons_are_doubted_and_read_as_python_does(cpu, text):
+    with pytest.warns(vm.QualityWarning, match="bind more tightly"):
+        result = vm.calculate(text, a=np.arange(16, dtype=np.uint8))
+    assert result.tolist() == [eval(text, {"a": a}) for a in range(16)]
 
 
 def test_channels_in_another_order_are_doubted(cpu):

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use voxelmill_core::{Error, Result};
+use voxelmill_core::{Error, Notice, NoticeKind, Result};
 
 use super::functions::call;
 use super::term::Term;
@@ -14,6 +14,8 @@ const NOT: u8 = 3;
 const COMPARISON: u8 = 4;
 const BITWISE: RangeInclusive<u8> = 5..=7;
 const SIGN: u8 = 11;
+
+const BITS_IN_A_CHAIN: &str = "&, | and ^ bind more tightly than comparisons, so a > 1 & a < 5 is read as a > (1 & a) < 5. Write (a > 1) & (a < 5), or if the bits are meant, put those in brackets.";
 
 /// Each with how tightly it binds, and its function.
 const INFIX: &[(&str, u8, &str)] = &[
@@ -148,14 +150,13 @@ impl Parser<'_> {
         {
             let right = self.above(if function == "power" { SIGN } else { binding })?;
             left = match compared.take().filter(|_| binding == COMPARISON) {
-                Some((_, inner)) if BITWISE.contains(&inner) => {
-                    return Err(Error::input(
-                        "&, | and ^ bind more tightly than comparisons. Put each comparison in brackets, as in (a > 1) & (a < 5), or join them with \"and\" or \"or\".",
-                    ));
-                }
                 // `a < b < c` compares b twice.
-                Some((middle, _)) => {
-                    call("bitwise_and", &[left, call(function, &[middle, right.clone()])?])?
+                Some((middle, inner)) => {
+                    let second = call(function, &[middle, right.clone()])?;
+                    let mut both = call("bitwise_and", &[left, second])?;
+                    let doubt = || Notice::new(NoticeKind::Quality, BITS_IN_A_CHAIN);
+                    both.notices.extend(BITWISE.contains(&inner).then(doubt));
+                    both
                 }
                 None => call(function, &[left, right.clone()])?,
             };

@@ -25,7 +25,7 @@ pub struct Term {
     /// Absent until an image is involved.
     info: Option<ImageInfo>,
     pub(super) is_labels: bool,
-    notices: Vec<Notice>,
+    pub(super) notices: Vec<Notice>,
 }
 
 impl From<Number> for Term {
