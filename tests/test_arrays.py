@@ -219,3 +219,5 @@ def test_dask_chunks_of_another_type_pass_if_their_values_fit(cpu):
     given = pytest.importorskip("dask.array").from_array(STACK, chunks=20)
     wider = given.map_blocks(np.float64, dtype=STACK.dtype)
     assert_same(vm.median(wider, 1).compute(), vm.median(STACK, 1))
+    mask = given.map_blocks(lambda chunk: 255 * (chunk % 2), dtype=bool)
+    assert_same(vm.median(mask, 1).compute(), vm.median(STACK % 2 == 1, 1))

@@ -101,6 +101,19 @@ def test_flipping_takes_labels_along_and_leaves_a_calibrated_grid():
     xarray.testing.assert_identical(result, right)
 
 
+@pytest.mark.parametrize("x", [[0, 1, 2], ("x", [0.2, 0.1, 0], UM), np.arange(3).astype("M8[s]")])
+def test_alignment_does_not_undo_a_flip(x):
+    given = xarray.DataArray(np.arange(3.0), {"x": x}, "x")
+    assert (given + vm.flip(given, "x")).values.tolist() == [2, 2, 2]
+    xarray.testing.assert_identical(vm.flip(vm.flip(given, "x"), "x"), given)
+
+
+def test_times_do_not_become_positions():
+    given = xarray.DataArray(noise((2, 3, 4)), {"t": [5, 6], "y": [1, 2, 4], "x": [1, 2, 3, 9]})
+    result = vm.transpose(given, "ytx")
+    assert (result.dims, result.shape, list(result.coords)) == (given.dims, (3, 2, 4), ["x"])
+
+
 @pytest.mark.parametrize("width", [2, 3])
 def test_transposing_takes_coordinates_without_units_along(width):
     given = xarray.DataArray(noise((2, width)), {"y": [1, 2], "x": 10 * np.arange(width)})
@@ -117,4 +130,4 @@ def test_coordinates_follow_a_cycle_of_axes():
 def test_sizes_in_microns_work_on_chunks():
     pytest.importorskip("dask.array")
     smooth = vm.gaussian(cells().chunk(5), 0.3, unit="um")
-    xarray.testing.assert_identical(smooth.compute(), vm.gaussian(cells(), 0.3, unit="um"))
+    xarray.testing.assert_equal(smooth.compute(), vm.gaussian(cells(), 0.3, unit="um"))

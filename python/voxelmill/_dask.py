@@ -73,7 +73,7 @@ class _Job:
         """Give a chunk's values, unless what the array declares would cut or round them."""
         values, spans = to_numpy(chunk), zip(self.edges, index, strict=True)
         shape = tuple(int(edges[n + 1] - edges[n]) for edges, n in spans)
-        is_held = self.dtype.kind == "f" or np.can_cast(values.dtype, self.dtype)
+        is_held = self.dtype.kind in "fb" or np.can_cast(values.dtype, self.dtype)
         with np.errstate(invalid="ignore"):
             if values.shape == shape and (is_held or (values.astype(self.dtype) == values).all()):
                 return values

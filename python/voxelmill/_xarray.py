@@ -100,19 +100,36 @@ def channels_of(array: Any, axes: str) -> tuple[str, ...]:
     return tuple(names) if all(isinstance(name, str) for name in names) else ()
 
 
+def _is_even(coordinate: Any) -> bool:
+    values = np.asarray(coordinate)
+    if values.dtype.kind not in "iufmM" or len(values) < 2:
+        return False
+    steps = np.diff(values.astype(np.float64))
+    offsets = np.cumsum(steps - steps.mean())
+    return bool(np.abs(offsets).max() <= _UNEVENNESS * abs(steps.mean()))
+
+
 def flipped(given: Any, axes: str, along: str) -> Any:
-    """Reverse the labels of `along`. A calibrated axis keeps its positions, as in an `Image`."""
-    grids = grids_of(given, axes)
+    """Reverse the labels of `along`.
+
+    An even grid stays, as an `Image`'s does. Reversed, xarray's alignment would undo the flip.
+    """
     dims = {dim: axis for dim, axis in zip(given.dims, axes, strict=True) if axis in along}
-    positions = {dim: given.coords[dim].variable for dim, axis in dims.items() if axis in grids}
-    return given.isel(dict.fromkeys(dims, slice(None, None, -1))).assign_coords(positions)
+    grids = {
+        dim: given.coords[dim].variable
+        for dim, axis in dims.items()
+        if axis != "c" and dim in given.coords and _is_even(given.coords[dim])
+    }
+    return given.isel(dict.fromkeys(dims, slice(None, None, -1))).assign_coords(grids)
 
 
 def transposed(given: Any, axes: str, moves: dict[str, str]) -> Any:
-    """Move the labels of each old axis in `moves` to its new one."""
+    """Move the labels of each old axis in `moves` to its new one, if both are spatial."""
     dim_of = dict(zip(axes, given.dims, strict=True))
     names = {dim_of[old]: dim_of[new] for old, new in moves.items()}
-    return given.rename(names).transpose(*given.dims)
+    changed = {dim_of[old] for old, new in moves.items() if old != new and {old, new} & set("tc")}
+    lost = [name for name, coordinate in given.coords.items() if changed & set(coordinate.dims)]
+    return given.drop_vars(lost).rename(names).transpose(*given.dims)
 
 
 def labelled_like(given: Any, given_axes: str, array: Any, axes: str, result: "Image") -> Any:
@@ -128,7 +145,4 @@ def labelled_like(given: Any, given_axes: str, array: Any, axes: str, result: "I
             positions = result.origin[axis] + result.spacing[axis] * np.arange(length)
             resampled[dim] = (dim, positions / unit, given.coords[dim].attrs)
     coords = {name: c for name, c in given.coords.items() if set(c.dims) <= kept} | resampled
-    labelled = type(given)(array, coords=coords, dims=dims, attrs=given.attrs)
-    # Given no name, the constructor would take a dask array's key for one.
-    labelled.name = given.name
-    return labelled
+    return type(given)(array, coords=coords, dims=dims, name=given.name, attrs=given.attrs)
