@@ -90,3 +90,27 @@ def test_a_light_sheet_run_goes_on(runs):
     before = times_in("lattice", "mip_z/*")
     resume(runs["lattice"])
     assert before < times_in("lattice", "mip_z/*")
+
+
+class Ones:
+    shape, dtype = (4, 8, 8), np.dtype("u2")
+
+    def __getitem__(self, key):
+        return np.ones(self.shape, self.dtype)[key]
+
+    def _voxelmill_identity(self):
+        return "ones"
+
+
+@pytest.mark.parametrize(
+    ("sigma", "unit", "before", "is_corrected"),
+    [
+        (0.5, "px", "e7a6a1095e1aa243099e483032e3d52d", False),
+        (1, "um", "c0e3e6b3a4d720d741b65ff5ff4eb0e2", False),
+        (0.5, "um", "e269ee27e9edd8cbfcf60cdb6b4d175b", True),
+    ],
+)
+def test_only_a_corrected_operation_makes_another_run(sigma, unit, before, is_corrected):
+    image = vm.lazy(Ones(), axes="zyx", spacing=(1, 0.2, 0.2))
+    mask = vm.laplacian_of_gaussian(image, sigma, unit=unit) > 0
+    assert (mask._graph.fingerprint() != before) == is_corrected

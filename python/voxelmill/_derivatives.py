@@ -58,8 +58,8 @@ def laplacian_of_gaussian(
 ) -> Any:
     """Sum the second derivatives of a Gaussian blur, as SciPy's ``gaussian_laplace`` does.
 
-    Bright blobs come out negative. With ``unit="um"`` the derivatives are per µm². The options are
-    `gaussian`'s.
+    Bright blobs come out negative. With ``unit="um"`` the derivatives are per µm², and kernels
+    with a sigma under 0.8 pixels are corrected. The options are `gaussian`'s.
 
     Examples
     --------

@@ -94,10 +94,12 @@ impl Gaussian {
             let size = sizes.map_or(1.0, |sizes| sizes[axis]);
             kernel(self.sigmas[axis], self.truncate, orders[axis], size)
         });
-        let filter = Separable::new(name, weights, info, self.edge, self.outside);
+        let has_narrow = (0..3).any(is_narrow);
+        let mut filter = Separable::new(name, weights, info, self.edge, self.outside);
+        filter.correction = (has_narrow && sizes.is_some()).then_some("narrow derivatives");
         let result =
             Image::tiled(filter, std::slice::from_ref(image), info.with_dtype(DType::F32))?;
-        if sizes.is_some() || !(0..3).any(is_narrow) {
+        if sizes.is_some() || !has_narrow {
             return Ok(result);
         }
         let doubt = format!(

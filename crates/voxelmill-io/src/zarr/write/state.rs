@@ -69,7 +69,7 @@ impl State {
         if !changes.is_empty() {
             Some(changes.join(", and "))
         } else if self.fingerprint != earlier.fingerprint {
-            Some("the input files, the operations or their parameters changed".into())
+            Some("the input files, the operations or their parameters changed, or this release corrects what one of them computes".into())
         } else {
             (self.levels != earlier.levels)
                 .then(|| "the spacing, or the division into levels and shards, changed".into())

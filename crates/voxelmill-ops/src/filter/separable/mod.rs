@@ -23,6 +23,8 @@ pub struct Separable {
     window: Neighbourhood,
     outside: f32,
     dtype: DType,
+    /// See [`Tiled::correction`].
+    pub correction: Option<&'static str>,
 }
 
 impl Separable {
@@ -40,6 +42,7 @@ impl Separable {
             window: Neighbourhood { size, image: input.shape, edge },
             outside,
             dtype: input.dtype,
+            correction: None,
         }
     }
 
@@ -56,6 +59,10 @@ fn shape_after(axis: usize, input: &Shape, output: &Shape) -> Shape {
 impl Tiled for Separable {
     fn describe(&self) -> String {
         self.name.clone()
+    }
+
+    fn correction(&self) -> Option<&'static str> {
+        self.correction
     }
 
     fn need(&self, _: usize, part: &Part) -> Cover {
