@@ -129,5 +129,6 @@ def test_coordinates_follow_a_cycle_of_axes():
 
 def test_sizes_in_microns_work_on_chunks():
     pytest.importorskip("dask.array")
-    smooth = vm.gaussian(cells().chunk(5), 0.3, unit="um")
-    xarray.testing.assert_equal(smooth.compute(), vm.gaussian(cells(), 0.3, unit="um"))
+    given = cells().rename("cells")
+    smooth = vm.gaussian(given.chunk(5), 0.3, unit="um")
+    xarray.testing.assert_identical(smooth.compute(), vm.gaussian(given, 0.3, unit="um"))

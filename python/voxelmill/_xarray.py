@@ -59,6 +59,15 @@ def _unit_of(coordinate: Any, axis: str) -> float | None:
     return known.get(singular) if coordinate.dtype.kind in "iuf" else None
 
 
+def _even_step(values: Any) -> float | None:
+    """Give the step between two or more floats, if they rise or fall evenly."""
+    if not np.isfinite(values).all():
+        return None
+    step = (values[-1] - values[0]) / (len(values) - 1)
+    deviation = np.abs(values - values[0] - step * np.arange(len(values))).max()
+    return float(step) if deviation <= _UNEVENNESS * abs(step) else None
+
+
 def _grid_of(array: Any, dim: Any, axis: str) -> Grid | None:
     # A dimension that axes= turned from time into space, or back, has the wrong kind of unit.
     named = DIMENSIONS.get(str(dim).lower(), axis)
@@ -76,11 +85,8 @@ def _grid_of(array: Any, dim: Any, axis: str) -> Grid | None:
         values = values.astype(np.float64) * unit
     else:
         return None
-    if not np.isfinite(values).all():
-        return None
-    step = (values[-1] - values[0]) / (len(values) - 1)
-    deviation = np.abs(values - values[0] - step * np.arange(len(values))).max()
-    if step <= 0 or deviation > _UNEVENNESS * step:
+    step = _even_step(values)
+    if step is None or step <= 0:
         return None
     # Twelve digits undo the rounding in 0.1 * arange(n).
     return Grid(float(values[0]), float(f"{step:.12g}"))
@@ -104,9 +110,7 @@ def _is_even(coordinate: Any) -> bool:
     values = np.asarray(coordinate)
     if values.dtype.kind not in "iufmM" or len(values) < 2:
         return False
-    steps = np.diff(values.astype(np.float64))
-    offsets = np.cumsum(steps - steps.mean())
-    return bool(np.abs(offsets).max() <= _UNEVENNESS * abs(steps.mean()))
+    return _even_step(values.astype(np.float64)) is not None
 
 
 def flipped(given: Any, axes: str, along: str) -> Any:
