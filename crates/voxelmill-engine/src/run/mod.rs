@@ -152,8 +152,7 @@ pub(crate) fn run(
         }
         status.notify(goals.iter().flat_map(Goal::inputs).flat_map(Image::notices).cloned());
         let groundwork = goals.iter().filter_map(Groundwork::new).collect();
-        let mut runner =
-            Runner { settings, allowance, context, device: None, lost: Vec::new(), groundwork };
+        let mut runner = Runner { allowance, context, device: None, lost: Vec::new(), groundwork };
         let values = Stager::new(&mut runner, allowance.host).reach(goals)?;
         verify()?;
         let device = runner
@@ -177,8 +176,7 @@ pub(crate) fn run(
     Ok((values, Report { seconds: began.elapsed().as_secs_f64(), ..report }))
 }
 
-struct Runner<'a> {
-    settings: &'a Settings,
+struct Runner {
     allowance: Allowance,
     context: Context,
     device: Option<DeviceInfo>,
@@ -187,7 +185,7 @@ struct Runner<'a> {
     groundwork: Vec<Groundwork>,
 }
 
-impl Passes for Runner<'_> {
+impl Passes for Runner {
     const PLANS_ONLY: bool = false;
 
     fn cancel(&self) -> Cancel {
@@ -199,11 +197,11 @@ impl Passes for Runner<'_> {
     }
 
     fn fits(&self, goals: &[Goal], stored_bytes: usize) -> bool {
-        self.allowance.fits(goals, self.settings, stored_bytes)
+        self.allowance.fits(goals, &self.context.settings, stored_bytes)
     }
 
     fn reside(&mut self, info: &ImageInfo, host_bytes: usize) -> Option<Arc<Resident>> {
-        let home = self.allowance.home(info, self.settings, host_bytes);
+        let home = self.allowance.home(info, &self.context.settings, host_bytes);
         let (device, budget) = home.filter(|_| self.lost.is_empty())?;
         let resident = Resident::new(info, &device, &budget, &self.context.status.cancel)?;
         Some(self.context.residents.add(resident))
@@ -212,9 +210,9 @@ impl Passes for Runner<'_> {
     fn pass(&mut self, goals: &[Goal], stored_bytes: usize) -> Result<Vec<Option<Value>>> {
         self.groundwork.retain(|work| !goals.iter().any(|goal| work.is_for(goal)));
         let (schedule, status) = (Schedule::new(goals), self.context.status.clone());
-        let on_host = self.settings.on_host(&schedule, self.device.is_some());
+        let on_host = self.context.settings.on_host(&schedule, self.device.is_some());
         let is_aside = on_host.is_some() && self.device.is_some();
-        let mut choice = on_host.map_or_else(|| self.settings.choice(), Ok)?;
+        let mut choice = on_host.map_or_else(|| self.context.settings.choice(), Ok)?;
         choice.leave_out(&self.lost);
         let (mut candidates, notices) = Candidates::new(choice)?;
         status.notify(notices);

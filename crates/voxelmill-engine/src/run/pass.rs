@@ -50,8 +50,8 @@ pub struct Context {
     pub host_is_reserved: bool,
     pub residents: Residents,
     pub usage: Mutex<Usage>,
+    pub settings: Settings,
     waited: Mutex<Duration>,
-    settings: Settings,
 }
 
 impl Context {
@@ -62,7 +62,7 @@ impl Context {
         settings: Settings,
     ) -> Self {
         let (residents, usage, waited) = Default::default();
-        Self { status, caller, host_is_reserved, residents, usage, waited, settings }
+        Self { status, caller, host_is_reserved, residents, usage, settings, waited }
     }
 
     /// Waits a little for other programs to free a device's memory. False once the run has waited enough.
