@@ -11,6 +11,7 @@ from support.arrays import Duck, dataset
 from support.checks import assert_same
 from support.child import median_of_seven
 from support.inputs import noise
+from support.processes import python
 
 pytestmark = pytest.mark.timeout(120)
 
@@ -27,6 +28,22 @@ def test_threads_share_a_device_while_its_memory_is_released(device, memory):
 
     with ThreadPoolExecutor(8) as pool:
         assert set(pool.map(work, range(48))) == {device}
+
+
+def test_threads_launch_one_kernel_on_ever_wider_grids(device):
+    # PoCL loads the kernel again at each record width, so the process must be a new one.
+    code = f"""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def is_right(rows):
+            array = noise((8, rows, 64), seed=rows)
+            return np.array_equal(vm.median(array, 1), median_of_seven(array))
+
+        vm.configure(device={device!r})
+        with ThreadPoolExecutor(8) as pool:
+            report(right=sum(pool.map(is_right, range(16, 216))))
+    """
+    assert python(code, POCL_MAX_PTHREAD_COUNT=8) == {"right": 200}
 
 
 @pytest.mark.parametrize("source", [dataset, Duck], ids=["h5py", "duck"])

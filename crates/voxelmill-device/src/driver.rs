@@ -108,7 +108,7 @@ pub enum RawArg<'a> {
     Long(u64),
 }
 
-/// Commands that run in order, beside those of other queues. No call waits.
+/// Commands that run in order, beside those of other queues. No call waits for its own command.
 pub trait Queue: Send {
     /// Makes sure that what is queued gets started.
     fn flush(&mut self) -> Result<()>;

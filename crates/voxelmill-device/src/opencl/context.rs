@@ -12,6 +12,7 @@ use voxelmill_core::{Error, Result};
 
 use super::queue::{CommandQueue, event_object};
 use super::signals::keeping_handlers;
+use super::turns::Turns;
 use super::{Object, failed_to, open_handle};
 use crate::driver::{Driver, Handle, Pinned, Queue};
 
@@ -23,12 +24,14 @@ pub struct Context {
     /// For touching and mapping buffers.
     chores: Arc<Object>,
     fingerprint: String,
+    takes_turns: bool,
 }
 
 pub struct Program {
     /// Kernel objects hold their arguments, so setting them and launching is one locked step.
     pub kernels: Mutex<HashMap<&'static str, Object>>,
-    pub program: Object,
+    pub built: Object,
+    pub turns: Option<Arc<Turns>>,
 }
 
 fn create_queue(context: &Object, device: cl_device_id) -> Result<Object> {
@@ -47,7 +50,7 @@ fn create_queue(context: &Object, device: cl_device_id) -> Result<Object> {
 }
 
 impl Context {
-    pub fn open(device: cl_device_id, fingerprint: &str) -> Result<Self> {
+    pub fn open(device: cl_device_id, fingerprint: &str, takes_turns: bool) -> Result<Self> {
         let raw = context::create_context(&[device], ptr::null(), None, ptr::null_mut());
         let context =
             Object { raw: raw.map_err(failed_to("open it"))?, release: context::release_context };
@@ -58,6 +61,7 @@ impl Context {
             handle: context,
             chores,
             fingerprint,
+            takes_turns,
         })
     }
 
@@ -98,7 +102,8 @@ impl Context {
                 log.trim_matches(['\0', '\n', ' '])
             )));
         }
-        Ok(Box::new(Program { kernels: Mutex::default(), program }))
+        let turns = self.takes_turns.then(|| Turns::of(&program)).transpose()?;
+        Ok(Box::new(Program { kernels: Mutex::default(), built: program, turns }))
     }
 }
 
@@ -157,10 +162,10 @@ impl Driver for Context {
     }
 
     fn binary(&self, program: &Handle) -> Result<Vec<u8>> {
-        let program = &open_handle::<Program>(program)?.program;
-        match program::get_program_info(program.raw, program::CL_PROGRAM_BINARIES)
-            .map_err(failed_to("export a program"))?
-        {
+        let Program { built, turns, .. } = open_handle(program)?;
+        let export = || program::get_program_info(built.raw, program::CL_PROGRAM_BINARIES);
+        let exported = turns.as_ref().map_or_else(export, |turns| turns.alone(export));
+        match exported.map_err(failed_to("export a program"))? {
             InfoType::VecVecUchar(mut binaries)
                 if binaries.len() == 1 && !binaries[0].is_empty() =>
             {

@@ -7,6 +7,7 @@ mod context;
 mod discovery;
 mod queue;
 mod signals;
+mod turns;
 mod vendors;
 
 use std::ffi::c_void;

@@ -3,6 +3,7 @@
 use std::collections::hash_map::Entry;
 use std::ffi::CString;
 use std::ptr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cl3::types::{CL_NON_BLOCKING, cl_event};
@@ -14,14 +15,20 @@ use super::context::Program;
 use super::{Object, failed_to, open_handle};
 use crate::driver::{Event, Handle, Queue, RawArg};
 
+const LAUNCH: &str = "run a kernel";
+
 pub struct CommandQueue(pub Object);
 
 pub fn event_object(raw: cl_event) -> Object {
     Object { raw, release: event::release_event }
 }
 
+fn shared_event(queued: Result<cl_event, i32>, action: &'static str) -> Result<Arc<Object>> {
+    queued.map(|raw| Arc::new(event_object(raw))).map_err(failed_to(action))
+}
+
 fn command(queued: Result<cl_event, i32>, action: &'static str) -> Result<Box<dyn Event>> {
-    Ok(Box::new(Command { event: event_object(queued.map_err(failed_to(action))?), action }))
+    Ok(Box::new(Command { event: shared_event(queued, action)?, action }))
 }
 
 /// # Safety
@@ -32,6 +39,55 @@ unsafe fn set_arg<T>(kernel: &Object, index: u32, value: &T) -> Result<()> {
         kernel::set_kernel_arg(kernel.raw, index, size_of::<T>(), ptr::from_ref(value).cast())
     }
     .map_err(failed_to("set a kernel's argument"))
+}
+
+impl CommandQueue {
+    fn enqueue(
+        &self,
+        program: &Program,
+        entry: &'static str,
+        args: &[RawArg<'_>],
+        groups: usize,
+        group_size: usize,
+    ) -> Result<Arc<Object>> {
+        let mut kernels = lock(&program.kernels);
+        let kernel = match kernels.entry(entry) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let name = CString::new(entry).map_err(Error::internal)?;
+                let raw = kernel::create_kernel(program.built.raw, &name)
+                    .map_err(failed_to("load a kernel"))?;
+                unknown.insert(Object { raw, release: kernel::release_kernel })
+            }
+        };
+        for (arg, index) in args.iter().zip(0..) {
+            // SAFETY: operations pass what their kernels declare, and the driver checks each size.
+            unsafe {
+                match arg {
+                    RawArg::Buffer(buffer) => {
+                        set_arg(kernel, index, &open_handle::<Object>(buffer)?.raw)
+                    }
+                    RawArg::Word(word) => set_arg(kernel, index, word),
+                    RawArg::Long(long) => set_arg(kernel, index, long),
+                }
+            }?;
+        }
+        let (threads, none) = (groups * group_size, ptr::null());
+        // SAFETY: both sizes have the one dimension stated.
+        let queued = unsafe {
+            command_queue::enqueue_nd_range_kernel(
+                self.0.raw,
+                kernel.raw,
+                1,
+                none,
+                &raw const threads,
+                &raw const group_size,
+                0,
+                ptr::null(),
+            )
+        };
+        shared_event(queued, LAUNCH)
+    }
 }
 
 impl Queue for CommandQueue {
@@ -89,48 +145,17 @@ impl Queue for CommandQueue {
         group_size: usize,
     ) -> Result<Box<dyn Event>> {
         let program = open_handle::<Program>(program)?;
-        let mut kernels = lock(&program.kernels);
-        let kernel = match kernels.entry(entry) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => {
-                let name = CString::new(entry).map_err(Error::internal)?;
-                let raw = kernel::create_kernel(program.program.raw, &name)
-                    .map_err(failed_to("load a kernel"))?;
-                unknown.insert(Object { raw, release: kernel::release_kernel })
-            }
-        };
-        for (arg, index) in args.iter().zip(0..) {
-            // SAFETY: operations pass what their kernels declare, and the driver checks each size.
-            unsafe {
-                match arg {
-                    RawArg::Buffer(buffer) => {
-                        set_arg(kernel, index, &open_handle::<Object>(buffer)?.raw)
-                    }
-                    RawArg::Word(word) => set_arg(kernel, index, word),
-                    RawArg::Long(long) => set_arg(kernel, index, long),
-                }
-            }?;
-        }
-        let (threads, none) = (groups * group_size, ptr::null());
-        // SAFETY: both sizes have the one dimension stated.
-        let queued = unsafe {
-            command_queue::enqueue_nd_range_kernel(
-                self.0.raw,
-                kernel.raw,
-                1,
-                none,
-                &raw const threads,
-                &raw const group_size,
-                0,
-                ptr::null(),
-            )
-        };
-        command(queued, "run a kernel")
+        let enqueue = || self.enqueue(program, entry, args, groups, group_size);
+        let event = match &program.turns {
+            Some(turns) => turns.launch(&self.0, enqueue),
+            None => enqueue(),
+        }?;
+        Ok(Box::new(Command { event, action: LAUNCH }))
     }
 }
 
 struct Command {
-    event: Object,
+    event: Arc<Object>,
     action: &'static str,
 }
 

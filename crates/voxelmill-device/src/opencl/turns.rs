@@ -1,0 +1,135 @@
+//! Running a program on one queue at a time, for drivers that otherwise abort the process.
+//!
+//! PoCL loads a kernel anew for each wider grid, and to export it. Before 6.0, a launch that ends
+//! releases the copy that was used last in the process, rather than its own, and fails an assertion.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, Weak};
+
+use cl3::{event, program};
+use voxelmill_core::Result;
+use voxelmill_core::host::lock;
+
+use super::{Object, failed_to};
+
+pub fn are_needed(platform: &str, driver_version: &str) -> bool {
+    let major = driver_version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    platform == "Portable Computing Language" && major.is_none_or(|major| major < 6)
+}
+
+/// Shared by the programs, in any context, whose kernels have the same names.
+#[derive(Default)]
+pub struct Turns(Mutex<Latest>);
+
+#[derive(Default)]
+struct Latest {
+    queue: usize,
+    /// Weak, since an event keeps its context alive. Streams drop only events that have ended.
+    launch: Weak<Object>,
+}
+
+impl Latest {
+    fn wait(&self) {
+        if let Some(launch) = self.launch.upgrade() {
+            // A failure is for its own queue to report.
+            let _ = event::wait_for_events(&[launch.raw]);
+        }
+    }
+}
+
+impl Turns {
+    /// Goes by names, which a compiled program and a loaded one have in common.
+    pub fn of(built: &Object) -> Result<Arc<Self>> {
+        static ALL: Mutex<BTreeMap<Vec<String>, Arc<Turns>>> = Mutex::new(BTreeMap::new());
+        let listed = program::get_program_info(built.raw, program::CL_PROGRAM_KERNEL_NAMES)
+            .map_err(failed_to("list a program's kernels"))?;
+        let mut names: Vec<_> = String::from(listed).split(';').map(str::to_owned).collect();
+        names.sort();
+        Ok(Arc::clone(lock(&ALL).entry(names).or_default()))
+    }
+
+    /// Calls `enqueue` once no queue but `queue` runs the program.
+    pub fn launch(
+        &self,
+        queue: &Object,
+        enqueue: impl FnOnce() -> Result<Arc<Object>>,
+    ) -> Result<Arc<Object>> {
+        let (mut latest, queue) = (lock(&self.0), queue.raw.addr());
+        if latest.queue != queue {
+            latest.wait();
+        }
+        enqueue().inspect(|launch| *latest = Latest { queue, launch: Arc::downgrade(launch) })
+    }
+
+    /// Calls `work` while no queue runs the program.
+    pub fn alone<T>(&self, work: impl FnOnce() -> T) -> T {
+        let latest = lock(&self.0);
+        latest.wait();
+        work()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cl3::{device, platform};
+
+    use super::super::context::Context;
+    use super::*;
+    use crate::driver::{Driver, Event, Handle, Queue, RawArg};
+
+    const SOURCE: &str = "__kernel void spin(uint steps, __global uint *out) {
+        uint value = 1;
+        for (uint step = 0; step < steps; step++) value = value * value + step;
+        out[0] = value;
+    }";
+
+    struct Caller {
+        queue: Box<dyn Queue>,
+        program: Handle,
+        out: Handle,
+        context: Context,
+    }
+
+    impl Caller {
+        fn new(build: impl FnOnce(&Context) -> Result<Handle>) -> Option<Self> {
+            let is_there = cl3::is_opencl_runtime_available();
+            let platforms = is_there.then(platform::get_platform_ids)?.ok()?;
+            let devices = device::get_device_ids(*platforms.first()?, device::CL_DEVICE_TYPE_ALL);
+            let context = Context::open(*devices.ok()?.first()?, "", true).unwrap();
+            let (queue, program) = (context.queue().unwrap(), build(&context).unwrap());
+            Some(Self { queue, program, out: context.allocate(4).unwrap(), context })
+        }
+
+        fn spin(&mut self, steps: u32) -> Box<dyn Event> {
+            let args = [RawArg::Word(steps), RawArg::Buffer(&self.out)];
+            self.queue.launch(&self.program, "spin", &args, 1, 1).unwrap()
+        }
+
+        fn export(&self) -> Vec<u8> {
+            self.context.binary(&self.program).unwrap()
+        }
+    }
+
+    #[test]
+    fn launches_and_exports_wait_for_a_launch_in_another_context() {
+        let Some(mut compiled) = Caller::new(|context| context.compile(SOURCE)) else {
+            assert!(std::env::var_os("CI").is_none(), "CI needs an OpenCL driver");
+            return eprintln!("skipped: there is no OpenCL driver");
+        };
+        let mut loaded = Caller::new(|context| context.load(&compiled.export())).unwrap();
+
+        let first = compiled.spin(30_000_000);
+        let second = loaded.spin(30_000_000);
+        assert!(first.is_done().unwrap());
+        compiled.export();
+        assert!(second.is_done().unwrap());
+    }
+
+    #[test]
+    fn only_pocl_before_its_fix_takes_turns() {
+        let pocl = "Portable Computing Language";
+        assert!(["1.8", "3.1+debian", "5.0", ""].iter().all(|old| are_needed(pocl, old)));
+        assert!(["6.0", "7.1", "10.0"].iter().all(|fixed| !are_needed(pocl, fixed)));
+        assert!(!are_needed("Intel(R) OpenCL", "1.0"));
+    }
+}
