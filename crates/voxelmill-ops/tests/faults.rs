@@ -54,7 +54,27 @@ fn families() -> Vec<(&'static str, Image, f32)> {
     let geometry = json!({"angle": 30, "step": 0.3, "pixel_size": 0.15, "skew": "y"});
     let mask = apply("threshold", &[&plane], json!({}));
     let labels = apply("label", &[&mask], json!({"connectivity": 1}));
+    let convolved = |method| {
+        let kernel = random("zyx", &[3, 3, 3]);
+        apply("convolve", &[&stack, &kernel], json!({"kernel": 0, "method": method}))
+    };
+    let movie = apply("stack", &[&plane, &plane], json!({"images": [0], "axis": "t"}));
     vec![
+        ("direct convolution", convolved("direct"), 1e-5),
+        ("FFT convolution", convolved("fft"), 1e-5),
+        ("morphology", apply("white_tophat", &[&plane], json!({"radius": 3})), 0.0),
+        ("hessian", apply("hessian_eigenvalues", &[&plane], json!({"sigma": 1})), 1e-5),
+        ("mode", apply("mode", &[&plane], json!({"radius": 1})), 0.0),
+        ("calculate", apply("calculate", &[&plane], json!({"expression": "sqrt(image)"})), 1e-6),
+        ("arrange", apply("flip", &[&smooth], json!({"axis": "y"})), 1e-5),
+        ("rotate", apply("rotate", &[&smooth], json!({"angle": 20})), 1e-5),
+        ("drift", apply("correct_drift", &[&movie], json!({})), 1e-5),
+        (
+            "esrrf_3d",
+            apply("esrrf_3d", &[&random("tzyx", &[2, 4, 8, 8])], json!({"voxel_ratio": 2})),
+            1e-5,
+        ),
+        ("outlines", apply("outlines", &[&labels], json!({})), 0.0),
         ("median", apply("median", &[&stack], json!({"radius": 1})), 0.0),
         ("projection", apply("project", &[&smooth], json!({"axis": "z", "method": "mean"})), 1e-5),
         ("deskew", apply("deskew", &[&stack], geometry), 1e-3),
@@ -62,7 +82,7 @@ fn families() -> Vec<(&'static str, Image, f32)> {
         (
             "esrrf",
             apply("esrrf", &[&random("tyx", &[4, 12, 12])], json!({"magnification": 2})),
-            1e-3,
+            1e-5,
         ),
         ("expand", apply("expand_labels", &[&labels], json!({"distance": 2})), 0.0),
         ("measure", apply("paint_labels", &[&labels], json!({"column": "area"})), 0.0),
