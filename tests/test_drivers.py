@@ -12,7 +12,7 @@ import voxelmill as vm
 from support import expected
 from support.checks import assert_same
 from support.inputs import noise
-from support.processes import command, linux_only, python
+from support.processes import command, linux_only, python, run
 
 pytestmark = linux_only
 
@@ -23,6 +23,17 @@ VENDORS = Path("/etc/OpenCL/vendors")
 def no_driver(tmp_path):
     (tmp_path / "vendors").mkdir()
     return {"OCL_ICD_VENDORS": tmp_path / "vendors", "OCL_ICD_FILENAMES": ""}
+
+
+@pytest.fixture
+def hung_driver(tmp_path):
+    """CUDA's first call says that it has begun, and never returns."""
+    (tmp_path / "driver.c").write_text(
+        "#include <stdio.h>\n#include <unistd.h>\n"
+        f'int cuInit(unsigned flags) {{ fopen("{tmp_path}/begun", "w"); for (;;) pause(); }}'
+    )
+    run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so", tmp_path / "driver.c"])
+    return {"LD_LIBRARY_PATH": tmp_path}
 
 
 def test_devices_are_listed_best_first():
@@ -99,6 +110,42 @@ def test_a_broken_driver_does_not_hide_the_others(pocl, no_driver, tmp_path, lib
     no_driver["OCL_ICD_VENDORS"] = f"{vendors}/"
     facts = python(code, cwd=tmp_path, VOXELMILL_DEVICE=pocl, **no_driver)
     assert facts["used"] == "opencl:0"
+
+
+def test_a_driver_that_hangs_while_listing_is_given_up(hung_driver):
+    code = """
+        import pytest
+        with pytest.warns(vm.FallbackWarning, match="did not answer for 0.2 s"):
+            used = check_median()
+        with vm.using(device="gpu"), pytest.raises(vm.DeviceError, match="did not answer"):
+            check_median()
+        report(ids=[d.id for d in vm.devices()], used=used)
+        os._exit(0)  # An orderly exit would wait 10 s for the driver.
+    """
+    facts = python(code, VOXELMILL_DEVICE_TIMEOUT=0.2, **hung_driver)
+    assert facts == {"ids": ["cpu"], "used": "cpu"}
+
+
+def test_ctrl_c_ends_a_call_whose_driver_hangs_while_listing(hung_driver, tmp_path):
+    code = """
+        import _thread, signal, threading, time
+
+        def interrupt():
+            while not os.path.exists("begun"):
+                time.sleep(0.01)
+            _thread.interrupt_main()
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt).start()
+        try:
+            check_median()
+        except KeyboardInterrupt:
+            with vm.using(device="cpu"):
+                report(used=check_median())
+        os._exit(0)
+    """
+    facts = python(code, cwd=tmp_path, VOXELMILL_DEVICE_TIMEOUT=1e6, **hung_driver)
+    assert facts == {"used": "cpu"}
 
 
 def test_the_doctor_names_a_driver_that_fails_to_open(no_driver):

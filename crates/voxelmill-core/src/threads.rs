@@ -9,7 +9,7 @@ use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use crate::host::{PerProcess, cores, lock, no_thread};
-use crate::{Cancel, Result, catch_panic};
+use crate::{Cancel, Error, Result, catch_panic};
 
 /// A thread ends after this long without a job.
 const IDLE: Duration = Duration::from_secs(5);
@@ -56,6 +56,23 @@ impl Jobs<'static> {
         let mut left = lock(LEFT.get());
         left.retain(|ended| ended.try_recv() == Err(mpsc::TryRecvError::Empty));
         left.extend(self.ended.take());
+    }
+}
+
+/// Runs `work`, which cannot be interrupted, on a thread that is left behind once `cancel` is set.
+pub fn aside<T: Send + 'static>(
+    cancel: &Cancel,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let jobs = Jobs::default();
+    let outcome = jobs.start(work)?;
+    jobs.leave();
+    loop {
+        match outcome.recv_timeout(Duration::from_millis(20)) {
+            Ok(outcome) => return outcome,
+            Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
+            Err(lost) => return Err(Error::internal(lost)),
+        }
     }
 }
 

@@ -5,10 +5,11 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use voxelmill_core::host::{self, PerProcess, Recent, lock};
+use voxelmill_core::threads::Jobs;
 use voxelmill_core::{Cancel, Error, Result};
 
 use crate::driver::{Adapter, Limits, Patience};
-use crate::gpu::Gpu;
+use crate::gpu::{Gpu, Parked};
 use crate::ledger::Ledger;
 use crate::vigil::{Vigil, in_driver};
 use crate::{DeviceInfo, DeviceKind, Stream};
@@ -115,14 +116,9 @@ impl Device {
     }
 
     fn free_memory(&self) -> Option<usize> {
-        if self.is_hung() {
-            // The question could hang too.
-            return None;
-        }
-        self.free.get_or(|| {
-            self.adapter
-                .as_ref()
-                .map_or_else(|| Some(host::memory().available), |adapter| adapter.free_memory())
+        self.free.get_or(|| match self.adapter.clone() {
+            Some(adapter) => self.ask(move || adapter.free_memory()).flatten(),
+            None => Some(host::memory().available),
         })
     }
 
@@ -195,15 +191,12 @@ impl Device {
         } else if self.is_hung() {
             return Err(Error::device("its driver has still not answered an earlier call"));
         }
-        let patience = self.patience()?.answer;
-        vigil.keep(patience, cancel, work)?.ok_or_else(|| {
+        let patience = self.patience()?;
+        vigil.keep(patience.answer, cancel, work)?.ok_or_else(|| {
             let mut abandoned = lock(&self.abandoned);
             abandoned.retain(|earlier| earlier.is_stuck());
             abandoned.push(vigil);
-            let seconds = patience.as_secs_f64();
-            Error::device(format!(
-                "its driver did not answer for {seconds} s (VOXELMILL_DEVICE_TIMEOUT)"
-            ))
+            Error::device(format!("its driver {}", patience.no_answer()))
         })
     }
 
@@ -215,6 +208,25 @@ impl Device {
     ) -> Result<T> {
         let inner = cancel.clone();
         self.watch(cancel, move |vigil| inner.during(|| vigil.post(work)))
+    }
+
+    /// As `call`, for one driver call that work can go on without. None if it does not return.
+    fn ask<T: Send + 'static>(&self, call: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        self.call(&Cancel::of_this_thread(), move || in_driver(|| Ok(call()))).ok()
+    }
+
+    /// As `ask`, for freeing, which a driver that is hung gets to do in its own time.
+    fn dispose(&self, free: impl FnOnce() + Send + 'static) {
+        if self.is_hung() {
+            let jobs = Jobs::default();
+            let _ = jobs.start(move || {
+                free();
+                Ok(())
+            });
+            jobs.leave();
+        } else {
+            self.ask(free);
+        }
     }
 
     pub fn is_hung(&self) -> bool {
@@ -229,13 +241,26 @@ impl Device {
 
     /// Whether `stream` runs on this device, as it is open now.
     pub fn owns(&self, stream: &Stream) -> bool {
-        lock(&self.gpu).as_ref().is_some_and(|gpu| Arc::ptr_eq(gpu, &stream.gpu))
+        self.is_open_as(&stream.gpu)
+    }
+
+    fn is_open_as(&self, gpu: &Arc<Gpu>) -> bool {
+        lock(&self.gpu).as_ref().is_some_and(|open| Arc::ptr_eq(open, gpu))
+    }
+
+    /// Drops `parked`, which may be all that is left of a driver that has failed.
+    pub fn let_go(&self, parked: Arc<Parked>) {
+        if !self.is_open_as(parked.gpu()) {
+            self.dispose(move || drop(parked));
+        }
     }
 
     /// Gives idle buffers back to the driver.
     pub fn release_idle(&self) {
         let gpu = lock(&self.gpu).clone();
-        gpu.inspect(|gpu| gpu.release_idle());
+        if let Some(gpu) = gpu {
+            self.dispose(move || gpu.release_idle());
+        }
         self.free.forget();
     }
 
@@ -244,14 +269,19 @@ impl Device {
         self.release_idle();
         // Images that a run keeps on the device would go with the driver.
         let unused = lock(&self.gpu).take_if(|_| self.ledger().held() == 0);
-        drop(unused);
-        self.free.forget();
+        self.shut(unused);
     }
 
     /// Forgets the open driver, which goes when its last run ends. The next run opens it anew.
     pub fn close(&self) {
         let gpu = lock(&self.gpu).take();
-        drop(gpu);
+        self.shut(gpu);
+    }
+
+    fn shut(&self, gpu: Option<Arc<Gpu>>) {
+        if gpu.is_some() {
+            self.dispose(move || drop(gpu));
+        }
         self.free.forget();
     }
 }

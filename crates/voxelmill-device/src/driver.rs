@@ -30,10 +30,13 @@ pub struct Patience {
 }
 
 impl Patience {
-    fn from_environment() -> Result<Self> {
-        let seconds = |name: &str, default: u64| {
+    pub(crate) const DEFAULT: Self =
+        Self { answer: Duration::from_mins(2), memory: Duration::from_secs(30) };
+
+    pub(crate) fn from_environment() -> Result<Self> {
+        let seconds = |name: &str, default| {
             let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else {
-                return Ok(Duration::from_secs(default));
+                return Ok(default);
             };
             (text
                 .to_str()
@@ -46,9 +49,13 @@ impl Patience {
             })
         };
         Ok(Self {
-            answer: seconds("VOXELMILL_DEVICE_TIMEOUT", 120)?,
-            memory: seconds("VOXELMILL_MEMORY_WAIT", 30)?,
+            answer: seconds("VOXELMILL_DEVICE_TIMEOUT", Self::DEFAULT.answer)?,
+            memory: seconds("VOXELMILL_MEMORY_WAIT", Self::DEFAULT.memory)?,
         })
+    }
+
+    pub(crate) fn no_answer(self) -> String {
+        format!("did not answer for {} s (VOXELMILL_DEVICE_TIMEOUT)", self.answer.as_secs_f64())
     }
 }
 

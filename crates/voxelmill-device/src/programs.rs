@@ -1,12 +1,10 @@
 //! Compiling each program once per process, without blocking Ctrl-C.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
 
 use voxelmill_core::host::lock;
-use voxelmill_core::threads::Jobs;
-use voxelmill_core::{Cancel, Error, Result};
+use voxelmill_core::{Cancel, Result, threads};
 
 use crate::cache::{Entry, cache_folder};
 use crate::driver::{Driver, Handle};
@@ -51,7 +49,8 @@ impl Programs {
         if let Some(program) = known() {
             return Ok(program);
         }
-        let handle = build_aside(Arc::clone(driver), kernel.clone(), cancel)?;
+        let (driver, kernel) = (Arc::clone(driver), kernel.clone());
+        let handle = threads::aside(cancel, move || build(&*driver, &kernel))?;
         let program = Arc::new(Program { handle, paces: Mutex::default() });
         let mut built = lock(&self.built);
         if built.len() >= MOST_PROGRAMS {
@@ -59,20 +58,6 @@ impl Programs {
         }
         built.insert(hash, Arc::clone(&program));
         Ok(program)
-    }
-}
-
-/// Builds on a thread that can be left behind, since no driver's compiler can be interrupted.
-fn build_aside(driver: Arc<dyn Driver>, kernel: Kernel, cancel: &Cancel) -> Result<Handle> {
-    let jobs = Jobs::default();
-    let receive = jobs.start(move || build(&*driver, &kernel))?;
-    jobs.leave();
-    loop {
-        match receive.recv_timeout(Duration::from_millis(20)) {
-            Ok(built) => return built,
-            Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
-            Err(lost) => return Err(Error::internal(lost)),
-        }
     }
 }
 

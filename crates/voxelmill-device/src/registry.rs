@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 
 use voxelmill_core::host::PerProcess;
-use voxelmill_core::{Error, ErrorKind, Result};
+use voxelmill_core::{Cancel, Error, ErrorKind, Result, threads};
 
 use crate::catalogue::{Rejected, Report, rank};
 use crate::device::{Card, Device};
-use crate::driver::Adapter;
+use crate::driver::{Adapter, Patience};
 use crate::ledger::Ledger;
+use crate::vigil::{Vigil, in_driver};
 use crate::{DeviceInfo, DeviceKind, cuda, nvidia, opencl};
 
 /// The ledger of host memory, shared by every run of this process.
@@ -31,30 +32,59 @@ pub struct Survey {
 /// The process that first loaded the drivers. Their threads do not survive `fork`.
 static DRIVER_OWNER: AtomicU32 = AtomicU32::new(0);
 static OWNER_HAS_GPU: AtomicBool = AtomicBool::new(false);
+/// Whether asking for the survey no longer waits for a driver.
+static IS_SURVEYED: AtomicBool = AtomicBool::new(false);
 
 /// Loads the drivers on the first call, and opens no device.
 pub fn survey() -> &'static Survey {
     static SURVEY: PerProcess<Survey> = PerProcess::new(|| {
-        let mut survey =
-            Survey { devices: vec![Device::cpu()], twins: Vec::new(), rejected: Vec::new() };
         if DRIVER_OWNER.compare_exchange(0, process::id(), SeqCst, SeqCst).is_ok() {
-            survey.add_driver_devices();
+            let survey = Survey::within_patience()
+                .unwrap_or_else(|reason| Survey::without_drivers(reason, true));
             OWNER_HAS_GPU.store(survey.devices[0].info.kind < DeviceKind::Cpu, SeqCst);
+            survey
         } else {
-            survey.rejected.push(Rejected {
-                name: "CUDA and OpenCL".into(),
-                reason: "This process was forked after its parent loaded the GPU drivers, which do not survive that. \
-                         Start workers with the \"spawn\" method."
-                    .into(),
-                loses_gpu: OWNER_HAS_GPU.load(SeqCst),
-            });
+            let reason = "This process was forked after its parent loaded the GPU drivers, which do not survive that. \
+                          Start workers with the \"spawn\" method.";
+            Survey::without_drivers(reason.into(), OWNER_HAS_GPU.load(SeqCst))
         }
-        survey
     });
-    SURVEY.get()
+    let survey = SURVEY.get();
+    IS_SURVEYED.store(true, SeqCst);
+    survey
 }
 
 impl Survey {
+    fn of_the_cpu() -> Self {
+        Self { devices: vec![Device::cpu()], twins: Vec::new(), rejected: Vec::new() }
+    }
+
+    fn without_drivers(reason: String, loses_gpu: bool) -> Self {
+        let rejected = vec![Rejected { name: "CUDA and OpenCL".into(), reason, loses_gpu }];
+        Self { rejected, ..Self::of_the_cpu() }
+    }
+
+    /// A card that has stopped answering holds up its driver's first call in every new process.
+    fn within_patience() -> Result<Self, String> {
+        let list = || {
+            let mut survey = Self::of_the_cpu();
+            survey.add_driver_devices();
+            Ok(survey)
+        };
+        // A mistake in the variables is for the first run on a GPU to report.
+        let patience = Patience::from_environment().unwrap_or(Patience::DEFAULT);
+        Arc::<Vigil>::default()
+            .keep(patience.answer, &Cancel::default(), move |vigil| vigil.post(|| in_driver(list)))
+            .map_err(|error| error.to_string())?
+            .ok_or_else(|| {
+                format!(
+                    "A driver {} when asked for its devices. Start again once `nvidia-smi` or `clinfo` \
+                     answers, or choose the device \"cpu\".",
+                    patience.no_answer()
+                )
+            })
+    }
+
     fn add_driver_devices(&mut self) {
         let mut by_cuda = cuda::discover(&mut self.rejected);
         let cuda_failures = ..self.rejected.len();
@@ -216,8 +246,10 @@ impl Choice {
 pub fn choose(wanted: &str) -> Result<Choice> {
     if wanted.trim().eq_ignore_ascii_case("cpu") {
         Ok(Choice::only(Device::cpu()))
-    } else {
+    } else if IS_SURVEYED.load(SeqCst) {
         survey().choose(wanted)
+    } else {
+        threads::aside(&Cancel::of_this_thread(), || Ok(survey()))?.choose(wanted)
     }
 }
 

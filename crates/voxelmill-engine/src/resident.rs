@@ -97,7 +97,7 @@ impl Resident {
 
     pub fn give_up(&self) {
         if let Place::Device(parked) = std::mem::replace(&mut *lock(&self.place), Place::GivenUp) {
-            drop(parked);
+            self.device.let_go(parked);
             self.device.ledger().unpark(allocation_size(self.info.bytes()));
         }
     }

@@ -139,6 +139,7 @@ fn a_driver_that_never_answers_is_left_behind() {
     let Some(gpu) = gpu() else { return };
     let (_, image, expected) = job();
     for call in [
+        Call::FreeMemory,
         Call::Open,
         Call::Allocate,
         Call::Upload,
@@ -146,17 +147,17 @@ fn a_driver_that_never_answers_is_left_behind() {
         Call::Download,
         Call::LaunchForEver,
     ] {
-        let first = if matches!(call, Call::Open | Call::Allocate) { 0 } else { 5 };
+        let first =
+            if matches!(call, Call::FreeMemory | Call::Open | Call::Allocate) { 0 } else { 5 };
         let mut faults = Faults::at(call, first..usize::MAX, ErrorKind::Device);
         faults.hangs = (call != Call::LaunchForEver).into();
         faults.patience.answer = Duration::from_millis(300);
         let ((device, faults), sink) = (faults.inject(&gpu), Array::blank(SHAPE, [1, 1, 1, 4, 32]));
         let report =
             write(&[(image.clone(), sink.clone())], &or_the_cpu(device.clone()), &mut ()).unwrap();
-        assert!(
-            report.notices.iter().any(|notice| notice.message.contains("did not answer")),
-            "{report:?}"
-        );
+        // Planning goes on without the free memory, so it is the next call that reports that hang.
+        let reason = if call == Call::FreeMemory { "still not answered" } else { "did not answer" };
+        assert!(report.notices.iter().any(|notice| notice.message.contains(reason)), "{report:?}");
         assert_eq!(compute(&image, &on(&device, MEMORY)).unwrap_err().kind(), ErrorKind::Device);
 
         assert_eq!(Arc::strong_count(&sink), 1, "a stuck thread must not keep the output alive");
@@ -166,6 +167,31 @@ fn a_driver_that_never_answers_is_left_behind() {
         }
         assert_eq!((sink.to_vec(), sink.most_visits()), (expected.clone(), 1), "{call:?}");
         assert_eq!(device.ledger().held(), 0);
+    }
+}
+
+#[test]
+fn a_driver_that_hangs_while_it_is_cleared_up_is_left_behind() {
+    let Some(gpu) = gpu() else { return };
+    let (_, image, expected) = job();
+    for kind in [ErrorKind::Device, ErrorKind::OutOfMemory] {
+        for image in [image.clone(), image.kept().unwrap()] {
+            // The queue is sound, so the buffers go idle and it is recovery that frees them.
+            let mut faults = Faults::at(Call::Build, ALWAYS, kind);
+            (faults.hangs_in_freeing, faults.patience.answer) =
+                (true.into(), Duration::from_millis(300));
+            let (device, faults) = faults.inject(&gpu);
+            let settings = Settings { memory: None, ..or_the_cpu(device.clone()) };
+            assert_eq!(compute(&image, &settings).unwrap().0, expected);
+            assert!(device.is_hung(), "{kind:?}");
+
+            faults.hangs_in_freeing.store(false, SeqCst);
+            let is_freed = || {
+                std::thread::sleep(Duration::from_millis(10));
+                faults.held.load(SeqCst) == 0
+            };
+            assert!((0..2000).any(|_| is_freed()), "{kind:?}");
+        }
     }
 }
 

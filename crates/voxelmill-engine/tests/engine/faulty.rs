@@ -21,6 +21,8 @@ pub enum Call {
     Launch,
     Download,
     AwaitOthers,
+    /// Asking what is free, which can only hang.
+    FreeMemory,
     /// A launch that is accepted and does nothing, which only its event tells.
     LaunchLate,
     /// A launch whose event does not end unless `catches_up` is set.
@@ -51,6 +53,8 @@ pub struct Faults {
     pub taken: AtomicUsize,
     /// A failing call does not return for as long as this is set.
     pub hangs: AtomicBool,
+    /// Once the fault has come, freeing a buffer does not return for as long as this is set.
+    pub hangs_in_freeing: AtomicBool,
     pub catches_up: AtomicBool,
     /// Makes the first flush after the fault fail too.
     pub spoils_flush: AtomicBool,
@@ -80,6 +84,7 @@ impl Faults {
             peak: 0.into(),
             taken: 0.into(),
             hangs: false.into(),
+            hangs_in_freeing: false.into(),
             catches_up: false.into(),
             spoils_flush: false.into(),
             races: 0.into(),
@@ -143,6 +148,7 @@ impl Adapter for Faulty<Arc<dyn Adapter>> {
     }
 
     fn free_memory(&self) -> Option<usize> {
+        let _ = self.1.check(Call::FreeMemory);
         self.1
             .free
             .map(|free| free.saturating_sub(self.1.held.load(SeqCst) + self.1.taken.load(SeqCst)))
@@ -169,6 +175,9 @@ struct Counted {
 
 impl Drop for Counted {
     fn drop(&mut self) {
+        while self.faults.fired() && self.faults.hangs_in_freeing.load(SeqCst) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
         self.faults.held.fetch_sub(self.bytes, SeqCst);
     }
 }
