@@ -3,6 +3,7 @@
 mod cases;
 mod compare;
 mod job;
+mod self_test;
 mod specimens;
 mod stress;
 
@@ -17,7 +18,7 @@ use voxelmill_device::{cache_folder, survey};
 use self::stress::Stress;
 use super::console::Console;
 use super::{devices, flags};
-use crate::{DeviceKind, Image, Runner, Step};
+use crate::DeviceKind;
 
 const DRIVER_ADVICE: &str = if cfg!(target_os = "macos") {
     "  macOS includes OpenCL. A virtual machine usually has no GPU."
@@ -64,7 +65,7 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let mut tests = Vec::new();
     for device in survey().all().map(|device| device.info()) {
         console.check_interrupt()?;
-        let failure = self_test(&device.id).err().map(|error| error.to_string());
+        let failure = self_test::run(&device.id).err().map(|error| error.to_string());
         let _ = writeln!(
             text,
             "  {device}: {}",
@@ -115,39 +116,4 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
         return Ok(());
     };
     Err(Error::device(fault))
-}
-
-/// A tiled median and its sum along z, against a plain sort.
-fn self_test(device: &str) -> Result<()> {
-    const SHAPE: [usize; 3] = [6, 40, 50];
-    const RADIUS: [usize; 3] = [1, 2, 2];
-    let mut random = fastrand::Rng::with_seed(1);
-    let pixels: Vec<u16> = (0..SHAPE.iter().product()).map(|_| random.u16(..)).collect();
-    let around = |axis: usize, at: usize| {
-        (at..=at + 2 * RADIUS[axis])
-            .map(move |near| near.saturating_sub(RADIUS[axis]).min(SHAPE[axis] - 1))
-    };
-    let median = |z, y, x| {
-        let rows =
-            around(0, z).flat_map(|z| around(1, y).map(move |y| (z * SHAPE[1] + y) * SHAPE[2]));
-        let mut values: Vec<_> = rows
-            .flat_map(|row| around(2, x).map(move |x| row + x))
-            .map(|index| pixels[index])
-            .collect();
-        values.sort_unstable();
-        u64::from(values[values.len() / 2])
-    };
-    let expected: Vec<u64> = (0..SHAPE[1] * SHAPE[2])
-        .map(|at| (0..SHAPE[0]).map(|z| median(z, at / SHAPE[2], at % SHAPE[2])).sum())
-        .collect();
-
-    let image = Image::from_vec(pixels, &SHAPE, "zyx")?
-        .apply(Step::new("median").with("radius", RADIUS).with("footprint", "box"))?
-        .apply(Step::new("project").with("axis", "z").with("method", "sum"))?;
-    let (computed, _) = Runner::new()
-        .device(device)
-        .memory(64_000)
-        .host_memory(100_000_000)
-        .to_vec::<u64>(&image)?;
-    if computed == expected { Ok(()) } else { Err(Error::device("It computed a wrong image.")) }
 }
