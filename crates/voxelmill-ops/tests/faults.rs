@@ -77,7 +77,7 @@ fn families() -> Vec<(&'static str, Image, f32)> {
         ("outlines", apply("outlines", &[&labels], json!({})), 0.0),
         ("median", apply("median", &[&stack], json!({"radius": 1})), 0.0),
         ("projection", apply("project", &[&smooth], json!({"axis": "z", "method": "mean"})), 1e-5),
-        ("deskew", apply("deskew", &[&stack], geometry), 1e-3),
+        ("deskew", apply("deskew", &[&smooth], geometry), 1e-5),
         ("deconvolve", deconvolved(&stack), 1e-4),
         (
             "esrrf",

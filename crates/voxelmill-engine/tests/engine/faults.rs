@@ -109,6 +109,19 @@ fn the_driver_never_holds_more_than_planned_and_gets_it_all_back() {
 }
 
 #[test]
+fn a_device_that_is_left_idle_gives_its_memory_back() {
+    let Some(gpu) = gpu() else { return };
+    let (device, faults) = Faults::none().inject(&gpu);
+    compute(&job().1, &on(&device, MEMORY)).unwrap();
+    assert!(faults.held.load(SeqCst) > 0);
+    let is_freed = || {
+        std::thread::sleep(Duration::from_millis(100));
+        faults.held.load(SeqCst) == 0
+    };
+    assert!((0..600).any(|_| is_freed()));
+}
+
+#[test]
 fn a_named_device_is_opened_once_more_then_raises_and_the_next_call_works() {
     let Some(gpu) = gpu() else { return };
     let (_, image, expected) = job();
