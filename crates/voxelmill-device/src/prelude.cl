@@ -92,4 +92,9 @@ typedef float f32;
 #define double portable_kernels_have_no_float64
 
 #define THREAD_INDEX (GROUP_INDEX * GROUP + THREAD_IN_GROUP)
+
+#ifdef NO_UNROLLING
+#define UNROLL
+#else
 #define UNROLL _Pragma("unroll")
+#endif

@@ -1,7 +1,6 @@
 //! An open OpenCL device: its buffers and programs.
 
 use std::collections::HashMap;
-use std::ffi::CStr;
 use std::sync::{Arc, Mutex};
 use std::{ptr, slice};
 
@@ -11,12 +10,11 @@ use cl3::{command_queue, context, memory, program};
 use voxelmill_core::{Error, Result};
 
 use super::queue::{CommandQueue, event_object};
+use super::quirks::Quirks;
 use super::signals::keeping_handlers;
 use super::turns::Turns;
 use super::{Object, failed_to, open_handle};
 use crate::driver::{Driver, Handle, Pinned, Queue};
-
-const BUILD_OPTIONS: &CStr = c"-cl-std=CL1.2 -cl-single-precision-constant -w";
 
 pub struct Context {
     device: Object,
@@ -24,7 +22,7 @@ pub struct Context {
     /// For touching and mapping buffers.
     chores: Arc<Object>,
     fingerprint: String,
-    takes_turns: bool,
+    quirks: Quirks,
 }
 
 pub struct Program {
@@ -50,18 +48,18 @@ fn create_queue(context: &Object, device: cl_device_id) -> Result<Object> {
 }
 
 impl Context {
-    pub fn open(device: cl_device_id, fingerprint: &str, takes_turns: bool) -> Result<Self> {
+    pub fn open(device: cl_device_id, fingerprint: &str, quirks: Quirks) -> Result<Self> {
         let raw = context::create_context(&[device], ptr::null(), None, ptr::null_mut());
         let context =
             Object { raw: raw.map_err(failed_to("open it"))?, release: context::release_context };
         let chores = Arc::new(create_queue(&context, device)?);
-        let fingerprint = format!("{fingerprint}|{BUILD_OPTIONS:?}");
+        let fingerprint = format!("{fingerprint}|{:?}", quirks.build_options());
         Ok(Self {
             device: Object { raw: device, release: |_| Ok(()) },
             handle: context,
             chores,
             fingerprint,
-            takes_turns,
+            quirks,
         })
     }
 
@@ -83,7 +81,7 @@ impl Context {
             program::build_program(
                 program.raw,
                 &[self.device.raw],
-                BUILD_OPTIONS,
+                self.quirks.build_options(),
                 None,
                 ptr::null_mut(),
             )
@@ -102,7 +100,7 @@ impl Context {
                 log.trim_matches(['\0', '\n', ' '])
             )));
         }
-        let turns = self.takes_turns.then(|| Turns::of(&program)).transpose()?;
+        let turns = self.quirks.takes_turns.then(|| Turns::of(&program)).transpose()?;
         Ok(Box::new(Program { kernels: Mutex::default(), built: program, turns }))
     }
 }

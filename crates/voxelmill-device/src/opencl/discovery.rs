@@ -7,8 +7,9 @@ use cl3::types::{cl_device_id, cl_platform_id};
 use voxelmill_core::{Result, host};
 
 use super::context::Context;
+use super::failed_to;
+use super::quirks::Quirks;
 use super::signals::keeping_handlers;
-use super::{failed_to, turns};
 use crate::catalogue::{PciAddress, Rejected, Report};
 use crate::driver::{Adapter, Driver, Limits};
 use crate::nvidia;
@@ -212,7 +213,7 @@ impl Adapter for Found {
         Ok(Arc::new(Context::open(
             self.device.0,
             &format!("{platform}|{name}|{version}|{driver_version}"),
-            turns::are_needed(platform, driver_version),
+            Quirks::of(platform, driver_version),
         )?))
     }
 }

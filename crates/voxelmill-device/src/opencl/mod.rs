@@ -6,6 +6,7 @@
 mod context;
 mod discovery;
 mod queue;
+mod quirks;
 mod signals;
 mod turns;
 mod vendors;

@@ -12,11 +12,6 @@ use voxelmill_core::host::lock;
 
 use super::{Object, failed_to};
 
-pub fn are_needed(platform: &str, driver_version: &str) -> bool {
-    let major = driver_version.split('.').next().and_then(|major| major.parse::<u32>().ok());
-    platform == "Portable Computing Language" && major.is_none_or(|major| major < 6)
-}
-
 /// Shared by the programs, in any context, whose kernels have the same names.
 #[derive(Default)]
 pub struct Turns(Mutex<Latest>);
@@ -71,11 +66,10 @@ impl Turns {
 
 #[cfg(test)]
 mod tests {
-    use cl3::{device, platform};
-
-    use super::super::context::Context;
+    use super::super::discover;
+    use super::super::quirks::Quirks;
     use super::*;
-    use crate::driver::{Driver, Event, Handle, Queue, RawArg};
+    use crate::driver::{Adapter, Driver, Event, Handle, Queue, RawArg};
 
     const SOURCE: &str = "__kernel void spin(uint steps, __global uint *out) {
         uint value = 1;
@@ -87,17 +81,14 @@ mod tests {
         queue: Box<dyn Queue>,
         program: Handle,
         out: Handle,
-        context: Context,
+        context: Arc<dyn Driver>,
     }
 
     impl Caller {
-        fn new(build: impl FnOnce(&Context) -> Result<Handle>) -> Option<Self> {
-            let is_there = cl3::is_opencl_runtime_available();
-            let platforms = is_there.then(platform::get_platform_ids)?.ok()?;
-            let devices = device::get_device_ids(*platforms.first()?, device::CL_DEVICE_TYPE_ALL);
-            let context = Context::open(*devices.ok()?.first()?, "", true).unwrap();
-            let (queue, program) = (context.queue().unwrap(), build(&context).unwrap());
-            Some(Self { queue, program, out: context.allocate(4).unwrap(), context })
+        fn new(adapter: &dyn Adapter, build: impl FnOnce(&dyn Driver) -> Result<Handle>) -> Self {
+            let context = adapter.open().unwrap();
+            let (queue, program) = (context.queue().unwrap(), build(&*context).unwrap());
+            Self { queue, program, out: context.allocate(4).unwrap(), context }
         }
 
         fn spin(&mut self, steps: u32) -> Box<dyn Event> {
@@ -112,24 +103,19 @@ mod tests {
 
     #[test]
     fn launches_and_exports_wait_for_a_launch_in_another_context() {
-        let Some(mut compiled) = Caller::new(|context| context.compile(SOURCE)) else {
-            assert!(std::env::var_os("CI").is_none(), "CI needs an OpenCL driver");
-            return eprintln!("skipped: there is no OpenCL driver");
+        let Some((_, old_pocl)) = discover(&mut Vec::new())
+            .into_iter()
+            .find(|(found, _)| Quirks::of(&found.platform, &found.driver_version).takes_turns)
+        else {
+            return eprintln!("skipped: there is no PoCL before 6.0");
         };
-        let mut loaded = Caller::new(|context| context.load(&compiled.export())).unwrap();
+        let mut compiled = Caller::new(&*old_pocl, |context| context.compile(SOURCE));
+        let mut loaded = Caller::new(&*old_pocl, |context| context.load(&compiled.export()));
 
         let first = compiled.spin(30_000_000);
         let second = loaded.spin(30_000_000);
         assert!(first.is_done().unwrap());
         compiled.export();
         assert!(second.is_done().unwrap());
-    }
-
-    #[test]
-    fn only_pocl_before_its_fix_takes_turns() {
-        let pocl = "Portable Computing Language";
-        assert!(["1.8", "3.1+debian", "5.0", ""].iter().all(|old| are_needed(pocl, old)));
-        assert!(["6.0", "7.1", "10.0"].iter().all(|fixed| !are_needed(pocl, fixed)));
-        assert!(!are_needed("Intel(R) OpenCL", "1.0"));
     }
 }

@@ -1,0 +1,53 @@
+//! The faults of particular drivers that are worked round.
+
+use std::ffi::CStr;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Quirks {
+    /// See `turns.rs`.
+    pub takes_turns: bool,
+    /// PoCL 7.1 computes wrong FFTs from unrolled loops between barriers. No later one is known not to.
+    pub avoids_unrolling: bool,
+}
+
+impl Quirks {
+    pub fn of(platform: &str, driver_version: &str) -> Self {
+        if platform != "Portable Computing Language" {
+            return Self::default();
+        }
+        let major = driver_version.split('.').next().and_then(|major| major.parse::<u32>().ok());
+        Self {
+            takes_turns: major.is_none_or(|major| major < 6),
+            avoids_unrolling: major.is_none_or(|major| major >= 7),
+        }
+    }
+
+    pub fn build_options(self) -> &'static CStr {
+        if self.avoids_unrolling {
+            c"-cl-std=CL1.2 -cl-single-precision-constant -w -DNO_UNROLLING"
+        } else {
+            c"-cl-std=CL1.2 -cl-single-precision-constant -w"
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_faulty_versions_of_pocl_have_quirks() {
+        for (version, takes_turns, avoids_unrolling) in [
+            ("3.1+debian", true, false),
+            ("5.0", true, false),
+            ("6.0", false, false),
+            ("7.1", false, true),
+            ("10.0", false, true),
+            ("unknown", true, true),
+        ] {
+            let quirks = Quirks::of("Portable Computing Language", version);
+            assert_eq!(quirks, Quirks { takes_turns, avoids_unrolling }, "{version}");
+        }
+        assert_eq!(Quirks::of("Intel(R) OpenCL", "1.0"), Quirks::default());
+    }
+}
