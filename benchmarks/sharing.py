@@ -27,9 +27,9 @@ import voxelmill as vm
 GB = 10**9
 FRAME = (512, 512)
 TILE, TILES_ALONG, THREADS = 250, 100, 16
-# The peer compiles kernels anew for tile after tile, which would take minutes. So it is timed on
-# repeats of a few tiles that it has seen.
-PEER_TILES, PEER_REPEATS = 8, 125
+# The peer compiles kernels anew for tile after tile. So on the same tiles it is stopped at a
+# multiple of our time, and its best case is repeats of a few tiles that it has seen.
+PEER_PATIENCE, PEER_TILES, PEER_REPEATS = 5, 8, 125
 PROCESSES = 8
 
 
@@ -69,19 +69,39 @@ def _over_tiles(function: Callable[[Array], Any], image: Array, threads: int) ->
     return labels.compute(scheduler="threads", num_workers=threads)
 
 
-def time_pyclesperanto_tiles(few: Array) -> float:
-    """Give the peer's seconds per tile, once its kernels are compiled."""
+def _pyclesperanto_labels(tile: Array) -> Any:
     import pyclesperanto as cle
 
-    def segment(tile: Array) -> Any:
-        return np.asarray(cle.voronoi_otsu_labeling(tile, **segmentation.SIGMAS))
+    return np.asarray(cle.voronoi_otsu_labeling(tile, **segmentation.SIGMAS))
 
-    _over_tiles(segment, few, 1)
+
+def time_pyclesperanto_repeats(few: Array) -> float:
+    """Give the peer's seconds per tile, once its kernels are compiled."""
+    _over_tiles(_pyclesperanto_labels, few, 1)
     image = np.tile(few, (PEER_REPEATS, 1))
-    return timed_once(lambda: _over_tiles(segment, image, THREADS))[0] / (image.size / TILE**2)
+    seconds, _ = timed_once(lambda: _over_tiles(_pyclesperanto_labels, image, THREADS))
+    return seconds / (image.size / TILE**2)
 
 
-def _dask_tiles(bench: Bench) -> Row:
+def time_pyclesperanto_tiles(path: Path, patience: float) -> tuple[float, int]:
+    """Give the peer's seconds on a saved image, and the tiles that it did within its `patience`."""
+    image, done = np.load(path), []
+    deadline = time.perf_counter() + patience
+
+    def segment(tile: Array) -> Any:
+        if time.perf_counter() > deadline:
+            raise TimeoutError
+        labels = _pyclesperanto_labels(tile)
+        done.append(time.perf_counter() <= deadline)
+        return labels
+
+    try:
+        return timed_once(lambda: _over_tiles(segment, image, THREADS))[0], len(done)
+    except TimeoutError:
+        return patience, sum(done)
+
+
+def _dask_tiles(bench: Bench) -> Iterator[Row]:
     def segment(tile: Array) -> Any:
         with vm.using(device=bench.device):
             return vm.voronoi_otsu(tile, **segmentation.SIGMAS)
@@ -93,10 +113,14 @@ def _dask_tiles(bench: Bench) -> Row:
     seconds, labels = timed_once(lambda: _over_tiles(segment, image, THREADS))
     is_right = matches(labels, _over_tiles(segment, image, 1)) and labels.any()
     row = Row(f"dask tiles: voronoi_otsu, {THREADS} threads", image.shape, seconds, is_right)
-    if bench.with_peers and importlib.util.find_spec("pyclesperanto"):
-        peer = with_peer("pyclesperanto", time_pyclesperanto_tiles, few)
-        row = row.against("pyclesperanto, scaled up", peer * TILES_ALONG**2, 3)
-    return row
+    if not (bench.with_peers and importlib.util.find_spec("pyclesperanto")):
+        yield row
+        return
+    per_tile = with_peer("pyclesperanto", time_pyclesperanto_repeats, few)
+    yield row.against("pyclesperanto on repeats, scaled up", per_tile * TILES_ALONG**2, 3)
+    np.save(path := bench.folder / "tiles.npy", image)
+    peer, done = with_peer("pyclesperanto", time_pyclesperanto_tiles, path, PEER_PATIENCE * seconds)
+    yield row.against(f"pyclesperanto, {done} of the same tiles in", peer, 3)
 
 
 def hold_memory(orders: Any) -> None:
@@ -188,7 +212,7 @@ def rows(bench: Bench) -> Iterator[Row]:
     if bench.wants("small calls", by_default=bench.device != "cpu"):
         yield from _small_calls(bench)
     if bench.device != "cpu" and bench.wants("dask tiles"):
-        yield _dask_tiles(bench)
+        yield from _dask_tiles(bench)
     named = ["processes", *WORKLOADS]
     wanted = [name for name in named if bench.wants_long(f"crowded: {name}")]
     if bench.device != "cpu" and wanted:
