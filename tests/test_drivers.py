@@ -128,7 +128,7 @@ def test_a_driver_that_hangs_while_listing_is_given_up(hung_driver):
 
 def test_ctrl_c_ends_a_call_whose_driver_hangs_while_listing(hung_driver, tmp_path):
     code = """
-        import _thread, signal, threading, time
+        import _thread, pytest, signal, threading, time
 
         def interrupt():
             while not os.path.exists("begun"):
@@ -140,8 +140,12 @@ def test_ctrl_c_ends_a_call_whose_driver_hangs_while_listing(hung_driver, tmp_pa
         try:
             check_median()
         except KeyboardInterrupt:
-            with vm.using(device="cpu"):
-                report(used=check_median())
+            vm.release()
+            if os.fork() == 0:
+                with pytest.warns(vm.FallbackWarning, match="forked"):
+                    report(used=check_median())
+            else:
+                os.wait()
         os._exit(0)
     """
     facts = python(code, cwd=tmp_path, VOXELMILL_DEVICE_TIMEOUT=1e6, **hung_driver)

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 use std::{process, ptr, thread};
@@ -70,21 +70,32 @@ pub fn no_thread(cause: impl std::fmt::Display) -> crate::Error {
 
 /// A reading that is too slow to take on every call and changes too fast to keep.
 #[derive(Default)]
-pub struct Recent<T>(Mutex<Option<(Instant, T)>>);
+pub struct Recent<T> {
+    latest: Mutex<Option<(Instant, T)>>,
+    forgotten: AtomicU64,
+}
 
 impl<T: Copy> Recent<T> {
     const LIFETIME: Duration = Duration::from_millis(250);
 
+    /// No caller waits for another's `read`, which may hang.
     pub fn get_or(&self, read: impl FnOnce() -> T) -> T {
-        let mut slot = lock(&self.0);
-        match *slot {
-            Some((taken, value)) if taken.elapsed() < Self::LIFETIME => value,
-            _ => slot.insert((Instant::now(), read())).1,
+        let latest = *lock(&self.latest);
+        if let Some((_, value)) = latest.filter(|(taken, _)| taken.elapsed() < Self::LIFETIME) {
+            return value;
         }
+        let forgotten = self.forgotten.load(Ordering::SeqCst);
+        let value = read();
+        let mut latest = lock(&self.latest);
+        if self.forgotten.load(Ordering::SeqCst) == forgotten {
+            *latest = Some((Instant::now(), value));
+        }
+        value
     }
 
     pub fn forget(&self) {
-        *lock(&self.0) = None;
+        self.forgotten.fetch_add(1, Ordering::SeqCst);
+        *lock(&self.latest) = None;
     }
 }
 
@@ -120,4 +131,20 @@ pub fn processor_name() -> &'static str {
         brand.unwrap_or("CPU").to_owned()
     });
     NAME.get()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reading_holds_up_no_other_and_is_not_kept_once_forgotten() {
+        let recent = Recent::default();
+        let overtaken = || {
+            assert_eq!(recent.get_or(|| 2), 2);
+            recent.forget();
+            1
+        };
+        assert_eq!((recent.get_or(overtaken), recent.get_or(|| 3)), (1, 3));
+    }
 }

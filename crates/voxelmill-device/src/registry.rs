@@ -31,7 +31,7 @@ pub struct Survey {
 
 /// The process that first loaded the drivers. Their threads do not survive `fork`.
 static DRIVER_OWNER: AtomicU32 = AtomicU32::new(0);
-static OWNER_HAS_GPU: AtomicBool = AtomicBool::new(false);
+static OWNER_MAY_HAVE_GPU: AtomicBool = AtomicBool::new(true);
 /// Whether asking for the survey no longer waits for a driver.
 static IS_SURVEYED: AtomicBool = AtomicBool::new(false);
 
@@ -39,14 +39,14 @@ static IS_SURVEYED: AtomicBool = AtomicBool::new(false);
 pub fn survey() -> &'static Survey {
     static SURVEY: PerProcess<Survey> = PerProcess::new(|| {
         if DRIVER_OWNER.compare_exchange(0, process::id(), SeqCst, SeqCst).is_ok() {
-            let survey = Survey::within_patience()
-                .unwrap_or_else(|reason| Survey::without_drivers(reason, true));
-            OWNER_HAS_GPU.store(survey.devices[0].info.kind < DeviceKind::Cpu, SeqCst);
-            survey
+            let listed = opencl::keeping_handlers(Survey::within_patience).inspect(|survey| {
+                OWNER_MAY_HAVE_GPU.store(survey.devices[0].info.kind < DeviceKind::Cpu, SeqCst);
+            });
+            listed.unwrap_or_else(|reason| Survey::without_drivers(reason, true))
         } else {
             let reason = "This process was forked after its parent loaded the GPU drivers, which do not survive that. \
                           Start workers with the \"spawn\" method.";
-            Survey::without_drivers(reason.into(), OWNER_HAS_GPU.load(SeqCst))
+            Survey::without_drivers(reason.into(), OWNER_MAY_HAVE_GPU.load(SeqCst))
         }
     });
     let survey = SURVEY.get();
@@ -68,7 +68,8 @@ impl Survey {
     fn within_patience() -> Result<Self, String> {
         let list = || {
             let mut survey = Self::of_the_cpu();
-            survey.add_driver_devices();
+            // Here too, for a driver that wakes after it was given up.
+            opencl::keeping_handlers(|| survey.add_driver_devices());
             Ok(survey)
         };
         // A mistake in the variables is for the first run on a GPU to report.
@@ -255,7 +256,7 @@ pub fn choose(wanted: &str) -> Result<Choice> {
 
 /// Gives back all device memory that no run is using, the drivers' contexts included.
 pub fn release() {
-    if DRIVER_OWNER.load(SeqCst) == process::id() {
+    if IS_SURVEYED.load(SeqCst) && DRIVER_OWNER.load(SeqCst) == process::id() {
         survey().all().for_each(|device| device.release());
     }
 }

@@ -9,7 +9,6 @@ use voxelmill_core::{Result, host};
 use super::context::Context;
 use super::failed_to;
 use super::quirks::Quirks;
-use super::signals::keeping_handlers;
 use crate::catalogue::{PciAddress, Rejected, Report};
 use crate::driver::{Adapter, Driver, Limits};
 use crate::nvidia;
@@ -28,12 +27,8 @@ const FREE_KILOBYTES_AMD: u32 = 0x4039;
 const NVIDIA: u64 = 0x10DE;
 const AMD: u64 = 0x1002;
 
-/// Every usable device. What cannot be used goes to `rejected`.
+/// Every usable device. What cannot be used goes to `rejected`. It belongs in `keeping_handlers`.
 pub fn discover(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
-    keeping_handlers(|| load_drivers(rejected))
-}
-
-fn load_drivers(rejected: &mut Vec<Rejected>) -> Vec<(Report, Arc<dyn Adapter>)> {
     let mut reject = |name: &str, reason: String, loses_gpu| {
         rejected.push(Rejected { name: name.into(), reason, loses_gpu });
     };

@@ -14,6 +14,7 @@ mod vendors;
 use std::ffi::c_void;
 
 pub use discovery::discover;
+pub use signals::keeping_handlers;
 use voxelmill_core::{Error, ErrorKind, Result};
 
 use crate::driver::Handle;
