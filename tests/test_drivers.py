@@ -12,7 +12,7 @@ import voxelmill as vm
 from support import expected
 from support.checks import assert_same
 from support.inputs import noise
-from support.processes import command, linux_only, python, run
+from support.processes import command, linux_only, python, run, script
 
 pytestmark = linux_only
 
@@ -25,15 +25,18 @@ def no_driver(tmp_path):
     return {"OCL_ICD_VENDORS": tmp_path / "vendors", "OCL_ICD_FILENAMES": ""}
 
 
+def cuda_driver(folder, first_call):
+    (folder / "driver.c").write_text(
+        f"#include <stdio.h>\n#include <unistd.h>\nint cuInit(unsigned flags) {{ {first_call} }}"
+    )
+    run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so", folder / "driver.c"])
+    return {"LD_LIBRARY_PATH": folder}
+
+
 @pytest.fixture
 def hung_driver(tmp_path):
     """CUDA's first call says that it has begun, and never returns."""
-    (tmp_path / "driver.c").write_text(
-        "#include <stdio.h>\n#include <unistd.h>\n"
-        f'int cuInit(unsigned flags) {{ fopen("{tmp_path}/begun", "w"); for (;;) pause(); }}'
-    )
-    run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so", tmp_path / "driver.c"])
-    return {"LD_LIBRARY_PATH": tmp_path}
+    return cuda_driver(tmp_path, f'fopen("{tmp_path}/begun", "w"); for (;;) pause();')
 
 
 def test_devices_are_listed_best_first():
@@ -124,6 +127,26 @@ def test_a_driver_that_hangs_while_listing_is_given_up(hung_driver):
     """
     facts = python(code, VOXELMILL_DEVICE_TIMEOUT=0.2, **hung_driver)
     assert facts == {"ids": ["cpu"], "used": "cpu"}
+
+
+def test_the_doctor_does_not_take_a_hung_driver_for_a_missing_one(hung_driver):
+    code = """
+        from voxelmill.__main__ import main
+        sys.argv = ["voxelmill", "doctor"]
+        os._exit(main())
+    """
+    text = run(script(code), VOXELMILL_DEVICE_TIMEOUT=0.2, **hung_driver).stdout
+    assert "did not answer" in text
+    assert "missing driver" not in text
+
+
+def test_a_timeout_of_zero_waits_for_a_slow_driver(pocl, tmp_path):
+    no_card = 100
+    slow_driver = cuda_driver(tmp_path, f"usleep(300000); return {no_card};")
+    variables = {"VOXELMILL_DEVICE_TIMEOUT": 0, "CUDA_VISIBLE_DEVICES": "", **slow_driver}
+    assert python("report(used=check_median())", VOXELMILL_DEVICE=pocl, **variables) == {
+        "used": "opencl:0"
+    }
 
 
 def test_ctrl_c_ends_a_call_whose_driver_hangs_while_listing(hung_driver, tmp_path):

@@ -48,8 +48,9 @@ impl Patience {
                 ))
             })
         };
+        let answer = seconds("VOXELMILL_DEVICE_TIMEOUT", Self::DEFAULT.answer)?;
         Ok(Self {
-            answer: seconds("VOXELMILL_DEVICE_TIMEOUT", Self::DEFAULT.answer)?,
+            answer: if answer.is_zero() { Duration::MAX } else { answer },
             memory: seconds("VOXELMILL_MEMORY_WAIT", Self::DEFAULT.memory)?,
         })
     }

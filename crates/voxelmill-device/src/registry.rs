@@ -27,6 +27,8 @@ pub struct Survey {
     /// Cards of `devices` through their other back end.
     twins: Vec<Arc<Device>>,
     pub rejected: Vec<Rejected>,
+    /// False after a fork or a hang, when nothing is known of which drivers are installed.
+    pub has_heard_drivers: bool,
 }
 
 /// The process that first loaded the drivers. Their threads do not survive `fork`.
@@ -56,7 +58,12 @@ pub fn survey() -> &'static Survey {
 
 impl Survey {
     fn of_the_cpu() -> Self {
-        Self { devices: vec![Device::cpu()], twins: Vec::new(), rejected: Vec::new() }
+        Self {
+            devices: vec![Device::cpu()],
+            twins: Vec::new(),
+            rejected: Vec::new(),
+            has_heard_drivers: false,
+        }
     }
 
     fn without_drivers(reason: String, loses_gpu: bool) -> Self {
@@ -70,7 +77,7 @@ impl Survey {
             let mut survey = Self::of_the_cpu();
             // Here too, for a driver that wakes after it was given up.
             opencl::keeping_handlers(|| survey.add_driver_devices());
-            Ok(survey)
+            Ok(Self { has_heard_drivers: true, ..survey })
         };
         // A mistake in the variables is for the first run on a GPU to report.
         let patience = Patience::from_environment().unwrap_or(Patience::DEFAULT);
@@ -270,11 +277,7 @@ mod tests {
         let device = |&(id, name, kind): &(&str, &str, DeviceKind)| {
             Device::new(DeviceInfo { id: id.into(), name: name.into(), kind, ..cpu.clone() }, None)
         };
-        Survey {
-            devices: cards.iter().map(device).collect(),
-            twins: Vec::new(),
-            rejected: Vec::new(),
-        }
+        Survey { devices: cards.iter().map(device).collect(), ..Survey::of_the_cpu() }
     }
 
     fn ids(survey: &Survey, wanted: &str) -> Vec<String> {

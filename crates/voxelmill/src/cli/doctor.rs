@@ -76,13 +76,12 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
 
     let best = &found[0];
     let _ = writeln!(text, "\n\"auto\" uses {best}.");
-    if best.kind == DeviceKind::Cpu || rejected.iter().any(|rejected| rejected.loses_gpu) {
-        let opening = if best.kind == DeviceKind::Cpu {
-            "No usable GPU was found, so work runs on the CPU. "
-        } else {
-            ""
-        };
-        let _ = writeln!(text, "{opening}To get a missing driver:\n{DRIVER_ADVICE}");
+    let has_no_gpu = best.kind == DeviceKind::Cpu;
+    if has_no_gpu {
+        text += "No usable GPU was found, so work runs on the CPU.\n";
+    }
+    if survey().has_heard_drivers && (has_no_gpu || rejected.iter().any(|each| each.loses_gpu)) {
+        let _ = writeln!(text, "To get a missing driver:\n{DRIVER_ADVICE}");
     }
     let cache = cache_folder().map(|folder| folder.display().to_string());
     let _ = writeln!(
