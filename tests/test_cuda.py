@@ -11,6 +11,7 @@ import scipy.ndimage
 
 import voxelmill as vm
 from support.checks import assert_same
+from support.drivers import cuda_driver
 from support.inputs import awkward, noise
 from support.processes import linux_only, python, run
 from voxelmill import _native
@@ -60,13 +61,9 @@ def test_a_missing_driver_is_explained():
 def test_a_driver_that_cannot_start_warns_unless_it_has_no_card(tmp_path, status, warns):
     if _native.has_cuda(0) or any(device.kind == "discrete" for device in vm.devices()):
         pytest.skip("a card would take the work")
-    (tmp_path / "driver.c").write_text(
-        f"int cuInit(unsigned flags) {{ return {status}; }}"
-        'int cuGetErrorName(int status, const char **name) { *name = "MOCK"; return 0; }'
-    )
-    run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libcuda.so", tmp_path / "driver.c"])
+    driver = cuda_driver(tmp_path, f"return {status};")
     code = "import voxelmill as vm; vm.gaussian([1.0], 1)"
-    printed = run([sys.executable, "-c", code], LD_LIBRARY_PATH=tmp_path).stderr
+    printed = run([sys.executable, "-c", code], **driver).stderr
     assert ("FallbackWarning" in printed and "MOCK" in printed) == warns
 
 

@@ -11,6 +11,7 @@ import tifffile
 import voxelmill as vm
 from support import expected
 from support.checks import assert_same
+from support.drivers import cuda_driver
 from support.inputs import noise
 from support.processes import command, linux_only, python, run, script
 
@@ -23,14 +24,6 @@ VENDORS = Path("/etc/OpenCL/vendors")
 def no_driver(tmp_path):
     (tmp_path / "vendors").mkdir()
     return {"OCL_ICD_VENDORS": tmp_path / "vendors", "OCL_ICD_FILENAMES": ""}
-
-
-def cuda_driver(folder, first_call):
-    (folder / "driver.c").write_text(
-        f"#include <stdio.h>\n#include <unistd.h>\nint cuInit(unsigned flags) {{ {first_call} }}"
-    )
-    run(["cc", "-shared", "-fPIC", "-o", folder / "libcuda.so", folder / "driver.c"])
-    return {"LD_LIBRARY_PATH": folder}
 
 
 @pytest.fixture
@@ -143,10 +136,9 @@ def test_the_doctor_does_not_take_a_hung_driver_for_a_missing_one(hung_driver):
 def test_a_timeout_of_zero_waits_for_a_slow_driver(pocl, tmp_path):
     no_card = 100
     slow_driver = cuda_driver(tmp_path, f"usleep(300000); return {no_card};")
-    variables = {"VOXELMILL_DEVICE_TIMEOUT": 0, "CUDA_VISIBLE_DEVICES": "", **slow_driver}
-    assert python("report(used=check_median())", VOXELMILL_DEVICE=pocl, **variables) == {
-        "used": "opencl:0"
-    }
+    code = "report(used=check_median())"
+    facts = python(code, VOXELMILL_DEVICE=pocl, VOXELMILL_DEVICE_TIMEOUT=0, **slow_driver)
+    assert facts == {"used": "opencl:0"}
 
 
 def test_ctrl_c_ends_a_call_whose_driver_hangs_while_listing(hung_driver, tmp_path):
