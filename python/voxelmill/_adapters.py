@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native, _running, _xarray
-from ._arguments import by_name, in_order, plain, to_json
+from ._arguments import by_name, in_order, plain, spatial
 from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand, Table
@@ -66,7 +66,7 @@ def theoretical_psf(spacing: Any, shape: Any, **options: Any) -> Image:
     given = plain(spacing)
     axes = "yx" if isinstance(given, list | dict) and len(given) == 2 else "zyx"
     options |= {"spacing": by_name("spacing", given, axes), "shape": by_name("shape", shape, axes)}
-    return Image(_native.Graph.apply("theoretical_psf", [], to_json(options)))
+    return Image(_native.Graph.apply("theoretical_psf", [], options))
 
 
 def _is_integer_mask(given: Any) -> bool:
@@ -116,9 +116,9 @@ def _by_volume(operand: Operand, column: NDArray[Any], length: int) -> NDArray[A
 
 def _broadcastable(operand: Operand, column: NDArray[Any]) -> Any:
     """Give one value per volume: a number, or an array with the input's dimensions."""
+    if operand.axes == spatial(operand.axes):
+        return column.item()
     values = _by_volume(operand, column, 1)[..., 0]
-    if values.ndim == 0:
-        return values.item()
     return np.expand_dims(values, [n for n, axis in enumerate(operand.axes) if axis not in "tc"])
 
 
@@ -194,8 +194,7 @@ def _investigate(
 ) -> tuple[dict[str, Columns], str, list[Any]]:
     """Give the tables, the figure, and the images that an analysis makes."""
     graphs = [image._graph for image in images]
-    args = to_json(options)
-    tables, figure, made, report = _running.watched(_native.investigate, name, graphs, args)
+    tables, figure, made, report = _running.watched(_native.investigate, name, graphs, options)
     record_run(report)
     return tables, figure, [] if made is None else [Image(made)]
 

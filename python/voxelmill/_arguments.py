@@ -17,6 +17,7 @@ AXES = "tczyx"
 LONGEST = 2**62
 
 _PLAIN = (str, bool, type(None))
+_SCALARS = (*_PLAIN, int, float)
 
 PathLike = str | os.PathLike[str]
 
@@ -90,6 +91,8 @@ def spatial(axes: str) -> str:
 
 def by_name(name: str, sizes: Any, axes: str) -> Any:
     """Name the entries of a sequence that is in the order of `axes`. Anything else passes."""
+    if type(sizes) in _SCALARS or type(sizes) is dict:
+        return sizes
     sizes = plain(sizes)
     if not isinstance(sizes, list):
         return sizes
@@ -106,7 +109,7 @@ def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
     """Give a number, sequence or mapping of spacings as pairs."""
     if spacing is None:
         return []
-    given = by_name("spacing", spacing, axes)
+    given = by_name("spacing", plain(spacing), axes)
     if not isinstance(given, dict):
         given = dict.fromkeys(spatial(axes), given)
     try:
@@ -119,6 +122,8 @@ def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
 
 def element_type(dtype: Any) -> np.dtype[Any]:
     """Give the native type in which values of `dtype` are computed."""
+    if isinstance(dtype, np.dtype | type | str) and (known := _KNOWN_TYPES.get(dtype)) is not None:
+        return known
     try:
         # NumPy would take None for float64.
         found: np.dtype[Any] | None = None if dtype is None else np.dtype(dtype)
@@ -130,6 +135,14 @@ def element_type(dtype: Any) -> np.dtype[Any]:
         remedy = "Take its abs or its real part" if found.kind == "c" else "Convert it"
         raise InputError(f"Images hold real numbers, but the type is {found}. {remedy} first.")
     return np.dtype(f"{found.kind}{min(found.itemsize, 8)}")
+
+
+_KNOWN_TYPES: dict[Any, np.dtype[Any]] = {
+    key: dtype
+    for dtype in map(np.dtype, "? u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8".split())
+    for key in (dtype, dtype.type, dtype.name)
+}
+type_named = _KNOWN_TYPES.__getitem__
 
 
 @functools.lru_cache

@@ -1,5 +1,6 @@
 """The operators of the lazy image."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
@@ -13,18 +14,22 @@ _RENAMED = {"true_divide": "divide"}
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
-def _call(function: str, *values: Any) -> "Image":
+@functools.cache
+def _evaluate() -> Callable[..., "Image"]:
     # Operands are made of images, whose class needs this module first.
     from ._values import evaluate
 
+    return evaluate
+
+
+def _call(function: str, *values: Any) -> "Image":
     named = dict(zip("abc", values, strict=False))
     expression = f"{function}({', '.join(named)})"
-    result: Image = evaluate(expression, named, None, keeps_float64=function in _COMPARISONS)
-    return result
+    return _evaluate()(expression, named, None, keeps_float64=function in _COMPARISONS)
 
 
 def _is_operand(value: Any) -> bool:
-    return isinstance(value, int | float | list | tuple) or hasattr(value, "dtype")
+    return isinstance(value, Arithmetic | int | float | list | tuple) or hasattr(value, "dtype")
 
 
 def _binary(function: str, *, reflected: bool = False) -> Callable[[Any, Any], "Image"]:

@@ -105,8 +105,8 @@ def save(
     resume : bool
         Whether to finish OME-Zarr outputs that an earlier run left unfinished. The images must
         come from the same files through the same calls.
-    compression : {"none", "zstd", "deflate", "lzw"}, optional
-        All are lossless. By default OME-Zarr has zstd and TIFF none.
+    compression : {"none", "blosc", "zstd", "deflate", "lzw"}, optional
+        All are lossless. By default OME-Zarr has blosc, or zstd in version 0.4, and TIFF none.
     ome_zarr_version : {"0.5", "0.4"}, optional
         0.5 by default.
     client : dask.distributed.Client, optional

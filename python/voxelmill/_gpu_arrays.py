@@ -1,5 +1,7 @@
 """CuPy's and PyTorch's arrays on a CUDA card, which are used in place."""
 
+import functools
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -12,19 +14,34 @@ from ._errors import BudgetError, DeviceError
 
 
 def _is_torch(array: Any) -> bool:
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+    return _library(type(array)) == "torch"
+
+
+@functools.lru_cache
+def _library(kind: type) -> str | None:
+    """Name the library of a type of array, if its arrays can be on a CUDA card."""
+    if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
+        return "torch"
+    cupy = sys.modules.get("cupy")
+    return "cupy" if cupy and issubclass(kind, cupy.ndarray) and not cupy.cuda.runtime.is_hip else None
+
+
+_has_cuda = functools.cache(_native.has_cuda)
+if hasattr(os, "register_at_fork"):
+    # A child cannot use its parent's driver.
+    os.register_at_fork(after_in_child=_has_cuda.cache_clear)
 
 
 def card_of(array: Any) -> int | None:
     """Give CUDA's number of the card that an array is on, if voxelmill can reach it there."""
-    if _is_torch(array):
-        is_cuda = array.is_cuda and sys.modules["torch"].version.hip is None
-        ordinal = array.device.index if is_cuda else None
-    elif "cupy" in sys.modules and isinstance(array, sys.modules["cupy"].ndarray):
-        ordinal = None if sys.modules["cupy"].cuda.runtime.is_hip else array.device.id
+    library = _library(type(array))
+    if library == "cupy":
+        ordinal: int = array.data.device_id
+    elif library == "torch" and array.is_cuda and sys.modules["torch"].version.hip is None:
+        ordinal = array.get_device()
     else:
         return None
-    return ordinal if ordinal is not None and _native.has_cuda(ordinal) else None
+    return ordinal if _has_cuda(ordinal) else None
 
 
 def readable(array: Any) -> Any:
@@ -37,18 +54,19 @@ def readable(array: Any) -> Any:
 
 def dtype_of(array: Any) -> np.dtype[Any]:
     """Give the element type, as NumPy names it."""
-    return element_type(str(array.dtype).removeprefix("torch."))
+    dtype = array.dtype
+    return element_type(dtype if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch."))
 
 
-def capsule(array: Any, order: Sequence[int]) -> Any:
-    """Export the array to DLPack with its dimensions in `order`.
+def capsule(array: Any, order: Sequence[int] | None) -> Any:
+    """Export the array to DLPack with its dimensions in `order`, or as they are.
 
     This does not synchronise, since the engine waits for the array's stream itself.
     """
     if _is_torch(array):
-        return sys.modules["torch"].utils.dlpack.to_dlpack(array.permute(tuple(order)))
+        return sys.modules["torch"].utils.dlpack.to_dlpack(array.permute(order) if order else array)
     with array.device:
-        return array.transpose(tuple(order)).__dlpack__(stream=-1)
+        return (array.transpose(order) if order else array).__dlpack__(stream=-1)
 
 
 def empty_like(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

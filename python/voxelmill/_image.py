@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from . import _indexing, _native, _reconstructions, _running, _settings
 from ._acquisition import Geometry, Wavelengths
-from ._arguments import PathLike, element_type, path_of, to_json
+from ._arguments import PathLike, element_type, name_of, path_of, type_named
 from ._arithmetic import Arithmetic
 from ._errors import InputError
 from ._reports import Plan, read_plan
@@ -42,12 +42,12 @@ class Image(Arithmetic):
     @property
     def axes(self) -> str:
         """One letter for each dimension."""
-        return str(self._info["axes"])
+        return self._graph.axes
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
-        return tuple(self._info["shape"])
+        return self._graph.shape
 
     @property
     def ndim(self) -> int:
@@ -62,7 +62,7 @@ class Image(Arithmetic):
     @property
     def dtype(self) -> np.dtype[Any]:
         """The element type."""
-        return element_type(self._info["dtype"])
+        return type_named(self._graph.dtype)
 
     @property
     def spacing(self) -> dict[str, float]:
@@ -94,10 +94,10 @@ class Image(Arithmetic):
     @property
     def is_labels(self) -> bool:
         """Whether values name objects. Such an image is saved as labels, and never averaged."""
-        return bool(self._info["is_labels"])
+        return self._graph.is_labels
 
     def _apply(self, operation: str, **options: Any) -> "Image":
-        return Image(_native.Graph.apply(operation, [self._graph], to_json(options)))
+        return Image(_native.Graph.apply(operation, [self._graph], options))
 
     def isel(self, **indices: int | slice | str) -> "Image":
         """Index by axis name. A channel may be given by its name.
@@ -120,7 +120,7 @@ class Image(Arithmetic):
 
     def astype(self, dtype: DTypeLike) -> "Image":
         """Change the element type, as `voxelmill.astype` does."""
-        return self._apply("astype", dtype=element_type(dtype).name)
+        return self._apply("astype", dtype=name_of(element_type(dtype)))
 
     @overload
     def compute(self, out: None = None) -> NDArray[Any]: ...

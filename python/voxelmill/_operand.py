@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _dask, _gpu_arrays, _native, _reconstructions, _running, _xarray
-from ._arguments import by_name, plain, to_json
+from ._arguments import by_name, plain
 from ._errors import InputError
 from ._image import Image, lazy
 from ._reports import record_run
@@ -48,14 +48,13 @@ def _properties(operation: str) -> dict[str, bool]:
     return dict(json.loads(_native.properties(operation)))
 
 
-def _placed(value: Any, graphs: list[_native.Graph]) -> Any:
-    """Move the images in `value` to `graphs`, and leave their places among the further inputs."""
-    if isinstance(value, Image):
-        graphs.append(value._graph)
-        return len(graphs) - 2
-    if isinstance(value, dict):
-        return {key: _placed(item, graphs) for key, item in value.items()}
-    return [_placed(item, graphs) for item in value] if isinstance(value, list) else value
+@functools.lru_cache
+def _orders(given: str, made: str) -> tuple[str, tuple[int, ...] | None, tuple[int, ...] | None]:
+    """Give a result's axes as the caller sees them, and the transpositions there and back."""
+    axes = "".join(axis for axis in given if axis in made)
+    if len(axes) < len(made) or axes == made:
+        return made, None, None
+    return axes, tuple(map(made.index, axes)), tuple(map(axes.index, made))
 
 
 class Operand:
@@ -64,27 +63,31 @@ class Operand:
     A bare array with as many dimensions as `usual_axes` has those axes.
     """
 
+    # Whether the input is lazy or a dask array, and whether any input is a dask array.
+    _is_lazy = False
+    _is_dask = False
+    _has_dask = False
+    # For an operation that moves voxels: does the same to an xarray's coordinates.
+    move_labels: Callable[[Any], Any] | None = None
+
     def __init__(self, given: Any, axes: str | None, usual_axes: str = "") -> None:
-        self.has_given_axes = axes is not None
-        is_bare = not isinstance(given, Image) and library_of(given) != "xarray"
-        if usual_axes and axes is None and is_bare:
-            shape = given.shape if hasattr(given, "shape") else np.asarray(given, object).shape
-            axes = usual_axes if len(shape) == len(usual_axes) else None
         self.given = given
+        self.has_given_axes = axes is not None
         self._data: Any
         if isinstance(given, Image):
-            self._image = lazy(given, axes=axes)
+            self._image = given if axes is None else lazy(given, axes=axes)
             self._data = given
-            self.axes = given.axes
-        else:
-            wrapped = self._wrapped = Wrapped.of(given, axes)
-            self._image = Image(wrapped.graph())
-            self._data = wrapped.array
-            self.axes = wrapped.axes
-        self._is_lazy = isinstance(given, Image)
-        self._has_dask = library_of(self._data) == "dask"
-        # For an operation that moves voxels: does the same to an xarray's coordinates.
-        self.move_labels: Callable[[Any], Any] = lambda given: given
+            self._is_lazy = True
+            self.axes = given._graph.axes
+            return
+        if usual_axes and axes is None and library_of(given) != "xarray":
+            shape = given.shape if hasattr(given, "shape") else np.asarray(given, object).shape
+            axes = usual_axes if len(shape) == len(usual_axes) else None
+        wrapped = self._wrapped = Wrapped.of(given, axes)
+        self._image = Image(wrapped.graph())
+        self._data = wrapped.array
+        self._has_dask = self._is_dask = library_of(wrapped.array) == "dask"
+        self.axes = wrapped.axes
 
     def sizes(self, name: str, sizes: Any) -> Any:
         """Name sizes that are in array order."""
@@ -118,13 +121,15 @@ class Operand:
         properties = _properties(operation)
         if not properties["ignores_axis_names"] or self._is_lazy:
             self._refuse_if_picture()
-        names = [name for name, value in options.items() if isinstance(value, Table)]
-        tables = [(name, options.pop(name).native()) for name in names]
-        graphs, args = self._call(options)
-        result = Image(_native.Graph.apply(operation, graphs, args, tables))
+        tables = []
+        if Table in map(type, options.values()):
+            names = [name for name, value in options.items() if isinstance(value, Table)]
+            tables = [(name, options.pop(name).native()) for name in names]
+        result = Image(_native.Graph.apply(operation, [self._image._graph], options, tables))
+        if self._is_lazy:
+            return result
         # Pieces of a dask array can be dask's own tasks only where they stand for the whole.
-        is_local = len(graphs) == 1 and result.shape == self._image.shape
-        if self._is_lazy or library_of(self._data) != "dask" or not is_local:
+        if not self._is_dask or result._graph.input_count() > 1 or result.shape != self._image.shape:
             return self.give(result)
         is_chain = properties["shift_invariant"] and result._graph.is_chain()
         if result.axes != self._image.axes or not is_chain:
@@ -137,27 +142,27 @@ class Operand:
         """Give an image that was made from the input as the same kind of thing as the input."""
         if self._is_lazy:
             return result
-        axes = "".join(axis for axis in self.axes if axis in result.axes)
-        if len(axes) < result.ndim:
-            axes = result.axes
-        to_callers = [result.axes.index(axis) for axis in axes]
+        graph = result._graph
+        axes, to_callers, from_callers = _orders(self.axes, graph.axes)
         if self._has_dask:
-            array = result.to_dask(self._chunks(result)).transpose(to_callers)
-        else:
-            shape = tuple(result.shape[place] for place in to_callers)
-            if _gpu_arrays.card_of(self.given) is None:
-                array = _running.allocate(result._graph, shape, result.dtype)
-            else:
-                array = _gpu_arrays.empty_like(self._data, shape, result.dtype)
-            _running.fill(result._graph, array, [axes.index(axis) for axis in result.axes])
-            _reconstructions.remember(array, result._graph)
+            array = result.to_dask(self._chunks(result))
+            return self._like_given(array.transpose(to_callers) if to_callers else array, axes, result)
+        shape = graph.shape
+        if to_callers:
+            shape = tuple(shape[place] for place in to_callers)
+        if _gpu_arrays.card_of(self.given) is not None:
+            array = _gpu_arrays.empty_like(self._data, shape, result.dtype)
+            _running.fill(graph, array, from_callers)
+            return array
+        array = _running.allocate(graph, shape, result.dtype)
+        _running.fill(graph, array, from_callers)
+        _reconstructions.remember(array, graph)
         return self._like_given(array, axes, result)
 
     def analyze(self, analysis: str, **options: Any) -> dict[str, Columns]:
         """Run an analysis, and give its tables by name, the main one first."""
         self._refuse_if_picture()
-        graphs, args = self._call(options)
-        tables, report = _running.watched(_native.analyze, analysis, graphs, args)
+        tables, report = _running.watched(_native.analyze, analysis, [self._image._graph], options)
         record_run(report)
         return {
             name: {key: np.asarray(values) for key, values in columns.items()}
@@ -167,10 +172,6 @@ class Operand:
     def _refuse_if_picture(self) -> None:
         if not isinstance(self.given, Image):
             self._wrapped.refuse_if_picture()
-
-    def _call(self, options: dict[str, Any]) -> tuple[list[_native.Graph], str]:
-        graphs = [self._image._graph]
-        return graphs, to_json(_placed(options, graphs))
 
     def _chunks(self, result: Image) -> Any:
         given = dict(zip(self.axes, getattr(self._data, "chunks", None) or (), strict=False))
@@ -188,5 +189,6 @@ class Operand:
             with given.device:
                 return sys.modules["cupy"].asarray(array)
         if library == "xarray":
-            return _xarray.labelled_like(self.move_labels(given), self.axes, array, axes, result)
+            moved = self.move_labels(given) if self.move_labels else given
+            return _xarray.labelled_like(moved, self.axes, array, axes, result)
         return array

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _cluster, _gpu_arrays, _native
+from . import _cluster, _gpu_arrays, _native, _settings
 from ._errors import BudgetError, InputError
 from ._reports import record_run
 from ._sources import library_of
@@ -70,11 +70,10 @@ def _check_out_on_card(
 
 def fill(graph: _native.Graph, out: Any, order: Sequence[int] | None = None) -> None:
     """Compute a graph into an array, whose dimensions taken in `order` are the graph's."""
-    order = range(out.ndim) if order is None else order
     if isinstance(out, np.ndarray):
-        _run(_native.compute, graph, out.transpose(order))
+        record_run(watched(_native.compute, graph, out.transpose(order) if order else out))
     else:
-        _run(_native.compute_tensor, graph, _gpu_arrays.capsule(out, order))
+        record_run(watched(_native.compute_tensor, graph, _gpu_arrays.capsule(out, order)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,16 +110,12 @@ def write(outputs: list[tuple[str, _native.Graph]], writing: Writing, client: An
 
 def watched(function: Callable[..., _Result], *arguments: Any, client: Any = None) -> _Result:
     """Call a native function under the current settings, showing its progress and warnings."""
-    settings = _cluster.settings(client)
+    settings = _settings.current() if client is None else _cluster.settings(client)
     watcher = Watcher(settings.progress)
     try:
         return function(*arguments, settings, watcher)
     finally:
         watcher.close()
-
-
-def _run(function: Callable[..., str], *arguments: Any) -> None:
-    record_run(watched(function, *arguments))
 
 
 def _repeats_elements(array: NDArray[Any]) -> bool:

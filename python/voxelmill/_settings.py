@@ -6,7 +6,6 @@ import enum
 import numbers
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
-from types import MappingProxyType
 from typing import Any
 
 from . import _native
@@ -35,13 +34,27 @@ class Settings:
     progress: bool | None = None
 
 
-_defaults: dict[str, Any] = {}
-_overrides: ContextVar[Mapping[str, Any]] = ContextVar("voxelmill", default=MappingProxyType({}))
+class _Scope:
+    """The options that `using` has set. It remembers the settings that they last resulted in."""
+
+    def __init__(self, changes: Mapping[str, Any]) -> None:
+        self.changes = changes
+        self.latest: tuple[Settings | None, Settings] = None, Settings()
+
+
+_defaults = Settings()
+_NO_CHANGES = _Scope({})
+_scope: ContextVar[_Scope] = ContextVar("voxelmill", default=_NO_CHANGES)
 
 
 def current() -> Settings:
     """Give the settings of this thread or task."""
-    return Settings(**{**_defaults, **_overrides.get()})
+    scope = _scope.get()
+    based_on, settings = scope.latest
+    if based_on is not (defaults := _defaults):
+        settings = dataclasses.replace(defaults, **scope.changes)
+        scope.latest = defaults, settings
+    return settings
 
 
 def _checked(**given: Any) -> dict[str, Any]:
@@ -94,9 +107,9 @@ def configure(
         Whether calls longer than a second show progress. By default they do in terminals and
         notebooks.
     """
-    _defaults.update(
-        _checked(device=device, memory=memory, host_memory=host_memory, progress=progress)
-    )
+    global _defaults
+    changes = _checked(device=device, memory=memory, host_memory=host_memory, progress=progress)
+    _defaults = dataclasses.replace(_defaults, **changes)
 
 
 @contextlib.contextmanager
@@ -117,8 +130,8 @@ def using(
     True
     """
     changes = _checked(device=device, memory=memory, host_memory=host_memory, progress=progress)
-    token = _overrides.set({**_overrides.get(), **changes})
+    token = _scope.set(_Scope({**_scope.get().changes, **changes}))
     try:
         yield
     finally:
-        _overrides.reset(token)
+        _scope.reset(token)

@@ -1,9 +1,10 @@
 """Arrays of any library as sources of pixels."""
 
 import dataclasses
+import functools
 import os
 import sys
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,23 +18,21 @@ from ._errors import InputError
 _MIN_PICTURE = 8
 
 
-class Facts(NamedTuple):
-    """What the engine needs to know of an array whose axes are in the order ``tczyx``."""
-
-    axes: str
-    dtype: str
-    spacing: list[tuple[str, float]]
-    z_is_guessed: bool
-    origin: list[tuple[str, float]]
-    channels: tuple[str, ...]
-    is_labels: bool
+# What the engine needs to know of an array whose axes are in the order tczyx: those axes, the name
+# of its type, and the further fields of `Wrapped`.
+Facts = tuple[
+    str, str, list[tuple[str, float]], bool, tuple[tuple[str, float], ...], tuple[str, ...], bool
+]
 
 
 def library_of(array: Any) -> str:
     """Name the package that an array's class, or a base of it, comes from, without importing it."""
-    if type(array) is np.ndarray:
-        return "numpy"
-    packages = [kind.__module__.partition(".")[0] for kind in type(array).__mro__]
+    return _library_of_type(type(array))
+
+
+@functools.lru_cache
+def _library_of_type(of: type) -> str:
+    packages = [kind.__module__.partition(".")[0] for kind in of.__mro__]
     known = ("dask", "xarray", "torch", "cupy", "zarr", "h5py")
     return next((package for package in packages if package in known), packages[0])
 
@@ -79,7 +78,7 @@ def _computable(array: NDArray[Any]) -> NDArray[Any]:
     return array if dtype.itemsize == array.dtype.itemsize else array.astype(dtype)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False, slots=True)
 class Wrapped:
     """An array with its axes, in its own order, and its calibration.
 
@@ -97,16 +96,17 @@ class Wrapped:
     @classmethod
     def of(cls, array: Any, axes: Any, spacing: Any = None) -> "Wrapped":
         """Wrap an array, and check its axes and spacing. A sliceable array is not read."""
-        if isinstance(array, str | os.PathLike):
-            raise InputError(f"Expected an image, but got the path {array}. Use vm.open on it.")
-        if library_of(array) == "xarray":
-            return cls._of_xarray(array, axes, spacing)
-        is_sliceable = all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__"))
-        is_in_memory = isinstance(array, np.ndarray) or library_of(array) in ("torch", "cupy")
-        if _gpu_arrays.card_of(array) is not None:
+        if type(array) is np.ndarray:
+            element_type(array.dtype)
+        elif _gpu_arrays.card_of(array) is not None:
             array = _gpu_arrays.readable(array)
-            _gpu_arrays.dtype_of(array)
+        elif isinstance(array, str | os.PathLike):
+            raise InputError(f"Expected an image, but got the path {array}. Use vm.open on it.")
+        elif library_of(array) == "xarray":
+            return cls._of_xarray(array, axes, spacing)
         else:
+            is_sliceable = all(hasattr(array, name) for name in ("shape", "dtype", "__getitem__"))
+            is_in_memory = isinstance(array, np.ndarray) or library_of(array) in ("torch", "cupy")
             array = to_numpy(array) if is_in_memory or not is_sliceable else array
             element_type(array.dtype)
         letters = axes_of(axes, len(array.shape))
@@ -150,24 +150,20 @@ class Wrapped:
     def graph(self) -> _native.Graph:
         """Give the array as a source."""
         array = self.array
-        is_on_card = _gpu_arrays.card_of(self.array) is not None
-        if not is_on_card and library_of(array) in ("torch", "cupy"):
+        is_numpy = isinstance(array, np.ndarray)
+        is_on_card = not is_numpy and _gpu_arrays.card_of(array) is not None
+        if not (is_numpy or is_on_card) and library_of(array) in ("torch", "cupy"):
             # This happens if the array was unpickled on a machine without CUDA.
             return dataclasses.replace(self, array=to_numpy(array)).graph()
-        dtype = _gpu_arrays.dtype_of(array) if is_on_card else np.dtype(array.dtype)
-        facts = Facts(
-            in_order(self.axes),
-            name_of(dtype),
-            self.spacing,
-            self.z_is_guessed,
-            list(self.origin),
-            self.channels,
-            self.is_labels,
-        )
+        axes = in_order(self.axes)
+        dtype = name_of(_gpu_arrays.dtype_of(array) if is_on_card else np.dtype(array.dtype))
+        facts = axes, dtype, self.spacing, self.z_is_guessed, self.origin, self.channels, self.is_labels
+        order = None if axes == self.axes else self._order
         if is_on_card:
-            return _native.graph_of_tensor(_gpu_arrays.capsule(array, self._order), facts, self)
-        if isinstance(array, np.ndarray):
-            return _native.Graph.of_array(_computable(array).transpose(self._order), facts, self)
+            return _native.graph_of_tensor(_gpu_arrays.capsule(array, order), facts, self)
+        if is_numpy:
+            array = _computable(array)
+            return _native.Graph.of_array(array.transpose(order) if order else array, facts, self)
         try:
             shape = [int(array.shape[dimension]) for dimension in self._order]
         except (TypeError, ValueError):

@@ -1,5 +1,6 @@
 """The operations that take any number of images, and so have signatures of their own."""
 
+import functools
 import re
 from collections.abc import Iterable
 from typing import Any, overload
@@ -22,9 +23,9 @@ _KEYWORDS = {"and", "or", "not", "True", "False", "true", "false", "inf", "nan",
 
 
 def _as_array(value: Any) -> Any:
-    if isinstance(value, Image) or len(getattr(value, "shape", ())) > 0:
+    if isinstance(value, Image | int | float) or len(getattr(value, "shape", ())) > 0:
         return value
-    return value if isinstance(value, int | float) else to_numpy(value, "operand")
+    return to_numpy(value, "operand")
 
 
 def is_number(value: Any) -> bool:
@@ -57,17 +58,31 @@ def evaluate(
     expression: str, values: dict[str, Any], axes: str | None, *, keeps_float64: bool = False
 ) -> Any:
     """Compute an expression of named images, arrays and numbers."""
-    values = {name: _as_array(value) for name, value in values.items()}
-    images = {name: value for name, value in values.items() if not is_number(value)}
+    images = {}
+    words = {}
+    for name, given in values.items():
+        value = _as_array(given)
+        if isinstance(value, Image) or getattr(value, "shape", ()):
+            images[name] = value
+            words[name] = f"{name}_"
+        else:
+            words[name] = _literal(value, keeps_float64)
     if not images:
         raise InputError("There are only numbers to calculate with. Give an image or an array.")
-    main = max(images, key=lambda name: (len(images[name].shape), isinstance(images[name], Image)))
+    main = next(iter(images))
+    if len(images) > 1:
+        main = max(images, key=lambda name: (len(images[name].shape), isinstance(images[name], Image)))
     operand = Operand(images.pop(main), axes)
-    words = {name: f"{name}_" for name in images} | {main: "image"}
-    words |= {name: _literal(values[name], keeps_float64) for name in values.keys() - words.keys()}
+    words[main] = "image"
     others = {words[name]: beside(operand, image) for name, image in images.items()}
-    expression = _NAME.sub(lambda name: words.get(name[0], name[0]), expression)
+    expression = "".join([words.get(part, part) for part in _parts(expression)])
     return operand.apply("calculate", expression=expression, images=others or None)
+
+
+@functools.lru_cache
+def _parts(expression: str) -> list[str]:
+    """Split an expression into its names and what lies between them."""
+    return re.split(f"({_NAME.pattern})", expression)
 
 
 def calculate(expression: str, /, *, axes: str | None = None, **values: Any) -> Any:

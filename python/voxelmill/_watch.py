@@ -70,11 +70,12 @@ def _time_left(seconds: float | None) -> str:
 class Watcher:
     """Called by the engine, on the thread that started the run."""
 
+    _next_draw = _QUIET_SECONDS
+    _display: Any = None
+    _line_length = 0
+
     def __init__(self, progress: bool | None) -> None:
         self._wanted = progress
-        self._next_draw = _QUIET_SECONDS
-        self._display: Any = None
-        self._line_length = 0
 
     def notice(self, notices: str) -> None:
         """Give notices, which come as JSON."""

@@ -4,14 +4,17 @@
 use std::array::from_fn;
 use std::ops::Range;
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::{Region, Shape, voxels};
 
 /// Indices along one axis, as sorted ranges that neither touch nor overlap.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Runs {
-    ranges: Vec<Range<usize>>,
+    /// There is nearly always one, which then takes no allocation.
+    ranges: SmallVec<[Range<usize>; 1]>,
     /// Where each range starts once the gaps are left out.
-    packed_starts: Vec<usize>,
+    packed_starts: SmallVec<[usize; 1]>,
     count: usize,
 }
 
@@ -64,13 +67,16 @@ impl Runs {
 
 impl From<Range<usize>> for Runs {
     fn from(range: Range<usize>) -> Self {
-        std::iter::once(range).collect()
+        if range.is_empty() {
+            return Self::default();
+        }
+        Self { count: range.len(), ranges: smallvec![range], packed_starts: smallvec![0] }
     }
 }
 
 impl FromIterator<Range<usize>> for Runs {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        let mut ranges: Vec<_> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        let mut ranges: SmallVec<[_; 1]> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let joins = next.start <= kept.end;
@@ -141,7 +147,7 @@ impl Cover {
 /// The smallest cover that contains all the given ones.
 impl FromIterator<Cover> for Cover {
     fn from_iter<I: IntoIterator<Item = Self>>(covers: I) -> Self {
-        let mut covers: Vec<_> = covers.into_iter().filter(|cover| cover.voxels() > 0).collect();
+        let mut covers: SmallVec<[_; 1]> = covers.into_iter().filter(|cover| cover.voxels() > 0).collect();
         if covers.len() == 1 {
             return covers.remove(0);
         }

@@ -25,7 +25,7 @@ impl<T: Send + Sync> PerProcess<T> {
     }
 
     pub fn get(&self) -> &'static T {
-        let id = process::id();
+        let id = process_id();
         loop {
             let seen = self.current.load(Ordering::Acquire);
             // SAFETY: the pointer is null or comes from a box that is never freed.
@@ -37,6 +37,36 @@ impl<T: Send + Sync> PerProcess<T> {
             let _ = self.current.compare_exchange(seen, fresh, Ordering::AcqRel, Ordering::Acquire);
         }
     }
+}
+
+/// This process's id, without a system call each time.
+#[cfg(unix)]
+pub fn process_id() -> u32 {
+    use std::sync::atomic::{AtomicBool, AtomicU32};
+
+    static KNOWN: AtomicU32 = AtomicU32::new(0);
+    static WATCHES_FORKS: AtomicBool = AtomicBool::new(false);
+    extern "C" fn forget() {
+        KNOWN.store(0, Ordering::Relaxed);
+    }
+
+    let known = KNOWN.load(Ordering::Relaxed);
+    if known != 0 {
+        return known;
+    }
+    let id = process::id();
+    // SAFETY: the handler only stores to an atomic, which a forked child may do.
+    let watch_forks = || unsafe { libc::pthread_atfork(None, None, Some(forget)) } == 0;
+    if WATCHES_FORKS.load(Ordering::Acquire) || watch_forks() {
+        WATCHES_FORKS.store(true, Ordering::Release);
+        KNOWN.store(id, Ordering::Relaxed);
+    }
+    id
+}
+
+#[cfg(not(unix))]
+pub fn process_id() -> u32 {
+    process::id()
 }
 
 /// Locks `mutex` even if a thread panicked with it: that panic is reported where it happened.

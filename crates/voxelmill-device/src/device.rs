@@ -26,6 +26,7 @@ pub struct Device {
     pub(crate) info: DeviceInfo,
     /// None for the native CPU code.
     adapter: Option<Arc<dyn Adapter>>,
+    limits: Option<Limits>,
     free: Recent<Option<usize>>,
     gpu: Mutex<Option<Arc<Gpu>>>,
     opening: Mutex<()>,
@@ -60,6 +61,7 @@ impl Device {
     ) -> Arc<Self> {
         Arc::new(Self {
             info,
+            limits: adapter.as_ref().map(|adapter| adapter.limits()),
             adapter,
             free: Recent::default(),
             gpu: Mutex::default(),
@@ -103,7 +105,7 @@ impl Device {
 
     /// None for the native CPU code.
     pub fn limits(&self) -> Option<Limits> {
-        self.adapter.as_ref().map(|adapter| adapter.limits())
+        self.limits
     }
 
     /// Whether its buffers take host memory too.
@@ -157,6 +159,11 @@ impl Device {
     /// Whether the driver is open already, or none is needed.
     pub fn is_open(&self) -> bool {
         self.adapter.is_none() || lock(&self.gpu).is_some()
+    }
+
+    /// An idle buffer of `bytes` that outlives streams, if one can be had without calling the driver.
+    pub fn park_idle(&self, bytes: usize) -> Option<Arc<Parked>> {
+        lock(&self.gpu).as_ref()?.park_idle(bytes)
     }
 
     /// Opens the driver if need be. None for the native CPU code.

@@ -141,6 +141,7 @@ pub trait Queue: Send {
         to: &mut [u8],
     ) -> Result<Box<dyn Event>>;
 
+    /// The event need not know its duration unless `is_timed`.
     fn launch(
         &mut self,
         program: &Handle,
@@ -148,6 +149,7 @@ pub trait Queue: Send {
         args: &[RawArg<'_>],
         groups: usize,
         group_size: usize,
+        is_timed: bool,
     ) -> Result<Box<dyn Event>>;
 }
 

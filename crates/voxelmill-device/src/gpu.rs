@@ -170,6 +170,11 @@ impl Gpu {
         Ok(Arc::new(Parked { gpu: Arc::clone(self), buffer }))
     }
 
+    pub(crate) fn park_idle(self: &Arc<Self>, bytes: usize) -> Option<Arc<Parked>> {
+        let buffer = self.buffers.reuse(bytes)?;
+        Some(Arc::new(Parked { gpu: Arc::clone(self), buffer: Some(buffer) }))
+    }
+
     /// Waits for what other libraries have queued on memory that they share with this device.
     pub fn await_foreign_work(&self) -> Result<()> {
         in_driver(|| self.driver.await_foreign_work())

@@ -2,7 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use xxhash_rust::xxh3::Xxh3;
+use xxhash_rust::xxh3::{Xxh3, xxh3_64_with_seed, xxh3_128_with_seed};
 
 const PRELUDE: &str = include_str!("prelude.cl");
 
@@ -18,7 +18,7 @@ pub struct Kernel {
 impl Kernel {
     /// `files` are source texts, joined in order. They see `group_size` as `GROUP`.
     pub fn new(entry: &'static str, files: &'static [&'static str], group_size: usize) -> Self {
-        Self { entry, group_size, files, defines: String::new() }.define("GROUP", group_size)
+        Self { entry, group_size, files, defines: String::with_capacity(256) }.define("GROUP", group_size)
     }
 
     pub fn define(mut self, name: &str, value: impl Display) -> Self {
@@ -43,6 +43,13 @@ impl Kernel {
 
     pub(crate) fn source(&self) -> String {
         self.parts().collect()
+    }
+
+    /// Tells sources apart within this process, without reading the files.
+    pub(crate) fn id(&self) -> u128 {
+        let place = |file: &&str| [file.as_ptr().addr(), file.len()];
+        let hash_of = |seed, file| xxh3_64_with_seed(bytemuck::bytes_of(&place(file)), seed);
+        xxh3_128_with_seed(self.defines.as_bytes(), self.files.iter().fold(0, hash_of))
     }
 
     pub(crate) fn source_hash(&self) -> u128 {

@@ -1,11 +1,11 @@
 //! Sharing a limited amount of memory between threads, which wait rather than overcommit.
 
 use std::collections::VecDeque;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Cancel, Result};
+use voxelmill_core::{Cancel, Result, threads};
 
 #[derive(Default)]
 pub struct MemoryBudget {
@@ -82,7 +82,14 @@ impl MemoryBudget {
     pub fn unpark(&self, amount: usize) {
         let mut state = lock(&self.state);
         (state.held, state.parked) = (state.held - amount, state.parked - amount);
-        self.changed.notify_all();
+        self.wake(&state);
+    }
+
+    /// Waking is a system call, even if nobody waits.
+    fn wake(&self, state: &State) {
+        if !state.waiting.is_empty() {
+            self.changed.notify_all();
+        }
     }
 
     pub fn parked(&self) -> usize {
@@ -105,11 +112,12 @@ impl MemoryBudget {
             && (state.waiting[0] != ticket || state.held > limit - amount)
             && !goes_ahead(&state)
         {
-            let woken = self.changed.wait_timeout(state, Duration::from_millis(20));
-            state = woken.unwrap_or_else(PoisonError::into_inner).0;
+            drop(self.changed.wait_timeout(state, Duration::from_millis(20)));
+            threads::attend();
+            state = lock(&self.state);
         }
         state.waiting.retain(|&other| other != ticket);
-        self.changed.notify_all();
+        self.wake(&state);
         cancel.check()?;
         state.held += amount;
         Ok(Reservation { memory_budget: self, amount })
@@ -127,8 +135,9 @@ impl MemoryBudget {
 
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
-        lock(&self.memory_budget.state).held -= self.amount;
-        self.memory_budget.changed.notify_all();
+        let mut state = lock(&self.memory_budget.state);
+        state.held -= self.amount;
+        self.memory_budget.wake(&state);
     }
 }
 

@@ -16,15 +16,25 @@ const TARGET: f64 = 0.040;
 const GROWTH: f64 = 64.0;
 /// Launches shorter than this fraction of the target may overlap.
 const SHORT: f64 = 1.0 / 16.0;
+/// Timing a launch takes several microseconds, so work that once took less than this is not timed
+/// again.
+const BRIEF: Duration = Duration::from_micros(250);
 
 /// What is known about one kernel's speed on one device.
 #[derive(Default)]
 pub struct Pace {
     /// The most work that is expected to end within `TARGET`; none before the first launch.
     allowance: Mutex<Option<f64>>,
+    /// The most work that was brief, and how long it took by the device's clock.
+    brief: Mutex<Option<(f64, Duration)>>,
 }
 
 impl Pace {
+    /// The most that `work` takes by the device's clock, if it is too brief to be worth timing.
+    pub fn time_if_brief(&self, work: f64) -> Option<Duration> {
+        lock(&self.brief).filter(|&(most, _)| work <= most).map(|(_, time)| time)
+    }
+
     /// Whether `work` is known to be short enough to overlap with other launches.
     pub fn is_short(&self, work: f64) -> bool {
         lock(&self.allowance).is_some_and(|allowance| work <= allowance * SHORT)
@@ -39,7 +49,11 @@ impl Pace {
         remaining.min(most)
     }
 
-    pub fn record(&self, work: f64, took: Duration) {
+    /// `took` is an upper bound on the real time.
+    pub fn record(&self, work: f64, took: Duration, by_device: Duration) {
+        if took < BRIEF && self.time_if_brief(work).is_none() {
+            *lock(&self.brief) = Some((work, by_device));
+        }
         let seconds = took.as_secs_f64();
         let estimate = work * (TARGET / seconds).min(GROWTH);
         let mut allowance = lock(&self.allowance);
@@ -61,7 +75,8 @@ mod tests {
         while groups > 0 {
             let slice = pace.slice(groups, 3.0, 32);
             let took = 1e-5 + slice.div_ceil(32) as f64 * seconds;
-            pace.record(slice as f64 * 3.0, Duration::from_secs_f64(took));
+            let time = Duration::from_secs_f64(took);
+            pace.record(slice as f64 * 3.0, time, time);
             times.push(took);
             groups -= slice;
         }

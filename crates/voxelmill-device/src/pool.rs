@@ -52,11 +52,7 @@ impl<T> Pool<T> {
         allocate: impl Fn(usize) -> Result<T>,
     ) -> Result<Vec<(usize, T)>> {
         let mut idle = lock(&self.0);
-        let mut reuse = |size| {
-            let at = idle.iter().rposition(|each| each.size == size && each.label.is_none())?;
-            idle.remove(at).map(|each| (size, each.buffer))
-        };
-        let reused: Vec<_> = sizes.iter().map(|&size| reuse(size)).collect();
+        let reused: Vec<_> = sizes.iter().map(|&size| remove_latest(&mut idle, size)).collect();
         let mut idle_bytes: usize = idle.iter().map(|each| each.size).sum();
         let mut evicted = Vec::new();
         while idle_bytes > room || idle.len() > MAX_SPARE {
@@ -70,6 +66,11 @@ impl<T> Pool<T> {
                 None => Ok((size, allocate(size)?)),
             })
             .collect()
+    }
+
+    /// An idle buffer of exactly this size.
+    pub fn reuse(&self, size: usize) -> Option<(usize, T)> {
+        remove_latest(&mut lock(&self.0), size)
     }
 
     pub fn give_back(&self, buffers: impl IntoIterator<Item = (usize, T)>) {
@@ -110,6 +111,11 @@ impl<T> Pool<T> {
         let idle = std::mem::take(&mut *lock(&self.0));
         drop(idle);
     }
+}
+
+fn remove_latest<T>(idle: &mut VecDeque<Idle<T>>, size: usize) -> Option<(usize, T)> {
+    let at = idle.iter().rposition(|each| each.size == size && each.label.is_none())?;
+    idle.remove(at).map(|each| (size, each.buffer))
 }
 
 #[cfg(test)]

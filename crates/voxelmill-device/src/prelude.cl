@@ -38,6 +38,11 @@ typedef long long i64;
 #define ATOMIC_MIN(address, value) atomicMin(address, value)
 #define ATOMIC_MAX(address, value) atomicMax(address, value)
 #define ATOMIC_CAS(address, expected, value) atomicCAS(address, expected, value)
+// Reads a word that other threads change meanwhile, and may give any of its earlier values.
+#define RACY_LOAD(address) (*(address))
+// The higher of each pair of 8 or 16 bits in two words.
+#define MAX_OF_BYTES(a, b) __vmaxu4(a, b)
+#define MAX_OF_HALVES(a, b) __vmaxu2(a, b)
 #define FLOAT_OF_BITS(bits) __uint_as_float((u32)(bits))
 #define BITS_OF_FLOAT(value) __float_as_uint(value)
 #define INFINITY FLOAT_OF_BITS(0x7f800000)
@@ -79,6 +84,9 @@ typedef long i64;
 #define ATOMIC_MIN(address, value) atomic_min(address, value)
 #define ATOMIC_MAX(address, value) atomic_max(address, value)
 #define ATOMIC_CAS(address, expected, value) atomic_cmpxchg(address, expected, value)
+#define RACY_LOAD(address) atomic_or(address, 0u)
+#define MAX_OF_BYTES(a, b) as_uint(max(as_uchar4(a), as_uchar4(b)))
+#define MAX_OF_HALVES(a, b) as_uint(max(as_ushort2(a), as_ushort2(b)))
 #define FLOAT_OF_BITS(bits) as_float((u32)(bits))
 #define BITS_OF_FLOAT(value) as_uint(value)
 
@@ -92,6 +100,19 @@ typedef float f32;
 #define double portable_kernels_have_no_float64
 
 #define THREAD_INDEX (GROUP_INDEX * GROUP + THREAD_IN_GROUP)
+
+// Fills `to` up to `count`, with PER_THREAD indices a thread. The statements VALUE set `outputs[nth]`
+// from `index`. All loads come before the stores, so that many are under way at once.
+#define FOR_EACH_OUTPUT(type, to, count, VALUE)                                                      \
+    const u32 first_index = GROUP_INDEX * GROUP * PER_THREAD + THREAD_IN_GROUP;                      \
+    type outputs[PER_THREAD];                                                                        \
+    UNROLL for (u32 nth = 0; nth < PER_THREAD; nth++) {                                              \
+        const u32 index = min(first_index + nth * GROUP, count - 1);                                 \
+        VALUE                                                                                        \
+    }                                                                                                \
+    UNROLL for (u32 nth = 0; nth < PER_THREAD; nth++) {                                              \
+        if (first_index + nth * GROUP < count) to[first_index + nth * GROUP] = outputs[nth];         \
+    }
 
 #ifdef NO_UNROLLING
 #define UNROLL

@@ -40,7 +40,7 @@ impl Programs {
         kernel: &Kernel,
         cancel: &Cancel,
     ) -> Result<Arc<Program>> {
-        let hash = kernel.source_hash();
+        let hash = kernel.id();
         let known = || lock(&self.built).get(&hash).cloned();
         if let Some(program) = known() {
             return Ok(program);

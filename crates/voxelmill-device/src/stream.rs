@@ -70,6 +70,7 @@ enum Purpose {
     Transfer {
         staging_index: usize,
     },
+    BriefLaunch,
     /// `queued_at` is set if the host waits for the launch at once, and so can time it too.
     Launch {
         pace: Arc<Pace>,
@@ -85,6 +86,8 @@ pub struct Stream {
     resources: Option<Resources>,
     pending: VecDeque<Pending>,
     next_staging: usize,
+    /// How much of the latest staging buffer tables have filled, if it holds nothing else.
+    tables_end: Option<usize>,
     is_flushed: bool,
     /// Stored by the device's clock and corrected on reading, since the correction improves with
     /// each launch.
@@ -110,6 +113,7 @@ impl Stream {
             resources: Some(resources),
             pending,
             next_staging: 0,
+            tables_end: None,
             is_flushed: true,
             longest_launch,
             failed: false,
@@ -178,27 +182,55 @@ impl Stream {
         range: Range<usize>,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<()> {
-        let staging_index = self.free_staging()?;
+        self.free_staging()?;
+        self.upload_from(0, to, range, fill)
+    }
+
+    /// As `upload`, through the latest staging buffer from `offset` on.
+    fn upload_from(
+        &mut self,
+        offset: usize,
+        to: Slot,
+        range: Range<usize>,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let staging_index = self.next_staging;
         let Resources { queue, slots, staging, borrowed, .. } = self.resources();
-        let staged = &mut staging[staging_index].1.bytes()[..range.len()];
+        let staged = &mut staging[staging_index].1.bytes()[offset..][..range.len()];
         fill(staged)?;
-        // SAFETY: a staging buffer is not touched again, or freed, while its transfer is pending.
+        // SAFETY: these bytes are not touched again, or freed, while their transfer is pending.
         let queued =
             watched(|| unsafe { queue.upload(staged, buffer(slots, borrowed, to), range.start) });
         self.track(queued, Purpose::Transfer { staging_index })
     }
 
     /// Uploads a table of constants to the start of `to`. It goes through pinned memory, since
-    /// NVIDIA's driver blocks every thread during a transfer from pageable memory.
+    /// NVIDIA's driver blocks every thread during a transfer from pageable memory. Tables share a
+    /// staging buffer, so that the host need not wait for the kernels between them.
     pub fn upload_table<T: bytemuck::Pod>(&mut self, to: Slot, table: &[T]) -> Result<()> {
         let bytes = bytemuck::cast_slice::<_, u8>(table);
         let most = self.resources().staging[0].0;
         bytes.chunks(most).zip((0..).step_by(most)).try_for_each(|(piece, start)| {
-            self.upload(to, start..start + piece.len(), |staged| {
+            let offset = match self.tables_end.filter(|end| end + piece.len() <= most) {
+                Some(end) => end,
+                None => self.free_staging().map(|_| 0)?,
+            };
+            self.tables_end = Some((offset + piece.len()).next_multiple_of(64));
+            self.upload_from(offset, to, start..start + piece.len(), |staged| {
                 staged.copy_from_slice(piece);
                 Ok(())
             })
         })
+    }
+
+    /// Downloads the start of `from`, which holds `N` words, once all that is queued has run.
+    pub fn download_words<const N: usize>(&mut self, from: Slot) -> Result<[u32; N]> {
+        let mut words = [0; N];
+        self.download(from, [(0..size_of_val(&words), ())], |(), bytes| {
+            bytemuck::cast_slice_mut(&mut words).copy_from_slice(bytes);
+            Ok(())
+        })?;
+        Ok(words)
     }
 
     /// Hands each range of `from` to `take`, while the next is transferred. Bytes are handed over
@@ -278,11 +310,19 @@ impl Stream {
                 })
                 .collect();
             let queued_at = turn.is_some().then(|| gpu.driver.now());
-            let queued = watched(|| {
-                queue.launch(&program.handle, kernel.entry, &raw, count, kernel.group_size)
-            });
             let work = count as f64 * group_cost;
-            self.track(queued, Purpose::Launch { pace: Arc::clone(&pace), work, queued_at })?;
+            let known_time = pace.time_if_brief(work).filter(|_| is_short);
+            let is_timed = known_time.is_none();
+            let Kernel { entry, group_size, .. } = *kernel;
+            let queued =
+                watched(|| queue.launch(&program.handle, entry, &raw, count, group_size, is_timed));
+            let purpose = if let Some(time) = known_time {
+                self.longest_launch = self.longest_launch.max(time);
+                Purpose::BriefLaunch
+            } else {
+                Purpose::Launch { pace: Arc::clone(&pace), work, queued_at }
+            };
+            self.track(queued, purpose)?;
             if turn.is_some() {
                 self.finish()?;
             }
@@ -319,6 +359,7 @@ impl Stream {
     }
 
     fn free_staging(&mut self) -> Result<usize> {
+        self.tables_end = None;
         self.next_staging = (self.next_staging + 1) % STAGING_BUFFERS;
         self.await_staging(self.next_staging).map(|()| self.next_staging)
     }
@@ -344,7 +385,7 @@ impl Stream {
                 let by_device =
                     in_driver(|| event.duration()).inspect_err(|_| self.failed = true)?;
                 if let Some(took) = self.gpu.clock.measure(by_device, by_host) {
-                    pace.record(*work, took.saturating_mul(self.gpu.launch_divisor));
+                    pace.record(*work, took.saturating_mul(self.gpu.launch_divisor), by_device);
                 }
                 self.longest_launch = self.longest_launch.max(by_device);
             }

@@ -136,7 +136,8 @@ fn unpack_runs(mut stored: &[u8], into: &mut [u8]) -> Option<usize> {
 impl Compression {
     pub(crate) fn codec(self) -> Codec {
         match self {
-            Self::None => Codec::None,
+            // Blosc is a codec of Zarr's, which decodes its chunks itself.
+            Self::None | Self::Blosc => Codec::None,
             Self::Deflate => Codec::Deflate,
             Self::Lzw => Codec::Lzw,
             Self::Zstd => Codec::Zstd,
@@ -147,7 +148,7 @@ impl Compression {
     pub(crate) fn bound(self, bytes: usize) -> usize {
         match self {
             Self::None => bytes,
-            Self::Deflate | Self::Zstd => bytes + bytes / 128 + 128,
+            Self::Deflate | Self::Zstd | Self::Blosc => bytes + bytes / 128 + 128,
             // Twelve bits for each byte, and the codes that clear the table.
             Self::Lzw => bytes + bytes / 2 + bytes / 512 + 16,
         }
@@ -158,6 +159,7 @@ impl Compression {
         match self {
             Self::None => 0,
             Self::Deflate | Self::Lzw => 400 * KIB,
+            Self::Blosc => 64 * KIB + 2 * bytes,
             Self::Zstd => 64 * KIB + 4 * bytes.min(128 * KIB),
         }
     }
@@ -166,6 +168,7 @@ impl Compression {
     pub(crate) fn encoding_cost(self) -> f64 {
         match self {
             Self::None => 1.0,
+            Self::Blosc => 1.8,
             Self::Zstd => 4.0,
             Self::Lzw | Self::Deflate => 14.0,
         }
@@ -184,6 +187,7 @@ impl Encoder {
     pub fn new(compression: Compression) -> io::Result<Self> {
         Ok(match compression {
             Compression::None => Self::None,
+            Compression::Blosc => return Err(io::ErrorKind::Unsupported.into()),
             Compression::Deflate => {
                 Self::Deflate(flate2::Compress::new(flate2::Compression::new(DEFLATE_LEVEL), true))
             }

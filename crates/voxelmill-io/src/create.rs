@@ -19,6 +19,8 @@ pub enum Compression {
     Deflate,
     Lzw,
     Zstd,
+    /// LZ4 of shuffled bits. Only Zarr has it.
+    Blosc,
 }
 
 impl FromStr for Compression {
@@ -30,8 +32,9 @@ impl FromStr for Compression {
             "deflate" | "zlib" => Ok(Self::Deflate),
             "lzw" => Ok(Self::Lzw),
             "zstd" => Ok(Self::Zstd),
+            "blosc" => Ok(Self::Blosc),
             _ => Err(Error::input(format!(
-                "{name:?} is not a compression. Use none, deflate, lzw or zstd."
+                "{name:?} is not a compression. Use none, blosc, deflate, lzw or zstd."
             ))),
         }
     }
@@ -44,6 +47,7 @@ impl Compression {
             Self::Deflate => "deflate",
             Self::Lzw => "lzw",
             Self::Zstd => "zstd",
+            Self::Blosc => "blosc",
         }
     }
 }
@@ -51,7 +55,7 @@ impl Compression {
 #[derive(Clone, Debug, Default)]
 pub struct WriteOptions {
     pub overwrite: bool,
-    /// `None` is the format's default: uncompressed for TIFF, zstd for OME-Zarr.
+    /// `None` is the format's default: uncompressed for TIFF, Blosc for OME-Zarr.
     pub compression: Option<Compression>,
     /// The files being read. The output may not be or contain one, even with `overwrite`.
     pub inputs: Vec<PathBuf>,
@@ -198,6 +202,12 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
         }
         Format::Tiff(flavour) => {
             let compression = options.compression.unwrap_or(Compression::None);
+            if compression == Compression::Blosc {
+                return Err(Error::input(format!(
+                    "Cannot save this image as {}: TIFF has no blosc compression. Use zstd, deflate, lzw or none.",
+                    path.display()
+                )));
+            }
             let plan = tiff::TiffPlan::new(path, &info, flavour, compression, provenance.as_ref())?;
             let size = plan.size();
             (OutputPlan::Tiff(Box::new(plan)), size)

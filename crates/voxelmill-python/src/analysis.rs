@@ -9,7 +9,8 @@ use voxelmill_core::{Column, Error, Result, Table, Tables};
 use voxelmill_engine::Session;
 
 use crate::errors::{detached, to_json, to_python};
-use crate::graph::{Graph, images, options};
+use crate::graph::Graph;
+use crate::options::Call;
 use crate::run::{Settings, Watcher};
 
 /// Gives the tables by name, and the report as JSON.
@@ -18,13 +19,13 @@ pub fn analyze<'py>(
     py: Python<'py>,
     name: &str,
     inputs: Vec<Bound<'py, Graph>>,
-    args: &str,
+    options: &Bound<'py, PyDict>,
     settings: Settings,
     watcher: Py<PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, String)> {
-    let inputs = images(&inputs);
+    let Call { inputs, options } = Call::new(&inputs, options)?;
     let (tables, report) = in_session(py, settings, watcher, |session| {
-        analysis(name)?.apply(&inputs, options(name, args)?, session)
+        analysis(name)?.apply(&inputs, options, session)
     })?;
     Ok((by_name(py, tables)?, report))
 }

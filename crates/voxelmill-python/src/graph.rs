@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use numpy::{PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
-use serde_json::{Map, Value, json};
+use pyo3::types::{PyDict, PyTuple};
+use serde_json::json;
 use voxelmill::OpenOptions;
 use voxelmill::internal::{declaration, open_graph};
 use voxelmill_core::{Axes, Axis, Error, ImageInfo, Region, Result, StridedArray};
@@ -21,38 +22,26 @@ use crate::arrays::{Owner, Sliced, borrow};
 use crate::dlpack::Lent;
 use crate::errors::{detached, to_json, to_python};
 use crate::map_tiles;
+use crate::options::Call;
 
 #[pyclass(frozen, module = "voxelmill._native")]
 pub struct Graph(pub Image);
 
 /// What the package knows of an array. Its axes are in `tczyx` order.
 #[derive(FromPyObject)]
-pub struct Facts {
-    axes: String,
-    dtype: String,
-    spacing: Vec<(String, f64)>,
-    z_is_guessed: bool,
-    origin: Vec<(String, f64)>,
-    channels: Vec<String>,
-    is_labels: bool,
-}
+pub struct Facts(String, String, Vec<(String, f64)>, bool, Vec<(String, f64)>, Vec<String>, bool);
 
 impl Facts {
-    pub fn info(&self, shape: &[usize]) -> Result<ImageInfo> {
-        let mut info =
-            ImageInfo::of_array(&Axes::parse_order(&self.axes)?, shape, self.dtype.parse()?)?;
-        self.spacing
-            .iter()
-            .try_for_each(|(axis, spacing)| info.set_spacing(Axis::parse(axis)?, *spacing))?;
-        for (axis, origin) in &self.origin {
-            info.origin[Axis::parse(axis)?.index()] = *origin;
+    pub fn info(self, shape: &[usize]) -> Result<ImageInfo> {
+        let Self(axes, dtype, spacing, z_is_guessed, origin, channels, is_labels) = self;
+        let mut info = ImageInfo::of_array(&Axes::parse_order(&axes)?, shape, dtype.parse()?)?;
+        for (axis, spacing) in spacing {
+            info.set_spacing(Axis::parse(&axis)?, spacing)?;
         }
-        Ok(ImageInfo {
-            z_is_guessed: self.z_is_guessed,
-            channels: self.channels.clone(),
-            is_labels: self.is_labels,
-            ..info
-        })
+        for (axis, origin) in origin {
+            info.origin[Axis::parse(&axis)?.index()] = origin;
+        }
+        Ok(ImageInfo { z_is_guessed, channels, is_labels, ..info })
     }
 }
 
@@ -146,20 +135,20 @@ impl Graph {
     }
     /// `tables` are the options that are tables, which cross as columns.
     #[staticmethod]
-    #[pyo3(signature = (name, inputs, args, tables = Vec::new()))]
+    #[pyo3(signature = (name, inputs, options, tables = Vec::new()))]
     fn apply(
         py: Python<'_>,
         name: &str,
         inputs: Vec<Bound<'_, Self>>,
-        args: &str,
+        options: &Bound<'_, PyDict>,
         tables: Vec<(String, Columns<'_>)>,
     ) -> PyResult<Self> {
-        let inputs = images(&inputs);
+        let Call { inputs, options } = Call::new(&inputs, options)?;
         let tables =
             tables.into_iter().map(|(name, columns)| Ok((name, Arc::new(to_table(columns)?))));
         let tables = tables.collect::<Result<_>>().map_err(to_python)?;
         detached(py, || {
-            declaration(name)?.apply(&inputs, Arguments { values: options(name, args)?, tables })
+            declaration(name)?.apply(&inputs, Arguments { values: options, tables })
         })
         .map(Self)
     }
@@ -264,6 +253,11 @@ impl Graph {
         self.0.depth()
     }
 
+    /// How many images the call that made it was given.
+    fn input_count(&self) -> usize {
+        self.0.history().map_or(0, |history| history.inputs.len())
+    }
+
     fn source_count(&self) -> usize {
         self.0.sources().len()
     }
@@ -285,19 +279,36 @@ impl Graph {
         detached(py, || Ok(self.0.fingerprint()?.map(|hash| format!("{hash:032x}"))))
     }
 
-    /// As JSON, with one entry per axis in each list.
+    #[getter]
+    fn axes(&self) -> String {
+        self.0.info().axes.iter().map(Axis::letter).collect()
+    }
+
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        let info = self.0.info();
+        PyTuple::new(py, info.axes.pick(&info.shape))
+    }
+
+    #[getter]
+    fn dtype(&self) -> &'static str {
+        self.0.info().dtype.name()
+    }
+
+    #[getter]
+    fn is_labels(&self) -> bool {
+        self.0.info().is_labels
+    }
+
+    /// The other facts as JSON, with one entry per axis in each list.
     fn info(&self) -> String {
         let info = self.0.info();
         let facts = json!({
-            "axes": info.axes.to_string(),
-            "shape": info.axes.pick(&info.shape),
-            "dtype": info.dtype.name(),
             "spacing": info.axes.pick(&info.spacing),
             "origin": info.axes.pick(&info.origin),
             "channels": info.channels,
             "wavelengths": info.wavelengths,
             "geometry": info.geometry,
-            "is_labels": info.is_labels,
             "z_is_guessed": info.z_is_guessed,
         });
         facts.to_string()
@@ -306,10 +317,4 @@ impl Graph {
 
 pub fn images(graphs: &[Bound<'_, Graph>]) -> Vec<Image> {
     graphs.iter().map(|graph| graph.get().0.clone()).collect()
-}
-
-/// The options of a call, which come as JSON.
-pub fn options(name: &str, args: &str) -> Result<Map<String, Value>> {
-    serde_json::from_str(args)
-        .map_err(|cause| Error::input(format!("{name}: an option cannot be used ({cause}).")))
 }

@@ -12,6 +12,7 @@ mod errors;
 mod exit;
 mod graph;
 mod map_tiles;
+mod options;
 mod persist;
 mod quality;
 mod run;

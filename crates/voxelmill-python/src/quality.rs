@@ -13,7 +13,8 @@ use voxelmill_ops::declare::Findings;
 
 use crate::analysis::{by_name, in_session};
 use crate::errors::{detached, to_json, to_python};
-use crate::graph::{Graph, images, options};
+use crate::graph::Graph;
+use crate::options::Call;
 use crate::run::Settings;
 
 /// Gives the tables by name, the figure, the error map if there is one, and the report as JSON.
@@ -22,14 +23,14 @@ fn investigate<'py>(
     py: Python<'py>,
     name: &str,
     inputs: Vec<Bound<'py, Graph>>,
-    args: &str,
+    options: &Bound<'py, PyDict>,
     settings: Settings,
     watcher: Py<PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, String, Option<Graph>, String)> {
-    let inputs = images(&inputs);
+    let Call { inputs, options } = Call::new(&inputs, options)?;
     let (Findings { tables, map, figure, .. }, report) =
         in_session(py, settings, watcher, |session| {
-            analysis(name)?.findings(&inputs, options(name, args)?, session)
+            analysis(name)?.findings(&inputs, options, session)
         })?;
     Ok((by_name(py, tables)?, to_json(&figure).map_err(to_python)?, map.map(Graph), report))
 }

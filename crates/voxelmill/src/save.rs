@@ -32,7 +32,7 @@ impl SaveOptions {
         Self { overwrite, ..self }
     }
 
-    /// `"none"`, `"zstd"`, `"deflate"` or `"lzw"`.
+    /// `"none"`, `"blosc"`, `"zstd"`, `"deflate"` or `"lzw"`.
     pub fn compression(self, name: &str) -> Self {
         Self { compression: Some(name.into()), ..self }
     }

@@ -31,6 +31,30 @@ def _optional(name: str, annotation: Any) -> inspect.Parameter:
     return inspect.Parameter(name, kind, default=None, annotation=annotation)
 
 
+def _binder(
+    signature: inspect.Signature,
+) -> Callable[[tuple[Any, ...], dict[str, Any], str], dict[str, Any]]:
+    """Give a function that names a call's arguments and adds the defaults."""
+    parameters = signature.parameters.values()
+    defaults = {each.name: each.default for each in parameters}
+    required = {each.name for each in parameters if each.default is each.empty}
+    positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
+
+    def bind(args: tuple[Any, ...], keywords: dict[str, Any], name: str) -> dict[str, Any]:
+        given = dict(zip(positional, args, strict=False), **keywords)
+        # Signature.bind takes longer than a small kernel, so it gets only unusual calls.
+        if len(given) == len(args) + len(keywords) and required <= given.keys() <= defaults.keys():
+            return defaults | given
+        try:
+            bound = signature.bind(*args, **translated(name, signature, keywords))
+        except TypeError as cause:
+            raise TypeError(f"{name}(): {cause}") from None
+        bound.apply_defaults()
+        return bound.arguments
+
+    return bind
+
+
 def _published(
     body: Callable[..., Any],
     parameters: list[inspect.Parameter],
@@ -45,17 +69,17 @@ def _published(
         sorted(shown, key=lambda each: each.kind),
         return_annotation=Array if returned is Image else returned,
     )
+    bind = _binder(signature)
 
     @functools.wraps(body)
     def call(*args: Any, **keywords: Any) -> Any:
-        try:
-            bound = signature.bind(*args, **translated(call.__name__, signature, keywords))
-        except TypeError as cause:
-            raise TypeError(f"{call.__name__}(): {cause}") from None
-        bound.apply_defaults()
-        values = bound.arguments
-        owners = [each._device for each in values.values() if isinstance(each, Array)]
-        device = values.pop("device") or next(filter(None, owners), None)
+        values = bind(args, keywords, call.__name__)
+        device = values.pop("device")
+        for each in values.values():
+            if device is None and isinstance(each, Array):
+                device = each._device
+        if device is None:
+            return run(values, None)
         with _devices.working_on(device):
             return run(values, device)
 
@@ -63,24 +87,30 @@ def _published(
     return call
 
 
+def _taking(parameters: list[inspect.Parameter], kinds: Any) -> list[inspect.Parameter]:
+    return [each for each in parameters if each.annotation in kinds]
+
+
 def _arrays(
-    parameters: list[inspect.Parameter], values: dict[str, Any], kinds: Any, *, borrow: bool
+    parameters: list[inspect.Parameter], values: dict[str, Any], *, borrow: bool
 ) -> dict[str, Array]:
     return {
         each.name: as_array(values[each.name], borrow=borrow)
         for each in parameters
-        if each.annotation in kinds and not (values[each.name] is each.default is None)
+        if not (values[each.name] is each.default is None)
     }
 
 
 def function(body: Callable[..., _Result]) -> Callable[..., _Result]:
     """Publish a function that keeps no reference to its images after it returns."""
     parameters = list(inspect.signature(body).parameters.values())
+    for_images = _taking(parameters, _IMAGES)
+    for_arrays = _taking(parameters, _ARRAYS)
 
     def run(values: dict[str, Any], device: Device | None) -> Any:
-        inputs = _arrays(parameters, values, _IMAGES, borrow=True)
+        inputs = _arrays(for_images, values, borrow=True)
         values |= {name: array._read(repeatedly=True) for name, array in inputs.items()}
-        result = body(**values | _arrays(parameters, values, _ARRAYS, borrow=False))
+        result = body(**values | _arrays(for_arrays, values, borrow=False))
         if isinstance(result, Array):
             result._device = device or result._device
         return result
@@ -91,6 +121,7 @@ def function(body: Callable[..., _Result]) -> Callable[..., _Result]:
 def _image_function(rule: Rule, output: str, *, is_costly: bool, repeatedly: bool) -> _Decorator:
     def publish(body: Callable[..., Image]) -> Operation:
         own = list(inspect.signature(body).parameters.values())
+        for_images = _taking(own, _IMAGES)
         parameters = list(own)
         sees_output = any(each.name == output for each in own)
         if not sees_output:
@@ -105,7 +136,7 @@ def _image_function(rule: Rule, output: str, *, is_costly: bool, repeatedly: boo
 
         def run(values: dict[str, Any], device: Device | None) -> Array:
             target = values[output] if sees_output else values.pop(output)
-            inputs = _arrays(own, values, _IMAGES, borrow=False)
+            inputs = _arrays(for_images, values, borrow=False)
             with updating(target, inputs.values()):
                 result = build(values, inputs)
                 pending = [array for array in inputs.values() if array._image._graph.depth()]
@@ -164,10 +195,10 @@ def variant(name: str, general: Callable[..., _Result], **fixed: Any) -> Callabl
             if each.name not in fixed
         ]
     )
+    bind = _binder(signature)
 
     def call(*args: Any, **keywords: Any) -> _Result:
-        bound = signature.bind(*args, **translated(name, signature, keywords))
-        return general(**defaults | bound.arguments | fixed)
+        return general(**bind(args, keywords, name) | fixed)
 
     call.__signature__ = signature  # type: ignore[attr-defined]
     options = ", ".join(f"{key}={value!r}" for key, value in (fixed | defaults).items())

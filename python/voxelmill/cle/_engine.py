@@ -22,6 +22,7 @@ median: _Lazy = _operations.median
 minimum: _Lazy = _operations.minimum
 mode: _Lazy = _operations.mode
 variance: _Lazy = _operations.variance
+dilate_labels: _Lazy = _operations.dilate_labels
 affine: _Lazy = _operations.affine
 deskew: _Lazy = _operations.deskew
 paint_labels: _Lazy = _operations.paint_labels

@@ -38,7 +38,7 @@ def size(image: Image) -> int:
 
 def long_axes(image: Image) -> str:
     """Give the axes along which a pixel has neighbours."""
-    return "".join(axis for axis in image.axes if length(image, axis) > 1)
+    return "".join([axis for axis, n in zip(image.axes, image.shape, strict=True) if n > 1])
 
 
 def with_ndim(image: Image, ndim: int) -> Image:
@@ -62,14 +62,14 @@ def trimmed(image: Image) -> Image:
 
 def renamed(image: Image) -> Image:
     """Rename the axes left by a slice or projection, such as zx, to x, yx or zyx."""
+    if image.axes in ("x", "yx", "zyx"):
+        return image
     ndim = image.ndim
     if not 1 <= ndim <= 3 or set(image.axes) - set(AXES):
         raise InputError(
             f'voxelmill.cle takes images of one to three spatial axes, but this has "{image.axes}".'
             " Choose a timepoint and a channel with isel, or use voxelmill's own operations."
         )
-    if image.axes == AXES[-ndim:]:
-        return image
     absent = "".join(axis for axis in AXES if axis not in image.axes)
     order = absent + image.axes
     for axis in absent:

@@ -4,9 +4,11 @@ from .._image import Image
 from .._persisted import persist
 from ._calling import filtering, multipass
 from ._chains import repeated
+from ._engine import dilate_labels as _grown
 from ._engine import label, where
 from ._engine import relabel as _renumbered
-from ._morphology import grown, lowest_around
+from ._morphology import lowest_around
+from ._neighbourhoods import footprint_of, radii
 from ._objects import as_labels
 from ._reducing import overall
 from ._thresholds import edges
@@ -24,9 +26,13 @@ _STEPS_PER_CHECK = 8
 
 
 def _dilated(labels: Image, steps: float) -> Image:
-    return repeated(
-        lambda image, n: grown(image, _NEIGHBOURHOODS[n % 2]), as_labels(labels), int(steps)
-    )
+    labels = as_labels(labels)
+    radius = radii(labels, 1, 1, 1)
+
+    def step(image: Image, index: int) -> Image:
+        return _grown(image, radius, footprint=footprint_of(_NEIGHBOURHOODS[index % 2]))
+
+    return repeated(step, labels, int(steps))
 
 
 def _shrunk(image: Image, steps: float) -> Image:

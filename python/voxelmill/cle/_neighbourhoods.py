@@ -20,7 +20,8 @@ def sizes(image: Image, x: float, y: float, z: float) -> dict[str, float]:
     given = by_axis(x, y, z)
     if not all(0 <= each < math.inf for each in given.values()):
         raise InputError(f"Radii and sigmas must be finite and not negative, but are {(x, y, z)}.")
-    return {axis: given[axis] if axis in long_axes(image) else 0 for axis in image.axes}
+    long = long_axes(image)
+    return {axis: given[axis] if axis in long else 0 for axis in image.axes}
 
 
 def radii(image: Image, x: float, y: float, z: float) -> dict[str, int]:

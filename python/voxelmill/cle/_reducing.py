@@ -76,6 +76,12 @@ def overall(image: Image, method: str, ddof: float = 0) -> Any:
         extreme = overall(image, method[3:])
         is_extreme = image != image if np.isnan(extreme) else image == extreme
         return np.int64(overall(where(is_extreme, flat_index(image), count), "min"))
+    if method in ("min", "max", "sum"):
+        found = statistics(image)
+        # Statistics leave out NaN and the infinities, and round whole sums beyond 2**53.
+        if found["count"] == count and (image.dtype.kind == "f" or abs(found[method]) < 2**53):
+            wide = np.float64 if image.dtype.kind == "f" else np.int64
+            return (wide if method == "sum" else image.dtype.type)(found[method])
     image = volume(image)
     for axis in image.axes:
         if length(image, axis) > 1:

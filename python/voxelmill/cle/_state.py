@@ -35,7 +35,9 @@ def conformed(image: Image) -> Image:
     """Give an image the axes and one of the types of a pyclesperanto array."""
     image = renamed(image)
     # pyclesperanto lets any function take labels. Adding zero removes voxelmill's label flag.
-    return (image + 0 if image.is_labels else image).astype(narrowed(image.dtype))
+    image = image + 0 if image.is_labels else image
+    dtype = narrowed(image.dtype)
+    return image if image.dtype == dtype else image.astype(dtype)
 
 
 def may_change(source: Any) -> bool:
@@ -152,12 +154,16 @@ class ArrayState:
         return size(self._image)
 
 
-@contextlib.contextmanager
-def updating(target: Any, inputs: Collection[ArrayState]) -> Iterator[None]:
+def updating(target: Any, inputs: Collection[ArrayState]) -> contextlib.AbstractContextManager[Any]:
     """Lock the inputs during an update in place, if `target` is one of them."""
+    is_in_place = target is not None and any(each is target for each in inputs)
+    return _locking(inputs) if is_in_place else contextlib.nullcontext()
+
+
+@contextlib.contextmanager
+def _locking(arrays: Collection[ArrayState]) -> Iterator[None]:
     with contextlib.ExitStack() as locks:
-        if any(each is target for each in inputs):
-            # All threads lock in the same order, so they cannot deadlock.
-            for each in sorted(inputs, key=id):
-                locks.enter_context(each._lock)
+        # All threads lock in the same order, so they cannot deadlock.
+        for each in sorted(arrays, key=id):
+            locks.enter_context(each._lock)
         yield

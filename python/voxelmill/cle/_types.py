@@ -1,5 +1,6 @@
 """pyclesperanto's element types, and its way of converting between them."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -17,7 +18,11 @@ Rule = Callable[[Sequence[DType], DType], DType]
 
 def narrowed(dtype: DTypeLike) -> DType:
     """Give the type of at most 32 bits that stands for `dtype`."""
-    given = element_type(dtype)
+    return _narrowed(element_type(dtype))
+
+
+@functools.cache
+def _narrowed(given: DType) -> DType:
     if given.kind in "bf":
         return np.dtype(np.uint8 if given.kind == "b" else np.float32)
     return np.dtype(f"{given.kind}{min(given.itemsize, 4)}")

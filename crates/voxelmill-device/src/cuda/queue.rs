@@ -115,6 +115,7 @@ impl Queue for CommandQueue {
         args: &[RawArg<'_>],
         groups: usize,
         group_size: usize,
+        is_timed: bool,
     ) -> Result<Box<dyn Event>> {
         let function = open_handle::<Program>(program)?.function(entry)?;
         let groups = i32::try_from(groups).map_err(Error::internal)? as u32;
@@ -129,7 +130,7 @@ impl Queue for CommandQueue {
         let mut places: Vec<*mut c_void> =
             values.iter_mut().map(|value| ptr::from_mut(value).cast()).collect();
         // SAFETY: operations pass what their kernels declare, and the driver copies the values.
-        self.command("run a kernel", true, |stream| unsafe {
+        self.command("run a kernel", is_timed, |stream| unsafe {
             let threads = group_size as u32;
             sys::cuLaunchKernel(
                 function,

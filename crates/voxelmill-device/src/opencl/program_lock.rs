@@ -96,7 +96,7 @@ mod tests {
 
         fn spin(&mut self, steps: u32) -> Box<dyn Event> {
             let args = [RawArg::Word(steps), RawArg::Buffer(&self.out)];
-            self.queue.launch(&self.program, "spin", &args, 1, 1).unwrap()
+            self.queue.launch(&self.program, "spin", &args, 1, 1, true).unwrap()
         }
 
         fn export(&self) -> Vec<u8> {

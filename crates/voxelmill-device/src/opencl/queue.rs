@@ -146,6 +146,7 @@ impl Queue for CommandQueue {
         args: &[RawArg<'_>],
         groups: usize,
         group_size: usize,
+        _is_timed: bool,
     ) -> Result<Box<dyn Event>> {
         let program = open_handle::<Program>(program)?;
         let enqueue = || self.enqueue(program, entry, args, groups, group_size);

@@ -17,7 +17,7 @@ use crate::device_memory::resident::Resident;
 use crate::graph::Image;
 use crate::plan::schedule::Schedule;
 use crate::run::Report;
-use crate::run::monitor::{Monitor, Status, supervise};
+use crate::run::monitor::{Monitor, Status, supervise_aside};
 use crate::run::session::{Remote, Session};
 use crate::settings::Settings;
 use crate::stages::{Goal, Passes, Stager};
@@ -73,7 +73,7 @@ impl Coordinator {
         let sources: Vec<_> = inputs().flat_map(Image::sources).collect();
         let verify = || sources.iter().try_for_each(|source| source.verify());
         let later_tasks: usize = afterwards.iter().map(Vec::len).sum();
-        supervise(monitor, |status| {
+        supervise_aside(monitor, |status| {
             verify()?;
             let mut dry_run = DryRun { passes: 0, room: self.shared.room };
             let mut stager = Stager::new(&mut dry_run, 0);

@@ -11,7 +11,7 @@ use super::record::Outcome;
 use super::{Cluster, Tasks};
 use crate::graph::Image;
 use crate::run::Report;
-use crate::run::monitor::{Monitor, Status, supervise};
+use crate::run::monitor::{Monitor, Status, supervise_aside};
 
 /// The task that tells a worker only to open the job, or to run a job that is a single task.
 const WHOLE_JOB: &str = "null";
@@ -37,7 +37,7 @@ impl RemoteJob {
         attachments: &[Image],
         monitor: &mut dyn Monitor,
     ) -> Result<Self> {
-        supervise(monitor, |status| {
+        supervise_aside(monitor, |status| {
             await_workers(&**cluster, status)?;
             let mut remote = Self::new(cluster, cluster.start(job, attachments, false)?);
             let count = remote.tasks.submit_to_each(WHOLE_JOB)?;

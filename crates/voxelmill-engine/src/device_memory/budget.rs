@@ -5,8 +5,8 @@ use voxelmill_device::{Limits, host_memory_budget};
 /// Transfers are made in pieces of this size, which fit the host's caches.
 pub const STAGING_BYTES: usize = 4 << 20;
 const MAX_SPARE_HOST_BYTES: usize = 256 << 20;
-/// A smaller copy is over before another thread could wake up to help.
-pub const MIN_PARALLEL_COPY: usize = 512 << 10;
+/// A smaller copy is over before another thread could help.
+pub const MIN_PARALLEL_COPY: usize = 128 << 10;
 
 /// The memory that a pass may use, and the limits of its device.
 #[derive(Clone, Copy, Debug)]

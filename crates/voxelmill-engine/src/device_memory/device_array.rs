@@ -53,37 +53,6 @@ impl DeviceArray {
         self.device.owns(stream).then_some(self.place)
     }
 
-    /// Waits for whatever the array's library has queued, on any of its streams.
-    pub(crate) fn await_foreign_work(&self) -> Result<()> {
-        self.on_gpu(|gpu| gpu.await_foreign_work()).map_err(|cause| {
-            let remedy = "If another library's work on it takes that long, wait for that first. \
-                          Otherwise restart the process.";
-            self.explain(
-                cause,
-                ErrorKind::Device,
-                if self.device.is_hung() { remedy } else { RESTART },
-            )
-        })
-    }
-
-    fn explain(&self, cause: Error, kind: ErrorKind, remedy: &str) -> Error {
-        if cause.kind() != ErrorKind::Device {
-            return cause;
-        }
-        let card = self.device.info();
-        Error::new(kind, format!("An array on {card} cannot be reached: {cause}. {remedy}"))
-    }
-
-    fn on_gpu<T: Send + 'static>(
-        &self,
-        work: impl FnOnce(&Arc<Gpu>) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let device = self.device.clone();
-        self.device.call(&Cancel::of_this_thread(), move || {
-            work(&device.open()?.ok_or_else(|| Error::internal("an array's device is the CPU"))?)
-        })
-    }
-
     fn with_transfer(
         &self,
         region: Region,
@@ -92,10 +61,40 @@ impl DeviceArray {
         let element = self.info.dtype.size();
         let owner = self.owner.clone();
         let place = self.place;
-        self.on_gpu(move |gpu| StagedTransfer::new(gpu, &region, element, owner, |_| Ok(place)))
+        on_gpu(&self.device, move |gpu| StagedTransfer::new(gpu, &region, element, owner, |_| Ok(place)))
             .and_then(trip)
-            .map_err(|cause| self.explain(cause, ErrorKind::Unreachable, RESTART))
+            .map_err(|cause| explain(&self.device, cause, ErrorKind::Unreachable, RESTART))
     }
+}
+
+/// Waits for whatever other libraries have queued on a card, on any of their streams.
+pub fn await_foreign_work(card: &Arc<Device>) -> Result<()> {
+    on_gpu(card, |gpu| gpu.await_foreign_work())
+        .map_err(|cause| explain_foreign_work(card, cause, ErrorKind::Device))
+}
+
+/// The error, of `kind`, for a wait for other libraries that failed.
+pub fn explain_foreign_work(card: &Device, cause: Error, kind: ErrorKind) -> Error {
+    let remedy = "If another library's work on it takes that long, wait for that first. \
+                  Otherwise restart the process.";
+    explain(card, cause, kind, if card.is_hung() { remedy } else { RESTART })
+}
+
+fn explain(card: &Device, cause: Error, kind: ErrorKind, remedy: &str) -> Error {
+    if cause.kind() != ErrorKind::Device {
+        return cause;
+    }
+    Error::new(kind, format!("An array on {} cannot be reached: {cause}. {remedy}", card.info()))
+}
+
+fn on_gpu<T: Send + 'static>(
+    card: &Arc<Device>,
+    work: impl FnOnce(&Arc<Gpu>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let device = card.clone();
+    card.call(&Cancel::of_this_thread(), move || {
+        work(&device.open()?.ok_or_else(|| Error::internal("an array's device is the CPU"))?)
+    })
 }
 
 impl Source for DeviceArray {

@@ -19,7 +19,7 @@ pub struct Resident {
     pub device: Arc<Device>,
     storage: Mutex<Storage>,
     /// Whether it counts among the device's persisted bytes, and not in a run's budget.
-    outlasts_run: bool,
+    pub outlasts_run: bool,
 }
 
 enum Storage {
@@ -63,7 +63,8 @@ impl Resident {
         let owner = device.clone();
         let spare = budget.spare_device_bytes(device.memory_budget().held());
         let allocate = move || owner.open()?.map(|gpu| gpu.park(bytes, spare)).transpose();
-        let Ok(Some(parked)) = device.call(cancel, allocate) else {
+        let found = device.park_idle(bytes).or_else(|| device.call(cancel, allocate).ok()?);
+        let Some(parked) = found else {
             uncount(device, bytes, outlasts_run);
             return None;
         };
@@ -96,6 +97,11 @@ impl Resident {
     /// The device memory that it holds. Zero once it is given up.
     pub fn bytes(&self) -> usize {
         if self.is_held() { allocation_size(self.info.bytes()) } else { 0 }
+    }
+
+    /// The host memory that it takes while it is held.
+    pub fn host_bytes(&self) -> usize {
+        if self.device.uses_host_memory() { self.info.bytes() } else { 0 }
     }
 
     pub fn is_held(&self) -> bool {

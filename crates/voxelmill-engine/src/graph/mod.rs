@@ -156,6 +156,18 @@ impl Image {
         self.keeping(KeepLevel::OnDevice)
     }
 
+    /// As `cached` for a source, which then crosses the bus only once. Any other image is unchanged,
+    /// so that a long chain does not keep every step.
+    pub fn uploaded_once(&self) -> Result<Self> {
+        if self.as_source().is_some() { self.cached() } else { Ok(self.clone()) }
+    }
+
+    /// Whether it is a source, or a copy of one.
+    pub fn is_read(&self) -> bool {
+        let is_copy = matches!(self.work(), Work::Keep(_));
+        if is_copy { &self.inputs()[0] } else { self }.as_source().is_some()
+    }
+
     pub(crate) fn new(work: Work, inputs: Vec<Self>, mut info: ImageInfo) -> Result<Self> {
         info.coverage.take_if(|coverage| !coverage.describes(&info.shape));
         let step = usize::from(!work.is_copy());

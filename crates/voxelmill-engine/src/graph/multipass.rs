@@ -7,6 +7,13 @@ use crate::contract::Value;
 
 /// An operation that needs whole-image results of an earlier pass.
 pub trait Staged: Send + Sync {
+    /// An equal image without stages, whose step is `GpuOnly` and works on the whole image at once.
+    /// It is used instead if a GPU has room for that. Given less than the whole image, the step must
+    /// fail with `Error::unfit`.
+    fn in_one_tile(&self, _inputs: &[Image]) -> Result<Option<Image>> {
+        Ok(None)
+    }
+
     /// The summaries that must be computed first. Those of one shape share a pass.
     fn prepasses(&self, inputs: &[Image]) -> Result<Vec<Summary>>;
 

@@ -51,7 +51,7 @@ impl Persisted {
 
     fn new(copies: Copies) -> Arc<Self> {
         let info = copies.lineage.info().clone();
-        Arc::new(Self { info, process: std::process::id(), copies: copies.into() })
+        Arc::new(Self { info, process: host::process_id(), copies: copies.into() })
     }
 
     /// The persisted image that `image` is, if it is one.
@@ -65,7 +65,7 @@ impl Persisted {
 
     fn copies(&self) -> MutexGuard<'_, Copies> {
         let mut copies = lock(&self.copies);
-        if self.process != std::process::id() {
+        if self.process != host::process_id() {
             std::mem::forget(copies.on_device.take());
         }
         copies
@@ -101,7 +101,7 @@ impl Persisted {
 
     /// Makes it the last to be moved off its device.
     pub(crate) fn touch(self: &Arc<Self>) {
-        if self.copies().on_device.is_some() {
+        if self.copies().on_device.as_ref().is_some_and(|resident| resident.outlasts_run) {
             let this = Arc::downgrade(self);
             let mut all = lock(ON_DEVICES.get());
             all.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&this));

@@ -135,6 +135,11 @@ impl TileCost {
         }
     }
 
+    /// Whether the host and the bus have no part in it.
+    pub fn stays_on_device(&self) -> bool {
+        self.on_gpu && self.host + self.copies + self.bus == 0.0
+    }
+
     fn one_tile(&self, threads: usize, copiers: usize) -> f64 {
         let speedup = 1.0 + EXTRA_COPY_THREAD * (copiers.max(1) - 1) as f64;
         let shared = self.shared / (1.0 + EXTRA_COMPUTE_THREAD * (threads.max(1) - 1) as f64);

@@ -103,6 +103,11 @@ impl Passes for Planner<'_> {
         self.limits.fits(goals, self.settings, stored_bytes)
     }
 
+    fn fits_one_tile(&self, goal: &Goal, beside: usize, stored_bytes: usize) -> bool {
+        let limits = self.limits.per_device(stored_bytes, 1);
+        limits.fits_one_tile(goal, self.settings, &self.residents, beside)
+    }
+
     fn allocate_resident(&mut self, info: &ImageInfo, host_bytes: usize) -> Option<Arc<Resident>> {
         let (device, budget) = self.limits.resident_device(info, self.settings, host_bytes)?;
         let resident = Resident::planned(info, &device, &budget, self.residents.bytes_on(&device))?;

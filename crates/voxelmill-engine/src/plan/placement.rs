@@ -9,8 +9,9 @@ use voxelmill_core::{
 use voxelmill_device::{Choice, Device, DeviceInfo, Rejected, host_memory_budget};
 
 use super::schedule::Schedule;
-use super::tiling::{ReplanHints, Tiling, choose};
+use super::tiling::{ReplanHints, Tiling, choose, fits_one_tile};
 use crate::device_memory::budget::Budget;
+use crate::device_memory::resident::Residents;
 use crate::graph::persisted::evict_down_to;
 use crate::settings::Settings;
 use crate::stages::Goal;
@@ -105,6 +106,24 @@ impl MemoryLimits {
             || settings.choice().is_ok_and(|choice| choice.devices.first().is_some_and(fits))
     }
 
+    /// Whether a GPU works alone, and has room for `goal` as a single tile while it holds
+    /// `residents` and `beside` bytes more.
+    pub fn fits_one_tile(
+        &self,
+        goal: &Goal,
+        settings: &Settings,
+        residents: &Residents,
+        beside: usize,
+    ) -> bool {
+        let Some(device) = only_device(settings).filter(|device| device.limits().is_some()) else {
+            return false;
+        };
+        let budget = self.on(&device);
+        let parked = residents.bytes_on(&device) + beside;
+        parked <= budget.device / 2
+            && fits_one_tile(&Schedule::new(std::slice::from_ref(goal)), &budget.without(parked))
+    }
+
     /// The device on which to keep an image, and its budget. None if several devices work together,
     /// or if the device shares host memory and the image exceeds `host_bytes`.
     pub fn resident_device(
@@ -113,8 +132,7 @@ impl MemoryLimits {
         settings: &Settings,
         host_bytes: usize,
     ) -> Option<(Arc<Device>, Budget)> {
-        let device =
-            settings.choice().ok().filter(|choice| choice.team == 1)?.devices.into_iter().next()?;
+        let device = only_device(settings)?;
         let budget = self.on(&device);
         (!budget.shares_host || info.bytes() <= host_bytes).then_some((device, budget))
     }
@@ -150,6 +168,11 @@ impl MemoryLimits {
             }
         })
     }
+}
+
+/// The best device, unless several work together.
+fn only_device(settings: &Settings) -> Option<Arc<Device>> {
+    settings.choice().ok().filter(|choice| choice.team == 1)?.devices.into_iter().next()
 }
 
 /// The devices in use, and the fallbacks that are left to try, best first.

@@ -14,8 +14,9 @@ use super::schedule::{Action, Schedule};
 use super::slots::Slots;
 use crate::device_memory::budget::{Budget, MIN_PARALLEL_COPY, STAGING_BYTES};
 
-/// Operations upload their tables through the staging buffers too, so those have a minimum size.
-const MIN_STAGING_BYTES: usize = 4 << 10;
+/// Operations upload their tables through the staging buffers too, so those have a minimum size. It
+/// follows the host's budget within these bounds.
+const MIN_STAGING_BYTES: [usize; 2] = [4 << 10, 256 << 10];
 /// A driver and its compiler take host memory too, so room is left for them where it can be.
 const DRIVER_HOST_BYTES: usize = 150_000_000;
 /// More lanes than this would only compete for the host's memory bandwidth.
@@ -107,7 +108,8 @@ impl Tiling {
             (staging_bytes, io_scratch) = (staging_bytes.max(transfer), io_scratch.max(scratch));
         }
         let staging_bytes = if budget.gpu.is_some() {
-            allocation_size(staging_bytes.max(MIN_STAGING_BYTES))
+            let [low, high] = MIN_STAGING_BYTES;
+            allocation_size(staging_bytes.max(1 << (budget.host >> 12).clamp(low, high).ilog2()))
         } else {
             0
         };
@@ -152,6 +154,11 @@ impl Tiling {
                     self.copiers().min(self.staging_bytes / MIN_PARALLEL_COPY),
                 )
         }
+    }
+
+    /// Whether it takes a few milliseconds at most.
+    pub fn is_brief(&self) -> bool {
+        self.time() < SHORT_ON_GPU
     }
 
     /// The threads that each lane's copies can have.
@@ -266,6 +273,12 @@ impl<'a> Search<'a> {
     }
 }
 
+/// Whether a pass that is not empty fits as a single tile.
+pub fn fits_one_tile(schedule: &Schedule, budget: &Budget) -> bool {
+    let tiling = Tiling::new(schedule, largest_division(schedule), budget, QUICK);
+    tiling.lanes > 0 && tiling.pieces(schedule) == 1
+}
+
 /// The best tiling of a pass that is not empty. If none fits, the error holds the smallest one.
 pub fn choose(
     schedule: &Schedule,
@@ -297,7 +310,9 @@ fn best_within(
     for division in path.by_ref() {
         let tiling = Tiling::new(schedule, division, budget, QUICK);
         let time = tiling.time();
-        if time < short && tiling.pieces(schedule) == 1 {
+        // More tiles and lanes would have nothing to overlap if no voxel crosses the bus.
+        let is_best = time < short || time.is_finite() && tiling.cost.stays_on_device();
+        if is_best && tiling.pieces(schedule) == 1 {
             return Ok(tiling);
         }
         tried.push((division, time));

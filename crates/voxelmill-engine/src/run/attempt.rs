@@ -16,8 +16,9 @@ use super::monitor::Status;
 use super::pass::{Context, Usage};
 use super::worklist::Worklist;
 use crate::device_memory::budget::Budget;
+use crate::device_memory::device_array::explain_foreign_work;
 use crate::plan::placement::MemoryLimits;
-use crate::plan::schedule::Schedule;
+use crate::plan::schedule::{Schedule, ScheduleStep};
 use crate::plan::tiling::Tiling;
 use crate::stages::Goal;
 
@@ -74,11 +75,24 @@ impl Attempt {
         let fills_device_array = self.goals.iter().any(|goal| goal.device_array().is_some());
         let reported = Arc::new((Mutex::new(None), OnceLock::new()));
         let shared = Arc::clone(&reported);
-        let outcome = device.watch(cancel, move |hang_monitor| {
+        let is_brief = self.is_brief();
+        let foreign_work = context.foreign_work.clone();
+        let work = move |hang_monitor: &Arc<HangMonitor>| {
             let hang_monitor = shared.1.get_or_init(|| hang_monitor.clone());
+            if foreign_work.is_expected() {
+                let wait = || self.device.open()?.map_or(Ok(()), |gpu| gpu.await_foreign_work());
+                hang_monitor.watch(wait)?;
+                foreign_work.mark_done();
+            }
             let lanes = LaneGroup { attempt: &self, id, hang_monitor, error: &shared.0 };
             lanes.run()
-        });
+        };
+        // A GPU's lanes get threads of their own in any case, which can be abandoned.
+        let outcome = if is_brief || device.limits().is_some() {
+            device.watch(cancel, work)
+        } else {
+            threads::aside(|| device.watch(cancel, work))
+        };
         let (reported, hang_monitor) = &*reported;
         let is_hung = fills_device_array
             && hang_monitor.get().is_some_and(|hang_monitor| hang_monitor.is_abandoned())
@@ -91,6 +105,9 @@ impl Attempt {
         let reported = lock(reported).take();
         let used = match outcome {
             Ok(used) => used,
+            Err(error) if context.foreign_work.is_expected() => {
+                return Err(explain_foreign_work(&device, error, ErrorKind::Unreachable).into());
+            }
             Err(error) if is_hung => return Err(BlockError::Hung(error)),
             // A fatal error cancels the other lanes. Report it, rather than their cancellation.
             Err(error) => return Err(reported.filter(is_fatal).unwrap_or_else(|| error.into())),
@@ -102,6 +119,11 @@ impl Attempt {
             Some(error) => Err(error),
             None => Ok(()),
         }
+    }
+
+    /// Whether it will be over before Ctrl-C or progress could matter.
+    fn is_brief(&self) -> bool {
+        self.tiling.is_brief() && !self.schedule.steps.iter().any(ScheduleStep::is_callback)
     }
 
     fn is_outdated(&self) -> bool {
@@ -176,6 +198,9 @@ impl LaneGroup<'_> {
 
     fn run_lanes(&self, lanes: &mut [impl Lane]) {
         let Some((first, others)) = lanes.split_first_mut() else { return };
+        if others.is_empty() {
+            return self.work(first, false);
+        }
         threads::scope(|jobs| {
             for (index, lane) in others.iter_mut().enumerate() {
                 let work = move || {

@@ -199,13 +199,7 @@ impl Lane for GpuLane {
     }
 
     fn warning_flag(&mut self, _: usize, slots: &StepSlots) -> Result<bool> {
-        let mut raised = false;
-        if let Some(warning_flag) = slots.warning_flag {
-            self.stream.download(warning_flag, [(0..size_of::<u32>(), ())], |(), word| {
-                raised = word.iter().any(|&byte| byte != 0);
-                Ok(())
-            })?;
-        }
-        Ok(raised)
+        let Some(warning_flag) = slots.warning_flag else { return Ok(false) };
+        Ok(self.stream.download_words(warning_flag)? != [0])
     }
 }

@@ -4,6 +4,7 @@ mod attempt;
 mod callbacks;
 mod cpu_lane;
 mod executor;
+mod foreign_work;
 mod gpu_lane;
 mod lane;
 pub mod monitor;
@@ -21,14 +22,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Cancel, Error, ImageInfo, Notice, Result, Sink, voxels};
+use voxelmill_core::{Cancel, Error, ImageInfo, Layout, Notice, Result, Sink, Source, threads, voxels};
 use voxelmill_device::{DeviceInfo, host_memory_budget};
 
-use self::monitor::{Monitor, supervise};
+use self::monitor::{Monitor, Status, supervise, supervise_aside};
 use self::pass::{Context, Pass};
 use self::prefault::Prefault;
 use crate::contract::Value;
-use crate::device_memory::device_array::DeviceArray;
 use crate::device_memory::resident::Resident;
 use crate::graph::persisted::evict_down_to;
 use crate::graph::{Image, Summary};
@@ -131,16 +131,15 @@ pub(crate) fn run(
     }
     let sources: Vec<_> = goals.iter().flat_map(Goal::inputs).flat_map(Image::sources).collect();
     let verify = || sources.iter().try_for_each(|source| source.verify());
-    let (values, report) = supervise(monitor, |status| {
+    let has_one_pass = is_one_pass(&goals);
+    // Only a run that can be planned at once, and that waits for no file, stays on this thread.
+    let is_simple = has_one_pass && sources.iter().all(|source| is_in_memory(&**source));
+    let work = |status: &Arc<Status>| {
         verify()?;
-        // Earlier work may still be writing an input, or using the memory of an output.
-        let inputs = sources.iter().filter_map(|source| (&**source as &dyn Any).downcast_ref());
-        let mut arrays: Vec<&DeviceArray> =
-            inputs.chain(goals.iter().filter_map(Goal::device_array)).collect();
-        arrays.dedup_by_key(|array| Arc::as_ptr(&array.device));
-        arrays.into_iter().try_for_each(DeviceArray::await_foreign_work)?;
         let limits = MemoryLimits::new(settings).beside_results(&goals);
-        let context = Context::new(status.clone(), caller, !is_one_pass(&goals), settings.clone());
+        let context = Context::new(status.clone(), caller, !has_one_pass, settings.clone());
+        let inputs = sources.iter().filter_map(|source| (&**source as &dyn Any).downcast_ref());
+        context.foreign_work.expect_on(inputs.chain(goals.iter().filter_map(Goal::device_array)));
         let mut _host = None;
         if context.host_is_reserved {
             // A later pass that cannot fit must fail now. Stored images outlive passes, so host
@@ -177,10 +176,16 @@ pub(crate) fn run(
             notices: status.notices(),
         };
         Ok((values, report))
-    })?;
+    };
+    let (values, report) =
+        if is_simple { supervise(monitor, work) } else { supervise_aside(monitor, work) }?;
     // Finish the sinks last, so that an interrupted call never leaves a finished output.
     Error::gather(sinks.iter().map(|sink| sink.finish()))?;
     Ok((values, Report { seconds: began.elapsed().as_secs_f64(), ..report }))
+}
+
+fn is_in_memory(source: &dyn Source) -> bool {
+    [Layout::MEMORY, Resident::LAYOUT].contains(&source.layout()) && !source.calls_back()
 }
 
 struct Runner {
@@ -215,7 +220,7 @@ impl Runner {
                 self.limits = limits.per_device(stored_bytes, 1);
                 let host_budget = self.limits.host;
                 let goal = Goal::write(input.lineage(), store.clone());
-                Stager::new(self, host_budget).run_goals(vec![goal])?;
+                threads::aside(|| Stager::new(self, host_budget).run_goals(vec![goal]))?;
                 self.limits = limits;
                 input.back_with(store);
             }
@@ -237,6 +242,11 @@ impl Passes for Runner {
 
     fn fits(&self, goals: &[Goal], stored_bytes: usize) -> bool {
         self.limits.fits(goals, &self.context.settings, stored_bytes)
+    }
+
+    fn fits_one_tile(&self, goal: &Goal, beside: usize, stored_bytes: usize) -> bool {
+        let Context { settings, residents, .. } = &self.context;
+        self.limits.per_device(stored_bytes, 1).fits_one_tile(goal, settings, residents, beside)
     }
 
     fn allocate_resident(&mut self, info: &ImageInfo, host_bytes: usize) -> Option<Arc<Resident>> {
@@ -268,6 +278,7 @@ impl Passes for Runner {
         let mut pass = Pass::new(schedule, goals);
         while voxels(&pass.schedule.shape) > 0 && !pass.is_done() {
             status.name_device((!is_cpu_detour).then(|| candidates.info().to_string()));
+            self.context.foreign_work.await_unless_alone(&candidates.team)?;
             let limits = self.limits.per_device(stored_bytes, candidates.team.len());
             for (device, refusal) in pass.work_on(&candidates.team, limits, &self.context)? {
                 let may_pass = refusal.may_pass_without_residents();
@@ -281,6 +292,7 @@ impl Passes for Runner {
                     && (self.context.residents.give_up()
                         || !refusal.is_fault() && evict_down_to(Some(&device), 0))
                 {
+                    self.restore_inputs(goals, stored_bytes)?;
                     pass.schedule = Arc::new(Schedule::new(goals));
                 } else {
                     let is_lost = refusal.is_fault();

@@ -1,4 +1,4 @@
-//! The calling thread's part in a run: it shows progress and listens for Ctrl-C while others work.
+//! The calling thread's part in a run: it shows progress and listens for Ctrl-C.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use voxelmill_core::host::lock;
 use voxelmill_core::{Cancel, Notice, Result, catch_panic, threads};
 
-const TICK: Duration = Duration::from_millis(50);
+use super::callbacks::Callback;
+
+const TICK: Duration = Duration::from_millis(40);
 
 /// How far a run has come.
 #[derive(Clone, Debug, Default, serde::Serialize)]
@@ -125,33 +127,44 @@ impl Status {
     }
 }
 
-/// Runs `work` on another thread, and `monitor` on this one.
-pub fn supervise<T: Send>(
+/// Runs `work` on this thread, which calls `monitor` whenever it waits. `work` must leave whatever
+/// takes long to other threads, as [`threads::aside`] does.
+pub fn supervise<T>(
     monitor: &mut dyn Monitor,
-    work: impl FnOnce(&Arc<Status>) -> Result<T> + Send,
+    work: impl FnOnce(&Arc<Status>) -> Result<T>,
 ) -> Result<T> {
     let status = &Arc::<Status>::default();
     let began = Instant::now();
-    threads::scope(|jobs| {
-        let receive = jobs.start(|| {
-            status.cancel.adopt();
-            work(status)
-        })?;
-        let mut given = 0;
-        let watched = catch_panic(|| {
-            loop {
-                let outcome = threads::receive(&receive, TICK);
-                for notice in &status.notices()[given..] {
-                    given += 1;
-                    monitor.notice(notice)?;
-                }
-                match outcome {
-                    Some(outcome) => return outcome,
-                    None => monitor.tick(&status.progress(began))?,
-                }
-            }
-        });
-        status.cancel.set();
-        watched
-    })
+    let mut given = 0;
+    let mut give_notices = |monitor: &mut dyn Monitor| {
+        status.notices()[given..].iter().try_for_each(|notice| {
+            given += 1;
+            monitor.notice(notice)
+        })
+    };
+    let mut next_tick = began + TICK;
+    let mut refusal = None;
+    let mut duty = || {
+        if refusal.is_some() || Instant::now() < next_tick {
+            return;
+        }
+        next_tick = Instant::now() + TICK;
+        let _callback = Callback::enter();
+        let show = || give_notices(monitor).and_then(|()| monitor.tick(&status.progress(began)));
+        refusal = catch_panic(show).inspect_err(|_| status.cancel.set()).err();
+    };
+    let outcome = status.cancel.during(|| threads::attending(&mut duty, || work(status)));
+    status.cancel.set();
+    match refusal {
+        Some(error) => Err(error),
+        None => catch_panic(|| give_notices(monitor)).and(outcome),
+    }
+}
+
+/// Runs `work` on another thread, and `monitor` on this one.
+pub fn supervise_aside<T: Send>(
+    monitor: &mut dyn Monitor,
+    work: impl FnOnce(&Arc<Status>) -> Result<T> + Send,
+) -> Result<T> {
+    supervise(monitor, |status| threads::aside(|| work(status)))
 }

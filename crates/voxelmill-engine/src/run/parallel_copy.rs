@@ -1,7 +1,9 @@
 //! When there are fewer lanes than cores, the idle cores help with each lane's copies.
 
-use rayon::prelude::*;
-use voxelmill_core::{Cancel, Region, Result, host};
+use std::sync::Mutex;
+
+use voxelmill_core::host::lock;
+use voxelmill_core::{Region, Result, threads};
 
 use crate::device_memory::budget::MIN_PARALLEL_COPY;
 
@@ -30,18 +32,21 @@ pub fn copy_in_parallel<B: Bytes>(
     threads: usize,
     copy: impl Fn(Region, B) -> Result<()> + Sync,
 ) -> Result<()> {
-    let count = threads.min(region.voxels() * element / MIN_PARALLEL_COPY);
-    if count < 2 {
+    let count = region.voxels() * element / MIN_PARALLEL_COPY;
+    if count.min(threads) < 2 {
         return copy(region, bytes);
     }
     let mut pieces = Vec::new();
     let mut rest = bytes;
-    for slab in region.slabs(region.voxels().div_ceil(count)).cells() {
+    for slab in region.slabs(region.voxels().div_ceil(count.min(2 * threads))).cells() {
         let piece;
         (piece, rest) = rest.split(slab.voxels() * element);
         pieces.push((slab, piece));
     }
-    let cancel = Cancel::of_this_thread();
-    let copy = |(slab, piece)| cancel.during(|| copy(slab, piece));
-    host::in_pool(|| pieces.into_par_iter().try_for_each(copy))
+    let count = pieces.len();
+    let pieces = Mutex::new(pieces.into_iter());
+    threads::share(count, threads, &|_| {
+        let next = lock(&pieces).next();
+        next.map_or(Ok(()), |(slab, piece)| copy(slab, piece))
+    })
 }

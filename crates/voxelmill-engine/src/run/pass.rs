@@ -12,6 +12,7 @@ use voxelmill_device::{Device, MAX_RESETS};
 
 use super::attempt::{Attempt, ReplanPolicy};
 use super::executor::BlockError;
+use super::foreign_work::ForeignWork;
 use super::monitor::Status;
 use super::worklist::Worklist;
 use crate::contract::Value;
@@ -52,6 +53,7 @@ pub struct Context {
     /// Whether the run has already reserved its host memory, for all its passes.
     pub host_is_reserved: bool,
     pub residents: Residents,
+    pub foreign_work: Arc<ForeignWork>,
     pub usage: Mutex<Usage>,
     pub settings: Settings,
     waited: Mutex<Duration>,
@@ -64,8 +66,8 @@ impl Context {
         host_is_reserved: bool,
         settings: Settings,
     ) -> Self {
-        let (residents, usage, waited) = Default::default();
-        Self { status, caller, host_is_reserved, residents, usage, settings, waited }
+        let (residents, foreign_work, usage, waited) = Default::default();
+        Self { status, caller, host_is_reserved, residents, foreign_work, usage, settings, waited }
     }
 
     /// Waits briefly for other programs to free a device's memory. Returns false once the run's
@@ -89,6 +91,7 @@ impl Context {
         let began = Instant::now();
         device.release_idle();
         thread::sleep(POLL_INTERVAL);
+        threads::attend();
         *lock(&self.waited) += began.elapsed();
         self.status.cancel.check().map(|()| true)
     }
@@ -150,14 +153,13 @@ impl Pass {
             }
             Some((device.clone(), refusal))
         };
+        if let [only] = team {
+            return Ok(Vec::from_iter(work(only)));
+        }
         let mut refusals = threads::scope(|jobs| {
             let start = |device| jobs.start(move || Ok(work(device)));
-            let others = team[1..].iter().map(start).collect::<Result<Vec<_>>>()?;
-            let mut refusals = Vec::from_iter(work(&team[0]));
-            for other in others {
-                refusals.extend(other.recv().map_err(Error::internal)??);
-            }
-            Ok::<_, Error>(refusals)
+            let started = team.iter().map(start).collect::<Result<Vec<_>>>()?;
+            started.iter().filter_map(|job| threads::outcome_of(job).transpose()).collect::<Result<Vec<_>>>()
         })?;
         refusals.sort_by_key(|(_, refusal)| match refusal {
             Refusal::Final(error) => u8::from(error.kind() == ErrorKind::Cancelled),

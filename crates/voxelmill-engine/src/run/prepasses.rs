@@ -8,7 +8,7 @@ use crate::contract::Value;
 use crate::device_memory::resident::Resident;
 use crate::graph::{Image, window};
 use crate::plan::placement::MemoryLimits;
-use crate::run::monitor::{Monitor, Progress, Status, supervise};
+use crate::run::monitor::{Monitor, Progress, Status, supervise_aside};
 use crate::run::run;
 use crate::settings::Settings;
 use crate::stages::{Goal, Passes, Stager};
@@ -29,7 +29,7 @@ pub fn run_prepasses(
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<(Image, Option<PrepassValues>)> {
-    supervise(monitor, |status| {
+    supervise_aside(monitor, |status| {
         let limits = MemoryLimits::new(settings);
         let found = known.is_none().then(Vec::new);
         let known = known.map(Vec::into_iter);

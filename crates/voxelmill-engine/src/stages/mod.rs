@@ -1,6 +1,7 @@
 //! Breaking a graph into passes, each of which is fused tile by tile.
 
 mod goal;
+mod one_tile;
 pub mod sharing;
 
 use std::collections::HashMap;
@@ -46,6 +47,12 @@ pub trait Passes {
 
     /// Whether a pass would fit the best device.
     fn fits(&self, goals: &[Goal], stored_bytes: usize) -> bool;
+
+    /// Whether a GPU works alone, and has room for `goal` as a single tile and for images of `beside`
+    /// bytes.
+    fn fits_one_tile(&self, _goal: &Goal, _beside: usize, _stored_bytes: usize) -> bool {
+        false
+    }
 
     /// Allocates room for an image on the best device, if it has any. If the device shares the
     /// host's memory, it may take at most `host_bytes`. A pass that fails to fill the image gives
@@ -232,7 +239,7 @@ impl<'a, P: Passes> Stager<'a, P> {
         if let Some(resident) =
             self.passes.allocate_resident(info, self.store_budget - self.stored_bytes)
         {
-            let shared = if resident.device.uses_host_memory() { bytes } else { 0 };
+            let shared = resident.host_bytes();
             self.stored_bytes += shared;
             self.run_goals(vec![Goal::Park { image: image.clone(), resident: resident.clone() }])?;
             if resident.is_held() {
@@ -321,8 +328,12 @@ impl<'a, P: Passes> Stager<'a, P> {
             Work::Keep(_) if self.passes.knows_prepasses() => inputs[0].clone(),
             Work::Keep(keeping) => self.keep(&inputs[0], *keeping)?,
             Work::Staged(operation) => {
-                let values = self.prepass(operation.prepasses(&inputs)?)?;
-                operation.build(&inputs, values, &self.passes.cancel())?
+                if let Some(whole) = self.compute_in_one_tile(image, &**operation, &inputs)? {
+                    whole
+                } else {
+                    let values = self.prepass(operation.prepasses(&inputs)?)?;
+                    operation.build(&inputs, values, &self.passes.cancel())?
+                }
             }
             Work::Iterating(operation) => self.iterate(&**operation, &inputs)?,
         };

@@ -22,7 +22,6 @@ enum Backing {
     Memory(Box<StridedArray>),
     /// The file, and the path to name in errors.
     Disk(File, PathBuf),
-    /// Stands in for a store with this layout while planning.
     Nowhere(Layout),
 }
 
@@ -68,10 +67,12 @@ impl Store {
     }
 
     pub fn stand_in(info: &ImageInfo, in_memory: bool) -> Self {
-        Self {
-            info: info.clone(),
-            backing: Backing::Nowhere(if in_memory { Layout::MEMORY } else { Layout::RAW_FILE }),
-        }
+        Self::nowhere(info, if in_memory { Layout::MEMORY } else { Layout::RAW_FILE })
+    }
+
+    /// Stands in for an image with this layout while planning.
+    pub fn nowhere(info: &ImageInfo, layout: Layout) -> Self {
+        Self { info: info.clone(), backing: Backing::Nowhere(layout) }
     }
 
     /// The parts of `region` that are contiguous in the file. Gives each relative to `region`, with

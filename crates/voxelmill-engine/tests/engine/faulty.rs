@@ -279,6 +279,7 @@ impl Queue for Faulty<Box<dyn Queue>> {
         args: &[RawArg<'_>],
         groups: usize,
         group_size: usize,
+        is_timed: bool,
     ) -> Result<Box<dyn Event>> {
         self.1.check(Call::Launch)?;
         if self.1.check(Call::LaunchLate).is_err() {
@@ -314,7 +315,7 @@ impl Queue for Faulty<Box<dyn Queue>> {
                 RawArg::Long(long) => RawArg::Long(long),
             })
             .collect();
-        let event = self.0.launch(real_program(program), entry, &args, groups, group_size)?;
+        let event = self.0.launch(real_program(program), entry, &args, groups, group_size, is_timed)?;
         Ok(Box::new(Clocked(event, took.mul_f64(self.1.clock_rate))))
     }
 }

@@ -4,9 +4,11 @@ use std::io::Read;
 use std::path::Path;
 
 use flate2::bufread::MultiGzDecoder;
+use openreadout_codecs::{BloscCompressor, BloscHeader};
 use serde_json::Value;
 use voxelmill_core::{Error, ErrorKind, Result, catch_panic, format_bytes};
 
+use super::blosc;
 use super::metadata::{name_of, numbers};
 use super::node::Node;
 use crate::codec::{Codec, Decoder};
@@ -56,9 +58,14 @@ impl BytesCodec {
                 stored.truncate(stored.len() - CHECKSUM_BYTES);
                 Ok(stored)
             }
-            Self::Blosc => match openreadout_codecs::blosc_header(&stored)?.nbytes {
-                claimed if claimed == bytes => Ok(openreadout_codecs::blosc_decode(&stored)?),
-                claimed => Err(wrong_size(claimed)),
+            Self::Blosc => match openreadout_codecs::blosc_header(&stored)? {
+                BloscHeader { nbytes, .. } if nbytes != bytes => Err(wrong_size(nbytes)),
+                BloscHeader { compressor: BloscCompressor::Lz4, cbytes, .. } => {
+                    let mut plain = zeroed(bytes)?;
+                    blosc::decode(stored.get(..cbytes).ok_or("it is truncated")?, &mut plain)?;
+                    Ok(plain)
+                }
+                _ => Ok(openreadout_codecs::blosc_decode(&stored)?),
             },
             Self::Lz4 => {
                 let (size, block) = stored.split_first_chunk().ok_or("it is truncated")?;

@@ -1,6 +1,7 @@
 //! Zarr 2 and 3: plain arrays, and the images, plates and collections of OME-Zarr.
 
 mod array;
+mod blosc;
 mod codecs;
 mod complete;
 mod fetch;

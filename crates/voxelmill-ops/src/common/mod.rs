@@ -9,6 +9,9 @@ pub mod rename;
 pub mod sparse;
 pub mod threads;
 
+/// The voxels for each thread of a kernel that is bound by memory.
+pub const PER_THREAD: usize = 8;
+
 /// Compiles `work` for each SIMD level, and runs the best that this processor has.
 ///
 /// Whatever it calls must be `#[inline(always)]`, or it stays at the baseline level.

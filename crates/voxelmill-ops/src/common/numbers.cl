@@ -1,5 +1,6 @@
 // Conversions between all element types, and float64 arithmetic, in integer instructions alone.
 // Many GPUs have no float64, and some flush subnormals; this way all agree with the CPU exactly.
+// Every CUDA card has IEEE float64, which gives the same bits sooner.
 
 typedef u16 f16;
 typedef u64 f64;
@@ -98,6 +99,47 @@ FUNCTION f32 f32_of_f16(f16 value) { return number_to_f32(number_of_f16(value), 
 FUNCTION f32 f32_of_f32(f32 value) { return value; }
 FUNCTION f32 f32_of_f64(f64 value) { return number_to_f32(number_of_f64(value), 0); }
 
+// FOR_TYPE(f64_of_, T) rounds to the nearest. A NaN's payload is unspecified.
+#define WIDENS_BY_NUMBER(type) FUNCTION f64 f64_of_##type(type value) { return number_to_f64(number_of_##type(value), 0); }
+WIDENS_BY_NUMBER(f16)
+FUNCTION f64 f64_of_f64(f64 value) { return value; }
+
+#ifdef __CUDACC__
+
+// The comment tells scripts/check_cuda.py that the instruction is meant.
+#define FLOAT64(instruction, ...) asm(instruction "; // meant" : __VA_ARGS__)
+#define WIDENS_AS(type, wide, name, kind) \
+    FUNCTION f64 f64_of_##type(type value) { f64 bits; FLOAT64("cvt" name " %0, %1", "=l"(bits) : kind((wide)value)); return bits; }
+#define WIDENS(type) WIDENS_AS(type, i64, ".rn.f64.s64", "l")
+WIDENS_AS(u64, u64, ".rn.f64.u64", "l")
+WIDENS_AS(f32, f32, ".f64.f32", "f")
+
+FUNCTION f64 with_usual_nan(f64 value) { return (value & ~TOP_BIT) > (u64)0x7ff << 52 ? (u64)0xfff << 51 : value; }
+
+FUNCTION f64 add_f64(f64 first, f64 second) {
+    FLOAT64("add.rn.f64 %0, %0, %1", "+l"(first) : "l"(second));
+    return with_usual_nan(first);
+}
+
+FUNCTION f64 multiply_f64(f64 first, f64 second) {
+    FLOAT64("mul.rn.f64 %0, %0, %1", "+l"(first) : "l"(second));
+    return with_usual_nan(first);
+}
+
+FUNCTION f32 square_root_f32(f64 value) {
+    if ((value & ~TOP_BIT) >= (u64)0x7ff << 52) return f32_of_f64(value);
+    f32 root;
+    FLOAT64("sqrt.rn.f64 %0, %0", "+l"(value));
+    FLOAT64("cvt.rn.f32.f64 %0, %1", "=f"(root) : "l"(value));
+    return root > 0.0f ? root : 0.0f;
+}
+
+#else
+
+#define WIDENS WIDENS_BY_NUMBER
+WIDENS(u64)
+WIDENS(f32)
+
 FUNCTION f64 add_f64(f64 first, f64 second) {
     const i32 in_order = (first & ~TOP_BIT) >= (second & ~TOP_BIT);
     const Number large = number_of_f64(in_order ? first : second), small = number_of_f64(in_order ? second : first);
@@ -113,8 +155,6 @@ FUNCTION f64 add_f64(f64 first, f64 second) {
     const u64 sum = subtracts ? (large.mantissa >> 1) - aligned : (large.mantissa >> 1) + aligned;
     return number_to_f64(normalised(large.negative && (sum || !subtracts), sum, large.exponent - 62), 0);
 }
-
-FUNCTION f64 subtract_f64(f64 first, f64 second) { return add_f64(first, second ^ TOP_BIT); }
 
 FUNCTION f64 multiply_f64(f64 first, f64 second) {
     const Number a = number_of_f64(first), b = number_of_f64(second);
@@ -140,3 +180,9 @@ FUNCTION f32 square_root_f32(f64 value) {
     }
     return number_to_f32(normalised(0, root | (root * root != square), scale / 2), 0);
 }
+
+#endif
+
+WIDENS(u8) WIDENS(i8) WIDENS(u16) WIDENS(i16) WIDENS(u32) WIDENS(i32) WIDENS(i64)
+
+FUNCTION f64 subtract_f64(f64 first, f64 second) { return add_f64(first, second ^ TOP_BIT); }

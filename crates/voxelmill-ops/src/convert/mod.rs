@@ -6,7 +6,7 @@ use voxelmill_engine::contract::{CpuWork, GpuWork, Part, Properties, Tiled, Warn
 use voxelmill_engine::{Correction, Image};
 
 use crate::common::element::{Element, NUMBERS_CL, kernel_type, with_element};
-use crate::common::{elements, elements_mut, with_simd};
+use crate::common::{PER_THREAD, elements, elements_mut, with_simd};
 use crate::declare::{Call, Operation, operation};
 
 /// Change the element type, without rescaling.
@@ -64,7 +64,24 @@ struct Convert {
     is_labels: bool,
 }
 
+/// The lowest and highest value of an integer type.
+fn whole_range(dtype: DType) -> [i128; 2] {
+    let count = 1 << (8 * dtype.size());
+    if dtype.is_signed_integer() { [-count / 2, count / 2 - 1] } else { [0, count - 1] }
+}
+
 impl Convert {
+    /// Whether it is from integers, all of which a plain cast keeps.
+    fn is_exact(&self) -> bool {
+        let [lowest, highest] = whole_range(self.from);
+        match self.to {
+            _ if self.from.is_float() || self.from == DType::Bool => false,
+            DType::F32 => self.from.size() <= 2,
+            DType::Bool | DType::F16 | DType::F64 => false,
+            to => whole_range(to)[0] <= lowest && highest <= whole_range(to)[1],
+        }
+    }
+
     fn refuse_merged_labels(&self, is_clipped: bool) -> Result<()> {
         if !(self.is_labels && is_clipped) {
             return Ok(());
@@ -189,7 +206,8 @@ impl Tiled for Convert {
 
     fn properties(&self) -> Properties {
         let Self { from, to, .. } = self;
-        let can_clip = self.float_limit().is_some() || (!to.is_float() && *to != DType::Bool);
+        let is_whole = !to.is_float() && *to != DType::Bool;
+        let can_clip = self.float_limit().is_some() || (is_whole && !self.is_exact());
         if !can_clip {
             return Properties::default();
         }
@@ -210,7 +228,7 @@ impl Tiled for Convert {
     }
 
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
-        let kernel = Kernel::new(
+        let mut kernel = Kernel::new(
             "convert",
             &[NUMBERS_CL, include_str!("convert.cl")],
             work.stream.limits().group_size,
@@ -219,20 +237,23 @@ impl Tiled for Convert {
         .define("TO", kernel_type(self.to))
         .define("TO_BOOL", u8::from(self.to == DType::Bool))
         .define("TO_FLOAT_BITS", if self.float_limit().is_some() { 8 * self.to.size() } else { 0 })
+        .define("IS_EXACT", u8::from(self.is_exact()))
+        .define("PER_THREAD", PER_THREAD)
         .define("CAN_CLIP", u8::from(work.warning_flag.is_some()));
+        if self.from == DType::F32 && !self.to.is_float() && self.to.size() <= 2 {
+            let [lowest, highest] = whole_range(self.to);
+            kernel = kernel.define("LOWEST", lowest).define("HIGHEST", highest);
+        }
         let count = work.part.region.voxels();
         let mut args =
             vec![Arg::Buffer(work.inputs[0].data), Arg::Buffer(work.output), Arg::Size(count)];
         args.extend(work.warning_flag.map(Arg::Buffer));
-        work.stream.launch(&kernel, kernel.groups_for(count), 1, &args)?;
+        work.stream.launch(&kernel, kernel.groups_for(count.div_ceil(PER_THREAD)), 1, &args)?;
         // Read now, before the tile is written.
-        let mut is_clipped = false;
-        if let Some(warning_flag) = work.warning_flag.filter(|_| self.is_labels) {
-            work.stream.download(warning_flag, [(0..size_of::<u32>(), ())], |(), word| {
-                is_clipped = word.iter().any(|&byte| byte != 0);
-                Ok(())
-            })?;
-        }
+        let is_clipped = match work.warning_flag.filter(|_| self.is_labels) {
+            Some(warning_flag) => work.stream.download_words(warning_flag)? != [0],
+            None => false,
+        };
         self.refuse_merged_labels(is_clipped)
     }
 }

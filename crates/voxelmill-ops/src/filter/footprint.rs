@@ -53,6 +53,11 @@ impl Cells {
         Ok(Self::new(size, |_, _| std::iter::once(0..size[2]).collect()))
     }
 
+    /// The cells `chord` of a row of `width`.
+    pub fn of_chord(width: usize, chord: Range<usize>) -> Self {
+        Self::new([1, 1, width], |_, _| vec![chord.clone()])
+    }
+
     /// The cells with Σ(dᵢ/rᵢ)² ≤ 1.
     pub fn ball(radii: [f64; 3]) -> Result<Self> {
         let size = box_around(radii)?;

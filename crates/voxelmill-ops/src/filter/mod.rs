@@ -1,6 +1,7 @@
 //! Filters over a neighbourhood.
 
 mod background;
+mod chords;
 mod derivatives;
 mod direct;
 mod eigen;

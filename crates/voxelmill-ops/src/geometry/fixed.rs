@@ -29,7 +29,7 @@ pub fn to_fixed(value: f64, places: u32) -> i128 {
 #[derive(Clone, Copy, Debug)]
 pub struct Linear {
     offset: i128,
-    slopes: [i64; 3],
+    pub slopes: [i64; 3],
     places: u32,
 }
 

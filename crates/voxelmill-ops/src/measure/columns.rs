@@ -1,6 +1,7 @@
 //! Every column that can be measured, with scikit-image's name.
 
 use super::shape::{Frame, Shape};
+use super::sums::Wanted;
 
 /// The properties that are measured by default, where the images allow it.
 pub const USUAL: &[&str] = &[
@@ -33,6 +34,20 @@ impl Field {
 
     pub fn is_whole(&self) -> bool {
         matches!(self.property(), "bbox" | "num_pixels")
+    }
+}
+
+/// The sums that `fields` are made from.
+pub fn wanted(fields: &[Field]) -> Wanted {
+    let has = |starts: &[&str]| {
+        fields.iter().any(|field| starts.iter().any(|start| field.name.starts_with(start)))
+    };
+    let products = has(&["moments", "inertia", "axis", "eccentricity", "orientation"]);
+    Wanted {
+        sums: products || has(&["centroid-"]),
+        products,
+        squares: has(&["intensity_std"]),
+        weighted: has(&["centroid_weighted"]),
     }
 }
 

@@ -5,7 +5,7 @@ use voxelmill_engine::Image;
 
 use super::measurement::in_pieces;
 use super::object::Object;
-use super::tools::plain_measurement;
+use super::tools::measurement_of;
 use crate::common::sparse::Sparse;
 use crate::declare::{Call, Operation, operation};
 use crate::params::{Sizes, Unit};
@@ -40,7 +40,7 @@ pub struct CountMap {
 impl Operation for CountMap {
     fn build(&self, image: &Image, call: &Call<'_>) -> Result<Image> {
         let labels = image.info();
-        let measurement = plain_measurement(image, call)?;
+        let measurement = measurement_of(image, &["centroid"], call)?;
         let sizes = self.cell.in_pixels(self.unit, labels, call.blame("cell"))?;
         let in_microns = self.unit == Unit::Microns;
         if sizes.iter().any(|&size| size > 1e12 || (!in_microns && size.fract() != 0.0)) {

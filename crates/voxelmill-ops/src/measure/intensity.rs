@@ -70,6 +70,11 @@ fn significant(value: f64) -> Option<(i64, i32)> {
 }
 
 impl Intensity {
+    pub fn of_sums([low, high]: [f64; 2], sum: Exact, squares: Exact, weighted: [Exact; 3]) -> Self {
+        // Adding zero makes -0 and 0 the same.
+        Self { low: low + 0.0, high: high + 0.0, sum, squares, weighted }
+    }
+
     /// Adds the values of a run that starts at `start`.
     pub fn add_run(&mut self, start: Point, dtype: DType, bytes: &[u8], floats: &mut Vec<f64>) {
         match dtype {

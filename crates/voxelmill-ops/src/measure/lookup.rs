@@ -9,7 +9,7 @@ use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 
 use super::object::Bounds;
 use crate::common::keys::{Key, with_key};
-use crate::common::{elements, elements_mut};
+use crate::common::{PER_THREAD, elements, elements_mut};
 use crate::statistics::records;
 use crate::statistics::volumes::{self, volume_length};
 
@@ -162,6 +162,7 @@ impl Tiled for Lookup {
         let stream = work.stream;
         let kernel =
             Kernel::new("lookup", &[include_str!("lookup.cl")], stream.limits().group_size)
+                .define("PER_THREAD", PER_THREAD)
                 .define("LABEL", format_args!("u{}", 8 * self.sizes[0]))
                 .define("VALUE", format_args!("u{}", 8 * self.sizes[1]));
         let length = volume_length(&tile.shape);
@@ -176,7 +177,7 @@ impl Tiled for Lookup {
                     [work.inputs[0].data, work.output, work.scratch[0]].map(Arg::Buffer).to_vec();
                 args.extend([nth * length, length, batch.len(), earlier].map(Arg::Size));
                 let cost = 4 + batch.len().ilog2() as usize;
-                stream.launch(&kernel, kernel.groups_for(length), cost, &args)?;
+                stream.launch(&kernel, kernel.groups_for(length.div_ceil(PER_THREAD)), cost, &args)?;
             }
         }
         Ok(())

@@ -11,13 +11,14 @@ use super::columns::{self, Field};
 use super::object::Object;
 use super::runs::{Runs, Values};
 use super::shape::Shape;
+use super::sums::Sums;
 use crate::statistics::query::bytes_of;
 use crate::statistics::records::{self, Group, Key};
 use crate::statistics::volumes::table_of;
 
 /// The objects that one thread works on at a time, and how many such pieces make a batch.
-const PIECE: usize = 2048;
-const PIECES: usize = 64;
+const PIECE: usize = 1024;
+const PIECES: usize = 128;
 
 /// The options of a measurement.
 #[derive(Clone, Default)]
@@ -56,8 +57,9 @@ impl Measurement {
             shape: values.shape,
             channels: suffixes.len(),
         });
+        let runs = Runs { dtype: info.dtype, shape: info.shape, values };
         let summary = Summary {
-            operation: Arc::new(Runs { dtype: info.dtype, shape: info.shape, values }),
+            operation: Arc::new(Sums { runs, wanted: columns::wanted(&fields) }),
             inputs: [labels].into_iter().chain(intensity).cloned().collect(),
             shape: info.shape,
         };
@@ -165,11 +167,19 @@ pub(super) fn in_pieces<R: Send>(
     let mut groups = records::groups(list).peekable();
     loop {
         Cancel::of_this_thread().check()?;
-        let batch: Vec<_> = groups.by_ref().take(PIECE * PIECES).collect();
-        let results = if batch.len() <= PIECE {
-            vec![work(&batch)]
+        let mut next_piece = || Some(groups.by_ref().take(PIECE).collect::<Vec<_>>());
+        let first = next_piece().unwrap_or_default();
+        let results = if first.len() < PIECE {
+            vec![work(&first)]
         } else {
-            host::in_pool(|| Ok(batch.par_chunks(PIECE).map(&work).collect()))?
+            // Reading the groups cannot be shared, so it overlaps the work on earlier ones.
+            let later = std::iter::from_fn(next_piece).take_while(|piece| !piece.is_empty());
+            let pieces = std::iter::once(first).chain(later).take(PIECES).enumerate();
+            let mut results: Vec<_> = host::in_pool(|| {
+                Ok(pieces.par_bridge().map(|(nth, piece)| (nth, work(&piece))).collect())
+            })?;
+            results.sort_unstable_by_key(|&(nth, _)| nth);
+            results.into_iter().map(|(_, result)| result).collect()
         };
         results.into_iter().try_for_each(&mut take)?;
         if groups.peek().is_none() {
@@ -241,9 +251,13 @@ impl Objects<'_> {
     }
 
     pub(super) fn table(&self, evaluator: &mut dyn Evaluator) -> Result<Table> {
-        let count = self.volumes()?.count();
-        let bytes = count * 8 * (self.measurement.fields.len() + 5);
+        let row_bytes = 8 * (self.measurement.fields.len() + 5);
         let free = host::memory().available;
+        let mut count = records::count(bytes_of(&self.list)?);
+        if count * row_bytes > free / 16 {
+            count = self.volumes()?.count();
+        }
+        let bytes = count * row_bytes;
         if bytes > free {
             return Err(Error::budget(format!(
                 "The table of {count} objects takes {}, and {} of host memory is available. Ask for fewer properties.",

@@ -10,6 +10,7 @@ mod outlines;
 mod own_table;
 pub(crate) mod runs;
 mod shape;
+mod sums;
 mod swapped;
 mod tools;
 

@@ -36,6 +36,18 @@ impl Object {
         Self { anchor, channels: vec![Intensity::default(); channels], ..Self::default() }
     }
 
+    /// All coordinates are relative to `anchor`.
+    pub fn of_sums(
+        area: u64,
+        anchor: Point,
+        [low, high]: Bounds,
+        sums: [i128; 3],
+        products: [i128; 6],
+        channels: Vec<Intensity>,
+    ) -> Self {
+        Self { area, anchor, low, high, sums, products, channels }
+    }
+
     /// Adds a run of `length` voxels along x, which lies in the same tile as the anchor. Gives the
     /// run's start relative to the anchor.
     pub fn add_run(&mut self, start: Point, length: i64) -> Point {

@@ -43,7 +43,7 @@ pub struct Runs {
 }
 
 impl Runs {
-    fn channels(&self) -> usize {
+    pub(super) fn channels(&self) -> usize {
         self.values.map_or(0, |values| values.channels)
     }
 
@@ -57,7 +57,7 @@ impl Runs {
 
     /// The strides, in volumes, of a call's intensities along t and along the label channels. An
     /// axis of length one is broadcast.
-    fn value_strides(&self, need: &Cover) -> [usize; 2] {
+    pub(super) fn value_strides(&self, need: &Cover) -> [usize; 2] {
         let [t, c, ..] = need.shape();
         [if t > 1 { c } else { 0 }, usize::from(c > 1 && self.shape[1] > 1)]
     }
@@ -98,7 +98,7 @@ impl Runs {
         Ok(())
     }
 
-    fn check_label(&self, label: u64) -> Result<()> {
+    pub(super) fn check_label(&self, label: u64) -> Result<()> {
         let size = self.dtype.size();
         if label >> (8 * size - 1) == 0 || (!self.dtype.is_signed_integer() && size < 8) {
             return Ok(());

@@ -243,7 +243,7 @@ impl Operation for Relabel {
     fn build(&self, image: &Image, call: &Call<'_>) -> Result<Image> {
         let number = |entries: &mut Entries| check_count(entries.number());
         let info = as_labels(image, DType::U32);
-        rewrite(&*plain_measurement(image, call)?, info, |label, _| Some(label), number)
+        rewrite(&measurement_of(image, &[], call)?, info, |label, _| Some(label), number)
     }
 }
 
@@ -259,10 +259,10 @@ fn as_labels(labels: &Image, dtype: DType) -> ImageInfo {
     ImageInfo { is_labels: true, ..labels.info().with_dtype(dtype) }
 }
 
-/// Finds the objects, and makes no columns.
-pub fn plain_measurement(labels: &Image, call: &Call<'_>) -> Result<Arc<Measurement>> {
-    let request = Request { properties: Some(Vec::new()), ..Request::default() };
-    Measurement::new(call.operation(), labels, &request).map(Arc::new)
+/// Finds the objects, with no more sums than `properties` need.
+pub fn measurement_of(labels: &Image, properties: &[&str], call: &Call<'_>) -> Result<Measurement> {
+    let properties = Some(properties.iter().map(|&name| name.into()).collect());
+    Measurement::new(call.operation(), labels, &Request { properties, ..Request::default() })
 }
 
 /// Replaces each object's label by `bits(label, object)`, or by zero if that gives nothing.
@@ -272,8 +272,9 @@ fn rewrite(
     bits: impl Fn(u64, &Object) -> Option<u64> + Send + Sync + 'static,
     amend: fn(&mut Entries) -> Result<()>,
 ) -> Result<Image> {
-    let summary = &measurement.summary;
-    let labels = measurement.summary.inputs[0].clone();
+    let mut summary = measurement.summary.clone();
+    let labels = summary.inputs[0].uploaded_once()?;
+    summary.inputs[0] = labels.clone();
     let placeholder = Entries::default().apply(&labels, info.clone())?;
     let query = Query::ask(vec![summary.clone()], move |lists| {
         let entry = |group: &Group<'_>| {

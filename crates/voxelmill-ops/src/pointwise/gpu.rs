@@ -11,10 +11,14 @@ use super::broadcast::strides;
 use super::fused::Fused;
 use super::program::{BINARY, Instruction, Op, UNARY};
 use super::types::Class;
+use crate::common::PER_THREAD;
 use crate::common::element::{NUMBERS_CL, kernel_type};
 
 const FILES: &[&str] =
     &[NUMBERS_CL, include_str!("wide.cl"), include_str!("floats.cl"), include_str!("pointwise.cl")];
+
+/// A longer program is not bound by memory, and is slow to compile if it is repeated.
+const MAX_LIGHT_STEPS: usize = 24;
 
 fn type_name(class: Class) -> &'static str {
     match class {
@@ -79,13 +83,16 @@ pub fn run(fused: &Fused, work: GpuWork<'_>) -> Result<()> {
     }
     let low_half = if fused.output == DType::U64 { ".low" } else { "" };
     let uses = |class| u8::from(fused.steps.iter().any(|step| step.class == class));
+    let is_light = fused.steps.len() <= MAX_LIGHT_STEPS && uses(Class::I128) + uses(Class::F64) == 0;
+    let per_thread = if is_light { PER_THREAD } else { 1 };
     let kernel = Kernel::new("pointwise", FILES, stream.limits().group_size)
         .define("PARAMETERS", parameters)
         .define("STEPS", steps)
+        .define("PER_THREAD", per_thread)
         .define("TO", kernel_type(fused.output))
         .define("RESULT", format_args!("v{}{low_half}", fused.result))
         .define("USES_I128", uses(Class::I128))
         .define("USES_F64", uses(Class::F64))
         .define("CAN_CLIP", u8::from(warning_flag.is_some()));
-    stream.launch(&kernel, kernel.groups_for(count), 1, &args)
+    stream.launch(&kernel, kernel.groups_for(count.div_ceil(per_thread)), 1, &args)
 }

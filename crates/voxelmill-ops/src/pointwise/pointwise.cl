@@ -41,13 +41,13 @@ INTEGER_STEPS(i64)
 #define REPEATED(n) (t * t_stride##n + c * c_stride##n + z * z_stride##n + y * y_stride##n + x * x_stride##n)
 
 KERNEL pointwise(u32 first_group, OUTPUT(TO) to, u32 count, u32 to_c, u32 to_z, u32 to_y, u32 to_x PARAMETERS) {
-    const u32 index = THREAD_INDEX;
-    if (index >= count) return;
-    const u32 row = index / to_x, plane = row / to_y, volume = plane / to_z;
-    const u32 t = volume / to_c, c = volume % to_c, z = plane % to_z, y = row % to_y, x = index % to_x;
     i32 clipped = 0;
-    STEPS
-    to[index] = (TO)RESULT;
+#define VALUE                                                                                           \
+    const u32 row = index / to_x, plane = row / to_y, volume = plane / to_z;                            \
+    const u32 t = volume / to_c, c = volume % to_c, z = plane % to_z, y = row % to_y, x = index % to_x; \
+    STEPS                                                                                               \
+    outputs[nth] = (TO)RESULT;
+    FOR_EACH_OUTPUT(TO, to, count, VALUE)
 #if CAN_CLIP
     if (clipped) ATOMIC_OR(warning_flag, 1u);
 #endif

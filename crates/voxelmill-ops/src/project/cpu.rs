@@ -31,7 +31,7 @@ pub fn project(project: &ProjectTiles, work: CpuWork<'_>) {
         }
         // Narrow integers cannot overflow 64 bits, which vectorise.
         Reducer::IntegerSum if dtype.size() <= 2 => {
-            with_element!(dtype, T => fold.run(|_: T| 0_i64, |sum, value| sum + value.to_integer() as i64, |sum| sum));
+            with_element!(dtype, T => fold.run(|_: T| 0_i64, add_whole::<T>, |sum| sum));
         }
         Reducer::IntegerSum => {
             let saturate = |sum: [u64; 2]| {
@@ -48,6 +48,9 @@ pub fn project(project: &ProjectTiles, work: CpuWork<'_>) {
             with_element!(dtype, T => fold.run(|_: T| [0; 2], |sum, value| add(sum, value.to_integer()), saturate));
         }
         Reducer::FloatSum => with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| sum)),
+        Reducer::Mean if dtype.size() <= 2 && project.has_whole_sums() => {
+            with_element!(dtype, T => fold.run(|_: T| 0_i64, add_whole::<T>, |sum| (sum as f64 * scale) as f32));
+        }
         Reducer::Mean => {
             with_element!(dtype, T => fold.run(zero::<T>, add::<T>, |sum| (sum * scale) as f32));
         }
@@ -77,6 +80,11 @@ fn zero<T>(_: T) -> f64 {
 #[inline(always)]
 fn add<T: Element>(sum: f64, value: T) -> f64 {
     sum + value.to_f64()
+}
+
+#[inline(always)]
+fn add_whole<T: Element>(sum: i64, value: T) -> i64 {
+    sum + value.to_integer() as i64
 }
 
 fn moments_about<T: Element>(first: T) -> [f64; 3] {

@@ -3,17 +3,16 @@
 mod alongside;
 pub mod bin;
 mod cpu;
+mod gpu;
 mod over_data;
 
 use voxelmill_core::{Axis, Cover, DType, Error, ImageInfo, Result, voxels};
-use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
     CpuWork, Extents, GpuWork, Part, Properties, Reduction, ReductionAsSummary, Tiled, WarningFlag,
 };
 use voxelmill_engine::{Correction, Image};
 
-use crate::common::element::{NUMBERS_CL, kernel_type};
-use crate::common::keys::{KEYS_CL, Order, with_key_width};
+use crate::common::keys::Order;
 use crate::declare::{Call, Choice, Operation, operation};
 use crate::registry::family;
 
@@ -58,9 +57,6 @@ impl Operation for Project {
 
 const EQUAL_ZEROS: Correction =
     Correction { key: "equal zeros", reason: "argmax and argmin, which ordered -0 before 0" };
-
-/// A thread folds at most this many values in one launch, which keeps even the first launch short.
-const STEPS_PER_LAUNCH: usize = 2048;
 
 #[derive(Clone, Copy)]
 enum Reducer {
@@ -163,27 +159,11 @@ impl ProjectTiles {
         1.0 / self.length as f64
     }
 
-    fn kernel(&self, group_size: usize) -> Kernel {
-        const METHODS: [&str; 6] =
-            ["HIGHEST_KEY", "INTEGER_SUM", "FLOAT_SUM", "MEAN", "DEVIATION", "PLACE_OF_HIGHEST"];
-        let method = match self.method {
-            Reducer::HighestKey(_) => METHODS[0],
-            Reducer::IntegerSum => METHODS[1],
-            Reducer::FloatSum => METHODS[2],
-            Reducer::Mean => METHODS[3],
-            Reducer::Deviation => METHODS[4],
-            Reducer::PlaceOfHighest(_) => METHODS[5],
-        };
-        let kernel =
-            Kernel::new("project", &[NUMBERS_CL, KEYS_CL, include_str!("project.cl")], group_size);
-        let kernel = METHODS
-            .iter()
-            .zip(1..)
-            .fold(kernel, |kernel, (name, number)| kernel.define(name, number));
-        with_key_width(kernel, self.dtype.size())
-            .define("METHOD", method)
-            .define("FROM", kernel_type(self.dtype))
-            .define("SIGNED", u8::from(self.dtype.is_signed_integer()))
+    /// Whether a mean's or a deviation's sums are whole numbers that float64 holds exactly.
+    fn has_whole_sums(&self) -> bool {
+        let powers = if matches!(self.method, Reducer::Deviation) { 2 } else { 1 };
+        let bits = powers * 8 * self.dtype.size() as u32 + self.length.ilog2() + 1;
+        !self.dtype.is_float() && bits <= f64::MANTISSA_DIGITS
     }
 }
 
@@ -221,39 +201,6 @@ impl Tiled for ProjectTiles {
     }
 
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
-        let kernel = self.kernel(work.stream.limits().group_size);
-        let steps = &work.part.steps;
-        let count = work.part.region.voxels();
-        for begin in (0..steps.len()).step_by(STEPS_PER_LAUNCH) {
-            let end = steps.len().min(begin + STEPS_PER_LAUNCH);
-            let starts = steps.start + begin == 0;
-            let ends = steps.start + end == self.length;
-            let mut args: Vec<_> = [work.inputs[0].data, work.output]
-                .into_iter()
-                .chain(work.state)
-                .map(Arg::Buffer)
-                .collect();
-            args.extend(
-                [count, steps.len(), self.inner(work.part), begin, end, starts.into(), ends.into()]
-                    .map(Arg::Size),
-            );
-            match self.method {
-                Reducer::HighestKey(order) | Reducer::PlaceOfHighest(order) => {
-                    args.extend(order.args());
-                }
-                Reducer::IntegerSum => args.extend(work.warning_flag.map(Arg::Buffer)),
-                _ => args.push(Arg::U64(self.reciprocal_count().to_bits())),
-            }
-            // Threads along x read rows far apart, which costs a cache line for each value at
-            // worst.
-            let scattered = if self.inner(work.part) < 32 { 8 } else { 1 };
-            work.stream.launch(
-                &kernel,
-                kernel.groups_for(count),
-                (end - begin + 4) * scattered,
-                &args,
-            )?;
-        }
-        Ok(())
+        gpu::project(self, work)
     }
 }

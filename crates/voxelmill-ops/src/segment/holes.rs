@@ -6,10 +6,10 @@ use foldhash::HashMap;
 use voxelmill_core::{Axis, Cancel, DType, ImageInfo, Result};
 use voxelmill_engine::{Correction, Image};
 
-use super::components::{Components, Foreground, Found, Objects};
+use super::components::{Components, Foreground, Found, Objects, Painting};
 use super::label_runs::{Labelled, holds_labels};
 use super::runs::{Run, RunImage, blank, painted, table};
-use super::stage::{from_objects, from_objects_and_labels};
+use super::stage::{from_objects_and_labels, painted_from_objects};
 use super::{X, Y, Z, connectivity, without_fill};
 use crate::common::keys::{Key, with_key};
 use crate::declare::{Call, Operation, operation};
@@ -60,7 +60,7 @@ fn fill(image: &Image, connectivity: usize) -> Result<Image> {
     let prepass = Components::new("fill_holes", image, Foreground::Zero, connectivity);
     if !holds_labels(info.dtype) {
         let info = info.with_dtype(DType::Bool);
-        return from_objects([(prepass, image)], blank(&info), move |[found], cancel| {
+        return painted_from_objects((prepass, image), blank(&info), Painting::Enclosed, move |found, cancel| {
             let [gaps] = found.objects(cancel)?;
             let is_hole = holes(&gaps, &info)?;
             Ok(painted(&info, move |row, columns, voxels| {

@@ -3,9 +3,9 @@
 use voxelmill_core::Result;
 use voxelmill_engine::Image;
 
-use super::components::{Components, Foreground};
+use super::components::{Components, Foreground, Painting};
 use super::runs::{blank, painted};
-use super::stage::from_objects;
+use super::stage::painted_from_objects;
 use super::{connectivity, labels_like, without_fill};
 use crate::declare::{Call, Operation, operation};
 
@@ -44,7 +44,7 @@ impl Operation for Label {
             Foreground::NonZero,
             connectivity(self.connectivity, &info, call)?,
         );
-        from_objects([(prepass, mask)], blank(&info), move |[found], cancel| {
+        painted_from_objects((prepass, mask), blank(&info), Painting::Labels, move |found, cancel| {
             let [objects] = found.objects(cancel)?;
             let labels = objects.labels(|_| true)?;
             Ok(painted(&info, move |row, columns, voxels| {

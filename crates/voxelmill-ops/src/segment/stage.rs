@@ -4,7 +4,7 @@ use voxelmill_core::{Cancel, Error, Result, host, voxels};
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Image, Staged, Summary};
 
-use super::components::{Components, Found};
+use super::components::{Components, Found, Painting};
 use super::label_runs::{self, Labelled};
 
 type Finish = dyn Fn(Vec<Found>, Option<Value>, &Cancel) -> Result<Image> + Send + Sync;
@@ -13,6 +13,8 @@ struct FromObjects {
     /// One for each input. An input beyond these is labels.
     prepasses: Vec<Components>,
     placeholder: Image,
+    /// What gives the same image as `finish` on a GPU.
+    painting: Option<Painting>,
     finish: Box<Finish>,
 }
 
@@ -23,7 +25,19 @@ pub fn from_objects<const N: usize>(
     placeholder: Image,
     finish: impl Fn([Found; N], &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
-    staged(prepasses, None, placeholder, move |found, _, cancel| finish(found, cancel))
+    staged(prepasses, None, placeholder, None, move |found, _, cancel| finish(found, cancel))
+}
+
+/// As [`from_objects`], where `finish` gives `painting`, which a GPU can make by itself.
+pub fn painted_from_objects(
+    prepass: (Components, &Image),
+    placeholder: Image,
+    painting: Painting,
+    finish: impl Fn(Found, &Cancel) -> Result<Image> + Send + Sync + 'static,
+) -> Result<Image> {
+    staged([prepass], None, placeholder, Some(painting), move |[found], _, cancel| {
+        finish(found, cancel)
+    })
 }
 
 /// As [`from_objects`], with the runs of `labels` from the same pass.
@@ -34,7 +48,7 @@ pub fn from_objects_and_labels<const N: usize>(
     finish: impl Fn([Found; N], Labelled, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
     let shape = labels.info().shape;
-    staged(prepasses, Some(labels), placeholder, move |found, runs, cancel| {
+    staged(prepasses, Some(labels), placeholder, None, move |found, runs, cancel| {
         finish(found, Labelled::read(shape, runs.ok_or_else(missing)?, cancel)?, cancel)
     })
 }
@@ -47,6 +61,7 @@ fn staged<const N: usize>(
     prepasses: [(Components, &Image); N],
     labels: Option<&Image>,
     placeholder: Image,
+    painting: Option<Painting>,
     finish: impl Fn([Found; N], Option<Value>, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
     let (prepasses, mut inputs): (Vec<_>, Vec<_>) =
@@ -56,10 +71,15 @@ fn staged<const N: usize>(
         finish(found.try_into().map_err(|_| missing())?, runs, cancel)
     };
     let info = placeholder.info().clone();
-    Image::staged(FromObjects { prepasses, placeholder, finish: Box::new(finish) }, &inputs, info)
+    Image::staged(FromObjects { prepasses, placeholder, painting, finish: Box::new(finish) }, &inputs, info)
 }
 
 impl Staged for FromObjects {
+    fn in_one_tile(&self, inputs: &[Image]) -> Result<Option<Image>> {
+        let info = self.placeholder.info();
+        self.painting.map(|painting| self.prepasses[0].in_one_tile(&inputs[0], painting, info)).transpose()
+    }
+
     fn prepasses(&self, inputs: &[Image]) -> Result<Vec<Summary>> {
         let of_masks =
             self.prepasses.iter().zip(inputs).map(|(prepass, input)| prepass.summary(input));

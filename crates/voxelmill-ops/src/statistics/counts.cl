@@ -35,13 +35,18 @@ KERNEL histogram(u32 first_group, INPUT(KEY) from, OUTPUT(u32) counts, INPUT(u64
     for (u32 place = thread; place < WINDOW; place += GROUP) window[place] = 0;
     BARRIER;
 
-    for (u32 index = thread; index < size; index += GROUP) {
-        if (!IS_DATA(skipped + index)) continue;
-        const u32 bin = bin_of(key_of(from[start + index], ORDER), first, last, detail, table + row + 3);
-        if (bin - offset < WINDOW) {
-            ATOMIC_ADD(&window[bin - offset], 1u);
-        } else if (bin != NO_BIN) {
-            ATOMIC_ADD(&counts[volume * bins + bin], 1u);
+    for (u32 batch = thread; batch < size; batch += BATCH * GROUP) {
+        KEY values[BATCH];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) values[nth] = from[start + min(batch + nth * GROUP, size - 1)];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
+            const u32 index = batch + nth * GROUP;
+            if (index >= size || !IS_DATA(skipped + index)) continue;
+            const u32 bin = bin_of(key_of(values[nth], ORDER), first, last, detail, table + row + 3);
+            if (bin - offset < WINDOW) {
+                ATOMIC_ADD(&window[bin - offset], 1u);
+            } else if (bin != NO_BIN) {
+                ATOMIC_ADD(&counts[volume * bins + bin], 1u);
+            }
         }
     }
     BARRIER;

@@ -16,7 +16,7 @@ use super::scale::Scale;
 use super::volumes::{self, volume_count, volume_length};
 use crate::common::element::{Element, with_element};
 use crate::common::keys::{KEYS_CL, Key, Order, with_key, with_key_width};
-use crate::common::{elements, elements_mut};
+use crate::common::{PER_THREAD, elements, elements_mut};
 use crate::fill::DataMask;
 
 /// The voxels of one group, or between two checks for Ctrl-C.
@@ -176,6 +176,7 @@ impl Tiled for Counts {
         let kernel = Kernel::new("histogram", files, stream.limits().group_size);
         let kernel = with_key_width(kernel, self.scale.dtype.size())
             .define("PIECE", PIECE)
+            .define("BATCH", PER_THREAD)
             .define("WINDOW", WINDOW)
             .define("MASKED", u8::from(self.mask.is_used()))
             .define("BY_EDGES", u8::from(matches!(self.bins, Bins::Edges(_))));

@@ -61,7 +61,7 @@ pub fn of_integers(counts: &[u64], values: &[f64]) -> f64 {
 
 /// Floats have no exact histogram, so each iteration is a pass.
 pub fn of_floats(image: &Image) -> Result<Query<Vec<f64>>> {
-    let image = if image.as_source().is_some() { image.clone() } else { image.kept()? };
+    let image = if image.is_read() { image.uploaded_once()? } else { image.kept()? };
     let scale = Scale::new(image.info().dtype);
     totals::of_finite(&image, true).then(move |totals| {
         let image = image.clone();

@@ -42,6 +42,8 @@ family! {
     types: [ThresholdMethod],
 }
 
+pub(crate) const WHOLE_SUMS_CL: &str = include_str!("whole_sums.cl");
+
 /// A way to choose a threshold.
 #[derive(Choice, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ThresholdMethod {
@@ -99,6 +101,9 @@ pub(crate) fn query_quantities(
     quantities: &[Quantity],
 ) -> Result<Query<Vec<Vec<f64>>>> {
     let quantities = quantities.to_vec();
+    // A histogram of wide values takes several passes.
+    let is_read_again = image.info().dtype.size() > 2 && !quantities.iter().all(|q| q.is_of_total());
+    let image = &if is_read_again { image.uploaded_once()? } else { image.clone() };
     let scale = Scale::new(image.info().dtype);
     let simple: Vec<_> = quantities.iter().copied().filter(|q| q.is_of_total()).collect();
     let of_totals = if simple.is_empty() {
@@ -155,6 +160,7 @@ pub fn threshold_mask(image: &Image, method: ThresholdMethod) -> Result<Image> {
 }
 
 fn mask_with_bins(image: &Image, method: ThresholdMethod, bins: usize) -> Result<Image> {
+    let image = &image.uploaded_once()?;
     let placeholder = mask::above(image, &vec![0.0; volume_count(&image.info().shape)])?;
     let source = image.clone();
     threshold::thresholds(image, method, bins)?

@@ -12,6 +12,8 @@ use serde::de::DeserializeOwned;
 
 /// The header holds the list's length when it was last searched for repeated keys.
 const HEADER: usize = size_of::<usize>();
+/// A section starts with the length of its records, and their number.
+const SECTION_HEADER: usize = size_of::<[usize; 2]>();
 const MIN_SEARCHED: usize = 1 << 20;
 const OWN_BYTES: &str = "records are written and read by one run";
 
@@ -31,7 +33,8 @@ pub fn empty() -> Vec<u8> {
 /// Adds a section of `records`, whose keys ascend.
 pub fn add_section(list: &mut Vec<u8>, records: impl Iterator<Item = (Key, impl Serialize)>) {
     let start = list.len();
-    list.extend([0; HEADER]);
+    list.extend([0; SECTION_HEADER]);
+    let mut count = 0_usize;
     let mut head = [0; 32];
     let mut body = vec![0; 256];
     for (key, tally) in records {
@@ -43,9 +46,24 @@ pub fn add_section(list: &mut Vec<u8>, records: impl Iterator<Item = (Key, impl 
         };
         list.extend_from_slice(postcard::to_slice(&(key, length), &mut head).expect(OWN_BYTES));
         list.extend_from_slice(&body[..length]);
+        count += 1;
     }
-    let length = list.len() - start - HEADER;
-    list[start..][..HEADER].copy_from_slice(&length.to_ne_bytes());
+    let header = [list.len() - start - SECTION_HEADER, count];
+    list[start..][..SECTION_HEADER].copy_from_slice(bytemuck::bytes_of(&header));
+}
+
+/// The records of each section, and their number.
+fn sections(list: &[u8]) -> impl Iterator<Item = (&[u8], usize)> {
+    let mut rest = list.get(HEADER..).unwrap_or_default();
+    std::iter::from_fn(move || {
+        let [length, count] = bytemuck::pod_read_unaligned(rest.split_off(..SECTION_HEADER)?);
+        Some((rest.split_off(..length)?, count))
+    })
+}
+
+/// The number of records, of which several may share a key.
+pub fn count(list: &[u8]) -> usize {
+    sections(list).map(|(_, count)| count).sum()
 }
 
 /// Appends `partial`. Now and then repeated keys are merged, so that the list grows with the keys
@@ -56,9 +74,7 @@ pub fn merge<T: Tally>(list: &mut Vec<u8>, partial: &[u8]) {
     if list.len() < MIN_SEARCHED.max(4 * searched) {
         return;
     }
-    let (keys, records) =
-        groups(list).fold((0, 0), |(keys, records), group| (keys + 1, records + group.count()));
-    if 2 * keys <= records {
+    if 2 * groups(list).count() <= count(list) {
         let mut merged = empty();
         add_section(&mut merged, groups(list).map(|group| (group.key, group.tally::<T>())));
         *list = merged;
@@ -75,10 +91,6 @@ pub struct Group<'a> {
 }
 
 impl Group<'_> {
-    fn count(&self) -> usize {
-        1 + self.others.len()
-    }
-
     pub fn tally<T: Tally>(&self) -> T {
         let read = |bytes| postcard::from_bytes::<T>(bytes).expect(OWN_BYTES);
         let mut tally = read(self.first);
@@ -97,10 +109,7 @@ pub struct Groups<'a> {
 
 pub fn groups(list: &[u8]) -> Groups<'_> {
     let mut groups = Groups { keys: BinaryHeap::new(), sections: Vec::new() };
-    let mut rest = list.get(HEADER..).unwrap_or_default();
-    while let Some((length, after)) = rest.split_first_chunk() {
-        let section;
-        (section, rest) = after.split_at(usize::from_ne_bytes(*length));
+    for (section, _) in sections(list) {
         if let Ok((key, section)) = postcard::take_from_bytes(section) {
             groups.keys.push(Reverse((key, groups.sections.len())));
             groups.sections.push(section);

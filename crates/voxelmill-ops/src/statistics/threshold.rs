@@ -28,6 +28,7 @@ pub fn thresholds(image: &Image, method: ThresholdMethod, bins: usize) -> Result
     if scale.dtype.is_float() && method == ThresholdMethod::Li {
         return li::of_floats(&image);
     }
+    let image = image.uploaded_once()?;
     totals::of_finite(&image, false).then(move |totals| {
         let spans: Vec<_> = totals.iter().map(Total::span).collect();
         Ok(if scale.dtype.is_float() {

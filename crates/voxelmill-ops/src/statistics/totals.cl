@@ -24,6 +24,22 @@ FUNCTION void add_value(i64 *limbs, KEY bits) {
     deposit(limbs + LIMBS, 2 * position, number.mantissa * number.mantissa, 0);
     deposit(limbs + LIMBS, 2 * position + 64, MULTIPLY_HIGH_64(number.mantissa, number.mantissa), 0);
 }
+
+// Limbs are indexed by the data and so lie in slow memory. Values near the first one are instead
+// summed in registers, as multiples of 2^unit.
+FUNCTION i32 add_if_near(WholeSums *near, i32 *unit, KEY bits) {
+#if IS_WHOLE
+    add_whole(near, (VALUE)bits);
+    return 1;
+#elif IS_F32
+    if (!(near->squares_low | near->squares_high)) *unit = max(exponent_of_f32(bits) - MAX_ALIGNMENT / 2, -149);
+    if ((u32)(exponent_of_f32(bits) - *unit) > MAX_ALIGNMENT) return bits << 1 == 0;
+    add_whole(near, aligned_f32(bits, *unit));
+    return 1;
+#else
+    return 0;
+#endif
+}
 #endif
 
 KERNEL totals(u32 first_group, INPUT(KEY) from, OUTPUT(u64) results, INPUT(u64) spans, u32 length,
@@ -36,6 +52,8 @@ KERNEL totals(u32 first_group, INPUT(KEY) from, OUTPUT(u64) results, INPUT(u64) 
 #if LIMBS
     // 64-bit atomics are optional, so each of the group's limbs is two halves.
     SHARED u32 halves[6 * LIMBS];
+    WholeSums near = {0, 0, 0};
+    i32 unit = 0;
     i64 limbs[3 * LIMBS];
     for (u32 limb = 0; limb < 3 * LIMBS; limb++) limbs[limb] = 0;
     for (u32 word = thread; word < 6 * LIMBS; word += GROUP) halves[word] = 0;
@@ -44,21 +62,29 @@ KERNEL totals(u32 first_group, INPUT(KEY) from, OUTPUT(u64) results, INPUT(u64) 
 
     u32 count = 0;
     KEY low = (KEY)~(KEY)0, high = 0;
-    for (u32 index = thread; index < size; index += GROUP) {
-        const KEY bits = from[volume * length + start + index], key = key_of(bits, ORDER);
-        if (first <= key && key <= last && IS_DATA(start + index)) {
-            count++;
-            low = key < low ? key : low;
-            high = key > high ? key : high;
+    for (u32 batch = thread; batch < size; batch += BATCH * GROUP) {
+        KEY values[BATCH];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) values[nth] = from[volume * length + start + min(batch + nth * GROUP, size - 1)];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
+            const u32 index = batch + nth * GROUP;
+            const KEY key = key_of(values[nth], ORDER);
+            if (index < size && first <= key && key <= last && IS_DATA(start + index)) {
+                count++;
+                low = key < low ? key : low;
+                high = key > high ? key : high;
 #if LIMBS
-            add_value(limbs, bits);
+                if (!add_if_near(&near, &unit, values[nth])) add_value(limbs, values[nth]);
 #endif
+            }
         }
     }
     counts[thread] = count;
     lows[thread] = low;
     highs[thread] = high;
 #if LIMBS
+    deposit(limbs, unit - (UNIT), near.sum < 0 ? -near.sum : near.sum, near.sum < 0);
+    deposit(limbs + LIMBS, 2 * (unit - (UNIT)), near.squares_low, 0);
+    deposit(limbs + LIMBS, 2 * (unit - (UNIT)) + 64, near.squares_high, 0);
     for (u32 limb = 0; limb < 3 * LIMBS; limb++) {
         if (limbs[limb]) {
             const u32 lower = (u32)limbs[limb];

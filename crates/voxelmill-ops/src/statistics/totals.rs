@@ -8,6 +8,7 @@ use voxelmill_engine::contract::{
 };
 use voxelmill_engine::{Image, Summary};
 
+use super::WHOLE_SUMS_CL;
 use super::exact::{Exact, decompose};
 use super::query::Query;
 use super::records::{self, Tally};
@@ -15,7 +16,7 @@ use super::scale::{Scale, Span};
 use super::volumes::{self, volume_count, volume_length};
 use crate::common::element::{Element, NUMBERS_CL, kernel_type};
 use crate::common::keys::{KEYS_CL, Key, Order, with_key, with_key_width};
-use crate::common::{elements, elements_mut, with_simd};
+use crate::common::{PER_THREAD, elements, elements_mut, with_simd};
 use crate::fill::DataMask;
 
 /// A call writes one result for this many voxels: the count, the lowest and highest key, and then
@@ -229,14 +230,19 @@ impl Tiled for Totals {
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
         let tile = &work.part.region;
         let dtype = self.scale.dtype;
-        let files = &[NUMBERS_CL, KEYS_CL, DataMask::KERNEL_CODE, include_str!("totals.cl")];
+        let files = &[NUMBERS_CL, KEYS_CL, WHOLE_SUMS_CL, DataMask::KERNEL_CODE, include_str!("totals.cl")];
         let kernel = Kernel::new("totals", files, work.stream.limits().group_size);
         let mut kernel = with_key_width(kernel, dtype.size())
             .define("PIECE", PIECE)
+            .define("BATCH", PER_THREAD)
             .define("LIMBS", self.limbs)
             .define("MASKED", u8::from(self.mask.is_used()));
         if self.limbs > 0 {
-            kernel = kernel.define("VALUE", kernel_type(dtype)).define("UNIT", self.unit);
+            kernel = kernel
+                .define("VALUE", kernel_type(dtype))
+                .define("UNIT", self.unit)
+                .define("IS_WHOLE", u8::from(!dtype.is_float() && dtype.size() <= 4))
+                .define("IS_F32", u8::from(dtype == DType::F32));
         }
         let spans = volumes::indices(tile, self.channels).map(|volume| self.spans[volume]);
         let spans: Vec<_> = spans.map(|span| [span.low, span.high]).collect();

@@ -77,7 +77,7 @@ impl Batch {
         self
     }
 
-    /// `"none"`, `"zstd"`, `"deflate"` or `"lzw"`.
+    /// `"none"`, `"blosc"`, `"zstd"`, `"deflate"` or `"lzw"`.
     pub fn compression(mut self, name: &str) -> Self {
         self.options.compression = Some(name.into());
         self

@@ -2,8 +2,7 @@
 
 use std::any::Any;
 
-use rayon::prelude::*;
-use voxelmill_core::{Cover, Error, Region, Result, View, ViewMut, host};
+use voxelmill_core::{Cover, Error, Region, Result, View, ViewMut, threads};
 use voxelmill_device::Slot;
 
 use super::{AttemptContext, Executor};
@@ -80,9 +79,9 @@ impl Executor<'_> {
         if threads > 1 && tile.voxels() * element > LARGE_TILE {
             // Pre-fault the whole tile in parallel. One piece of a transfer has too few huge pages
             // to occupy many threads.
-            let slabs: Vec<_> = tile.slabs(tile.voxels().div_ceil(4 * threads)).cells().collect();
-            host::in_pool(|| {
-                slabs.par_iter().for_each(|slab| sink.prepare(slab));
+            let slabs = tile.slabs(tile.voxels().div_ceil(4 * threads));
+            threads::share(slabs.count(), threads, &|nth| {
+                sink.prepare(&slabs.cell(nth));
                 Ok(())
             })?;
         }

@@ -92,6 +92,7 @@ fn entries(
         Compression::Lzw => 5,
         Compression::Deflate => 8,
         Compression::Zstd => 50_000,
+        Compression::Blosc => unreachable!("it is refused for TIFF"),
     };
     let mut entries = vec![
         Entry::longs(tag::WIDTH, [plan.levels[level][1]]),

@@ -88,6 +88,12 @@ impl Destination {
                 .is_some_and(|stored| state.resume_conflict(Ok(stored)).is_none())
     }
 
+    /// Whether a run with `state` would go on from an earlier one, finished or not.
+    pub fn would_resume(&self, state: &State) -> bool {
+        let is_continued = || self.continues(&self.read_state()?, state);
+        self.resume && (self.is_finished(state) || is_continued().unwrap_or(false))
+    }
+
     fn finished_state(&self) -> Option<State> {
         State::deserialize(&Node::local(&self.path).ok()?.attributes[RECORD_KEY]["state"]).ok()
     }

@@ -10,6 +10,7 @@ use super::plan::ZarrPlan;
 use super::window::Ranges;
 use crate::Compression;
 use crate::codec::{DEFLATE_LEVEL, ZSTD_LEVEL};
+use crate::zarr::blosc;
 use crate::extras::Extras;
 use crate::zarr::{RECORD_KEY, RECORD_VERSION};
 
@@ -67,6 +68,9 @@ pub fn array(plan: &ZarrPlan, level: &Level) -> Value {
         };
         // The frames have checksums, but older readers refuse a setting that says so.
         let compressor = match plan.compression {
+            Compression::Blosc => json!({
+                "id": "blosc", "cname": "lz4", "clevel": blosc::LEVEL, "shuffle": 2, "blocksize": 0,
+            }),
             Compression::Zstd => json!({ "id": "zstd", "level": ZSTD_LEVEL }),
             Compression::Deflate => json!({ "id": "gzip", "level": DEFLATE_LEVEL }),
             _ => Value::Null,
@@ -87,9 +91,16 @@ pub fn array(plan: &ZarrPlan, level: &Level) -> Value {
     let bytes = |is_big| named("bytes", json!({ "endian": if is_big { "big" } else { "little" } }));
     let mut codecs = vec![bytes(IS_BIG_ENDIAN)];
     codecs.extend(match plan.compression {
-        Compression::Zstd => Some(named("zstd", json!({ "level": ZSTD_LEVEL, "checksum": true }))),
-        Compression::Deflate => Some(named("gzip", json!({ "level": DEFLATE_LEVEL }))),
-        _ => None,
+        Compression::Blosc => {
+            let settings = json!({
+                "cname": "lz4", "clevel": blosc::LEVEL, "shuffle": "bitshuffle",
+                "typesize": dtype.size(), "blocksize": 0,
+            });
+            vec![named("blosc", settings), json!({ "name": "crc32c" })]
+        }
+        Compression::Zstd => vec![named("zstd", json!({ "level": ZSTD_LEVEL, "checksum": true }))],
+        Compression::Deflate => vec![named("gzip", json!({ "level": DEFLATE_LEVEL }))],
+        _ => Vec::new(),
     });
     let sharding = json!({
         "chunk_shape": chunk,

@@ -71,9 +71,8 @@ impl ZarrPlan {
                 "voxelmill does not write OME-Zarr version {version:?}. Use 0.5 or 0.4."
             )));
         }
-        let compression = options.compression.unwrap_or(Compression::Zstd);
-        if compression == Compression::Lzw {
-            return Err(refuse("Zarr has no lzw compression. Use zstd, deflate or none."));
+        if options.compression == Some(Compression::Lzw) {
+            return Err(refuse("Zarr has no lzw compression. Use blosc, zstd, deflate or none."));
         }
         let is_sharded = version == "0.5";
         let levels =
@@ -81,8 +80,13 @@ impl ZarrPlan {
         if levels[0].shards().count() > FILE_LIMIT {
             return Err(refuse("it would take over 268 million files. Save it in parts."));
         }
-        let state = State::new(&info, options, version, compression, &levels);
         let destination = Destination::new(path, options)?;
+        let state_with = |compression| State::new(&info, options, version, compression, &levels);
+        // Zarr 2 has no checksum for Blosc. A run that began with zstd also goes on with it.
+        let takes_zstd = || !is_sharded || destination.would_resume(&state_with(Compression::Zstd));
+        let default = || if takes_zstd() { Compression::Zstd } else { Compression::Blosc };
+        let compression = options.compression.unwrap_or_else(default);
+        let state = state_with(compression);
         // Viewers match the axes of labels to their image's by position.
         let shared = parent.as_ref().map(|parent| parent.axes).unwrap_or_default();
         Ok(Self {

@@ -13,6 +13,7 @@ use super::{documents, partial, state};
 use crate::Compression;
 use crate::codec::{DEFLATE_LEVEL, Encoder};
 use crate::zarr::array::ZarrArray;
+use crate::zarr::blosc;
 use crate::zarr::location::Location;
 use crate::zarr::node::Node;
 use crate::zarr::shard::ENTRY_BYTES;
@@ -46,7 +47,7 @@ pub fn write(
     let failed = |cause| plan.destination.failed(cause);
     let level = &plan.levels[index];
     let mut pixels = vec![0; plan.chunk_bytes(level)];
-    let mut packer = Packer::new(plan.compression, pixels.len()).map_err(failed)?;
+    let mut packer = Packer::new(plan, pixels.len()).map_err(failed)?;
     let mut entries = Vec::with_capacity(level.chunks_per_shard() * ENTRY_BYTES + 4);
     partial::put(&plan.destination, unfinished, &key(plan, index, shard), |file| {
         let mut position = 0;
@@ -76,15 +77,23 @@ pub fn write(
 enum Packer {
     Raw,
     Gzip(Vec<u8>),
+    /// Blosc has no checksum of its own, so Zarr 3 appends one.
+    Blosc { element: usize, has_checksum: bool, packed: Vec<u8> },
     Other(Encoder, Vec<u8>),
 }
 
 impl Packer {
-    fn new(compression: Compression, bytes: usize) -> io::Result<Self> {
+    fn new(plan: &ZarrPlan, bytes: usize) -> io::Result<Self> {
+        let compression = plan.compression;
         let bound = compression.bound(bytes);
         Ok(match compression {
             Compression::None => Self::Raw,
             Compression::Deflate => Self::Gzip(Vec::with_capacity(bound)),
+            Compression::Blosc => Self::Blosc {
+                element: plan.info.dtype.size(),
+                has_checksum: plan.is_sharded,
+                packed: vec![0; bound],
+            },
             _ => Self::Other(Encoder::new(compression)?, vec![0; bound]),
         })
     }
@@ -97,6 +106,15 @@ impl Packer {
                 let mut stream = GzEncoder::new(packed, flate2::Compression::new(DEFLATE_LEVEL));
                 stream.write_all(plain)?;
                 Ok(stream.finish()?)
+            }
+            Self::Blosc { element, has_checksum, packed } => {
+                let length = blosc::encode(plain, *element, packed)?;
+                if !*has_checksum {
+                    return Ok(&packed[..length]);
+                }
+                let checksum = crc32c::crc32c(&packed[..length]).to_le_bytes();
+                packed[length..][..checksum.len()].copy_from_slice(&checksum);
+                Ok(&packed[..length + checksum.len()])
             }
             Self::Other(encoder, packed) => {
                 let length = encoder.encode(plain, packed)?;

@@ -19,7 +19,9 @@ pub struct SharedOutput {
 
 impl SharedOutput {
     pub(super) fn new(sink: ZarrSink) -> Result<Self> {
-        let work_folder = tempfile::tempdir_in(&sink.pyramid.unfinished);
+        // The name tells workers the compression, whose default depends on what is resumed.
+        let prefix = format!("{}-", sink.pyramid.plan.compression.name());
+        let work_folder = tempfile::TempDir::with_prefix_in(prefix, &sink.pyramid.unfinished);
         Ok(Self {
             work_folder: work_folder
                 .map_err(|cause| sink.pyramid.plan.destination.failed(cause))?,
@@ -77,9 +79,11 @@ impl Contributor {
     pub(crate) fn new(mut plan: ZarrPlan, work_folder: &Path) -> Result<Self> {
         // `work_folder` is inside the folder that gets the shards. In a repair, that is the store itself.
         let unfinished = work_folder.ancestors().find(|folder| folder.ends_with(UNFINISHED));
-        let partial = unfinished.and_then(Path::parent);
-        plan.destination.partial =
-            partial.ok_or_else(|| Error::internal("a worker's folder is in no output"))?.into();
+        let stray = || Error::internal("a worker's folder is in no output");
+        plan.destination.partial = unfinished.and_then(Path::parent).ok_or_else(stray)?.into();
+        let shared = work_folder.ancestors().find(|folder| folder.parent() == unfinished);
+        let name = shared.and_then(|folder| folder.file_name()?.to_str()?.split_once('-'));
+        plan.compression = name.ok_or_else(stray)?.0.parse()?;
         let own =
             tempfile::tempdir_in(work_folder).map_err(|cause| plan.destination.failed(cause))?;
         Ok(Self { layout: plan.layout()?, pyramid: Pyramid::new(plan, own.keep())? })

@@ -12,6 +12,8 @@ use voxelmill_device::{Arg, Kernel, Limits};
 use voxelmill_engine::Image;
 use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 
+use super::chords;
+use super::footprint::Cells;
 use super::window::Window;
 use crate::common::edge::Neighbourhood;
 use crate::common::keys::{KEYS_CL, Order, with_key, with_key_width};
@@ -27,6 +29,11 @@ pub fn box_extreme(
     let whole = window.over(image.info());
     (2..5).filter(|&axis| whole.size[axis] > 1).try_fold(image.clone(), |image, axis| {
         let size = std::array::from_fn(|other| if other == axis { whole.size[axis] } else { 1 });
+        // A GPU's threads would scan rows that lie far apart.
+        let along_x = || window.with(Cells::of_chord(whole.size[4], cells[2].clone()));
+        if axis == 4 && let Some(result) = chords::extreme(&image, &along_x(), is_lowest) {
+            return result;
+        }
         let line = Line {
             name: window.name.clone(),
             axis,

@@ -16,6 +16,7 @@ use voxelmill_engine::Image;
 use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 
 use self::tables::{Columns, Segment};
+use super::chords;
 use super::footprint::Cells;
 use super::line::box_extreme;
 use super::window::{Window, padding};
@@ -29,6 +30,9 @@ use crate::params::{Edge, Footprint, Scalar, Sizes, Unit};
 
 /// Up to this many cells a sorting network is fastest.
 const NETWORK_CELLS: usize = 32;
+/// Up to this many rows, the minimum or maximum of a box is fastest in a single pass.
+const FEW_ROWS: usize = 11;
+const FEW_ROWS_OF_BITS: usize = 32;
 
 footprint_filter! {
     /// Replace each voxel by the median of its neighbourhood, exactly as SciPy does.
@@ -139,11 +143,16 @@ pub(super) fn ranked(image: &Image, window: &Window, rank: usize) -> Result<Imag
     let info = image.info();
     let count = window.footprint.count;
     let is_tiny = count <= NETWORK_CELLS;
-    if !is_tiny
-        && (rank == 0 || rank == count - 1)
-        && let Some(cells) = window.footprint.as_box()
-    {
-        return box_extreme(image, window, &cells, rank == 0);
+    if rank == 0 || rank == count - 1 {
+        let few_rows = if info.dtype == DType::Bool { FEW_ROWS_OF_BITS } else { FEW_ROWS };
+        let as_box = window.footprint.as_box();
+        if (as_box.is_none() || window.footprint.rows.len() <= few_rows)
+            && let Some(result) = chords::extreme(image, window, rank == 0)
+        {
+            return result;
+        } else if let Some(cells) = as_box {
+            return box_extreme(image, window, &cells, rank == 0);
+        }
     }
     let filter = RankFilter {
         name: window.name.clone(),

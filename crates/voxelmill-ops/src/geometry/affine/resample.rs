@@ -9,6 +9,7 @@ use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 
 use super::cpu;
 use super::maps::Map;
+use crate::common::PER_THREAD;
 use crate::common::edge::{Edge, table_entry};
 use crate::geometry::Z;
 use crate::geometry::fixed::{FIXED_CL, Linear, Local, MAX_TRAVEL, PLACES, places_for, window};
@@ -170,7 +171,13 @@ impl Tiled for Resample {
         let input = work.inputs[0];
         let tracks = self.tracks(region, input.cover);
         let group = work.stream.limits().group_size;
+        let run = if self.taps[1] < 4 { PER_THREAD } else { 1 };
+        let threads = region.voxels() / region.shape[3] * region.shape[3].div_ceil(run);
+        let ignores_y = |nth: usize| u8::from(self.coordinates[nth].slopes[1] == 0);
         let kernel = Kernel::new("resample", &[FIXED_CL, include_str!("resample.cl")], group)
+            .define("RUN", run)
+            .define("KEEPS_PLANES", ignores_y(0))
+            .define("KEEPS_COLUMNS", ignores_y(2))
             .define("TAPS_Z", self.taps[0])
             .define("TAPS", self.taps[1]);
         let (kernel, outside) = match self.method {
@@ -189,7 +196,7 @@ impl Tiled for Resample {
         let tables: Vec<_> = tracks.iter().flat_map(|track| &track.table).copied().collect();
         work.stream.upload_table(work.scratch[0], &tables)?;
         let mut args = [input.data, work.output, work.scratch[0]].map(Arg::Buffer).to_vec();
-        let sizes = [region.voxels(), self.spare() as usize].into_iter();
+        let sizes = [threads, self.spare() as usize].into_iter();
         let shapes =
             region.shape[Z..].iter().copied().chain(input.cover.shape().into_iter().skip(Z));
         args.extend(sizes.chain(shapes).map(Arg::Size));
@@ -201,6 +208,6 @@ impl Tiled for Resample {
             first += track.table.len();
         }
         args.push(Arg::U64(outside));
-        work.stream.launch(&kernel, kernel.groups_for(region.voxels()), 1, &args)
+        work.stream.launch(&kernel, kernel.groups_for(threads), 1, &args)
     }
 }

@@ -6,7 +6,7 @@
 #define BITS(word) found[TALLY_WORDS + (word)]
 #define PARENT(run) (found + TALLY_WORDS + words + (run))
 // Other threads change parents meanwhile.
-#define READ_PARENT(run) ATOMIC_OR(PARENT(run), 0u)
+#define READ_PARENT(run) RACY_LOAD(PARENT(run))
 
 // Several masks follow each other as rows. Mask k tests `significant << k`.
 KERNEL pack_rows(u32 first_group, TILE_PARAMETERS, INPUT(ELEMENT) voxels, u32 width, u32 rows_per_mask,
@@ -19,7 +19,8 @@ KERNEL pack_rows(u32 first_group, TILE_PARAMETERS, INPUT(ELEMENT) voxels, u32 wi
         const u32 first = row % rows_per_mask * width + x, count = min(32u, width - x);
         const ELEMENT tested = (ELEMENT)(significant << (row / rows_per_mask));
         u32 bits = 0, carry = 0;
-        for (u32 bit = 0; bit < count; bit++) bits |= ((u32)((voxels[first + bit] & tested) != 0) ^ is_inverted) << bit;
+        UNROLL for (u32 bit = 0; bit < 32; bit++) bits |= (u32)((voxels[first + min(bit, count - 1)] & tested) != 0) << bit;
+        bits = (bits ^ (0 - is_inverted)) & ~0u >> (32 - count);
         if (x > 0) carry = (u32)((voxels[first - 1] & tested) != 0) ^ is_inverted;
         run_starts = bits & ~(bits << 1 | carry);
         BITS(word) = bits;
@@ -52,8 +53,11 @@ FUNCTION void unite(OUTPUT(u32) found, u32 words, u32 first, u32 second) {
     for (;;) {
         first = root_of(found, words, first);
         second = root_of(found, words, second);
+        if (first == second) return;
         const u32 higher = max(first, second);
-        if (first == second || ATOMIC_CAS(PARENT(higher), higher, min(first, second)) == higher) return;
+        second = min(first, second);
+        first = ATOMIC_CAS(PARENT(higher), higher, second);
+        if (first == higher) return;
     }
 }
 

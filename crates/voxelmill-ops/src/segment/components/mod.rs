@@ -2,10 +2,11 @@
 //!
 //! A tile is packed into bits, and its runs along x are joined by union-find, on the CPU or the
 //! device. Only the runs come back, or the bits and parents where runs are very many. The host
-//! then joins the tiles' pieces.
+//! then joins the tiles' pieces. A GPU that has room for the whole image finishes it by itself.
 
 mod cpu;
 mod gpu;
+mod one_tile;
 mod sets;
 mod stitch;
 
@@ -19,6 +20,7 @@ use voxelmill_engine::contract::{
 };
 use voxelmill_engine::{Image, Summary};
 
+pub use self::one_tile::Painting;
 use super::piece::{self, List, Piece, TALLY_WORDS, WORD_BITS};
 use super::runs::{RunImage, table};
 use super::{X, Y, Z};
@@ -164,7 +166,7 @@ impl Components {
 
     /// The bits that make an element count as set in the first mask. A float's sign bit is not
     /// among them.
-    fn significant_bits(&self) -> u64 {
+    pub fn significant_bits(&self) -> u64 {
         match self.foreground {
             Foreground::Bits(_) => 1,
             _ => u64::MAX >> (64 - 8 * self.dtype.size() + usize::from(self.dtype.is_float())),

@@ -1,7 +1,7 @@
-//! Nearest sites on the CPU, by the method of `nearest.cl`.
+//! Nearest sites on the CPU.
 
-use voxelmill_core::{Cancel, Error, Result};
-use voxelmill_engine::contract::CpuWork;
+use voxelmill_core::{Cancel, Error, Result, voxels};
+use voxelmill_engine::contract::{CpuWork, Extents};
 
 use super::nearest::{Goal, NO_SITE, Nearest, Sweep};
 use super::rows::ENDLESS;
@@ -12,6 +12,15 @@ use crate::common::{elements, elements_mut};
 struct Costs<'a> {
     costs: &'a mut [u64],
     sites: &'a mut [u32],
+}
+
+/// Two buffers of costs, two of their sites' places in the input, and the envelope.
+pub fn scratch(nearest: &Nearest, extents: Extents<'_>) -> Vec<usize> {
+    let held = voxels(&extents.inputs[0]);
+    let sites = if nearest.tracks_sites() { held } else { 1 };
+    let envelope = extents.output.into_iter().fold(1, usize::max);
+    let counts = [(held, 8), (held, 8), (sites, 4), (sites, 4), (envelope, 8)];
+    counts.map(|(count, bytes)| count.saturating_mul(bytes)).to_vec()
 }
 
 pub fn run(nearest: &Nearest, work: CpuWork<'_>) -> Result<()> {
@@ -41,16 +50,17 @@ pub fn run(nearest: &Nearest, work: CpuWork<'_>) -> Result<()> {
                 *cost = if offset == ENDLESS { NO_SITE } else { weight * u64::from(offset).pow(2) };
             }
         }
+        Goal::DistancesInMask { .. } => return Err(Error::unfit("it needs a GPU")),
         Goal::Labels { element, .. } => {
             with_key!(element, K => start_at_labels::<K>(elements(input), &mut from));
         }
     }
-    for sweep in nearest.sweeps(part.region) {
+    for sweep in nearest.sweeps(part.region).filter(|sweep| sweep.reach > 0) {
         run_sweep(&sweep, &from, &mut to, elements_mut(envelope), cancel)?;
         std::mem::swap(&mut from, &mut to);
     }
     match nearest.goal {
-        Goal::Distances => {
+        Goal::Distances | Goal::DistancesInMask { .. } => {
             for (distance, &cost) in elements_mut::<f32>(output).iter_mut().zip(&*from.costs) {
                 let square =
                     if cost == NO_SITE { f64::INFINITY } else { cost as f64 * nearest.metric.unit };

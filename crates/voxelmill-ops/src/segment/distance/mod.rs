@@ -120,6 +120,18 @@ struct Distances {
 }
 
 impl Staged for Distances {
+    fn in_one_tile(&self, inputs: &[Image]) -> Result<Option<Image>> {
+        let element = inputs[0].info().dtype.size();
+        let nearest = Nearest {
+            name: "distance_transform".into(),
+            goal: Goal::DistancesInMask { element, significant: self.prepass.significant_bits() },
+            reach: self.metric.reach(u64::MAX),
+            metric: self.metric,
+            shape: self.info.shape,
+        };
+        Image::tiled(nearest, inputs, self.info.clone()).map(Some)
+    }
+
     fn prepasses(&self, inputs: &[Image]) -> Result<Vec<Summary>> {
         Ok(vec![self.prepass.summary(&inputs[0])?])
     }

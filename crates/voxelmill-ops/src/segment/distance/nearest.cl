@@ -1,92 +1,78 @@
-// Nearest sites; see nearest.rs. A cost is a squared distance as a whole number, and `sites` says
-// where in the input each voxel's site lies.
+// Nearest sites; see nearest.rs. A COST is a squared distance as a whole number, and `sites` says
+// where in the input each voxel's site lies. READS and WRITES say what a sweep starts from and ends
+// with, and ELEMENT is the type of a mask or of labels.
 
-#define NO_SITE (~(u64)0)
+#define NO_SITE ((COST)~(COST)0)
 #define ENDLESS (~(u32)0)
 
-KERNEL start_at_offsets(u32 first_group, u32 threads, INPUT(u32) offsets, OUTPUT(u64) costs, u64 weight) {
-    const u32 at = THREAD_INDEX;
-    if (at < threads) costs[at] = offsets[at] == ENDLESS ? NO_SITE : weight * offsets[at] * offsets[at];
-}
+#if READS == COSTS
+typedef COST From;
+#define COST_OF(value) (value)
+#elif READS == OFFSETS
+typedef u32 From;
+#define COST_OF(value) ((value) == ENDLESS ? NO_SITE : (COST)detail * (value) * (value))
+#elif READS == LABELS
+typedef ELEMENT From;
+#define COST_OF(value) ((value) ? 0 : NO_SITE)
+#else
+typedef ELEMENT From;
+#define COST_OF(value) ((value) & (ELEMENT)detail ? NO_SITE : 0)
+#endif
 
-KERNEL start_at_labels(u32 first_group, u32 threads, INPUT(ELEMENT) labels, OUTPUT(u64) costs, OUTPUT(u32) sites) {
-    const u32 at = THREAD_INDEX;
-    if (at >= threads) return;
-    costs[at] = labels[at] ? 0 : NO_SITE;
-    sites[at] = at;
-}
+#if WRITES == COSTS
+typedef COST To;
+#elif WRITES == LABELS
+typedef ELEMENT To;
+#else
+typedef f32 To;
+#endif
 
-FUNCTION u64 rise(u64 weight, u32 site, u32 at) {
-    const u32 offset = max(site, at) - min(site, at);
-    return weight * ((u64)offset * offset);
-}
-
-// Along the middle axis of [outer][from_length][inner]. A thread makes `segment` outputs of one
-// line from the sites within reach. Each parabola of the envelope is the lowest for at least one
-// output, so the envelope fits where those lie. An entry is a position and that first output.
-KERNEL sweep(u32 first_group, u32 threads, INPUT(u64) from_costs, INPUT(u32) from_sites, OUTPUT(u64) to_costs,
-             OUTPUT(u32) to_sites, OUTPUT(u64) envelopes, u64 weight, u32 from_length, u32 inner, u32 shift,
-             u32 to_length, u32 reach, u32 segment, u32 tracks_sites) {
-    if (THREAD_INDEX >= threads) return;
-    const u32 segments = (to_length + segment - 1) / segment, line = THREAD_INDEX / inner, within = THREAD_INDEX % inner;
-    const u32 block = line / segments, first = shift + line % segments * segment;
-    const u32 end = min(first + segment, shift + to_length);
-    const u32 inputs = block * from_length * inner + within;
-    const u32 outputs = (block * to_length + first - shift) * inner + within;
-
-    // The envelope's last parabola is also kept here.
-    u32 depth = 0, last = 0, last_start = 0;
-    u64 last_cost = 0;
-#define DROP_LAST                                                   \
-    if (--depth > 0) {                                              \
-        const u64 entry = envelopes[outputs + (depth - 1) * inner]; \
-        last = (u32)(entry >> 32);                                  \
-        last_start = (u32)entry;                                    \
-        last_cost = from_costs[inputs + last * inner];              \
+// Along the middle axis of [outer][from_length][inner], for every `stride`-th output. A later
+// output's site is never an earlier one, so the sites in `coarse`, which are those of every RADIX-th
+// of these outputs, bound the search. The last launch has a stride of one and writes the result,
+// and the others write `fine`.
+KERNEL sweep(u32 first_group, u32 threads, INPUT(From) from, INPUT(u32) from_sites, INPUT(ELEMENT) labels,
+       INPUT(u32) coarse, OUTPUT(u32) fine, OUTPUT(To) to, OUTPUT(u32) to_sites, u64 detail, u64 given_weight,
+       u64 cost_unit, u64 finish, u32 from_length, u32 inner, u32 shift, u32 points, u32 reach, u32 stride, u32 is_bounded) {
+    const u32 index = THREAD_INDEX;
+    if (index >= threads) return;
+    const u32 line = index / inner, within = index % inner, block = line / points, point = line % points;
+    const u32 at = shift + point * stride, inputs = block * from_length * inner + within;
+    u32 low = at - min(at, reach), high = min(at + reach, from_length - 1);
+    if (is_bounded) {
+        const u32 known = (points + RADIX - 1) / RADIX, next = (point + RADIX - 1) / RADIX;
+        low = max(low, coarse[(block * known + point / RADIX) * inner + within]);
+        if (next < known) high = min(high, coarse[(block * known + next) * inner + within]);
     }
-    for (u32 site = first - min(first, reach); site < min(end + reach, from_length); site++) {
-        const u64 cost = from_costs[inputs + site * inner];
-        if (cost == NO_SITE) continue;
-        u64 start = first;
-        while (depth > 0) {
-            const u64 own = cost + rise(weight, site, last_start), other = last_cost + rise(weight, last, last_start);
-            if (own >= other) {
-                const u64 gap = own - other, closing = 2 * weight * (site - last);
-                start = last_start + 1 + (gap < closing ? 0 : gap / closing);
-                break;
+
+    // An output with no site within reach stands for its own place, which bounds the others rightly.
+    const COST weight = (COST)given_weight;
+    COST lowest = NO_SITE;
+    u32 site = at;
+    for (u32 first = low; first <= high; first += BATCH) {
+        From values[BATCH];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) values[nth] = from[inputs + min(first + nth, high) * inner];
+        UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
+            const u32 place = min(first + nth, high);
+            const COST offset = (COST)place - at, own = COST_OF(values[nth]), cost = own + weight * offset * offset;
+            if (own != NO_SITE && cost < lowest) {
+                lowest = cost;
+                site = place;
             }
-            DROP_LAST
-        }
-        if (start < end) {
-            envelopes[outputs + depth++ * inner] = (u64)site << 32 | start;
-            last = site;
-            last_start = (u32)start;
-            last_cost = cost;
         }
     }
-    for (u32 at = end; at-- > first;) {
-        const u32 output = outputs + (at - first) * inner;
-        to_costs[output] = depth > 0 ? last_cost + rise(weight, last, at) : NO_SITE;
-        if (tracks_sites) to_sites[output] = from_sites[inputs + last * inner];
-        if (depth > 0 && at == last_start) {
-            DROP_LAST
-        }
+    if (stride > 1) {
+        fine[index] = site;
+        return;
     }
-}
 
-KERNEL take_distances(u32 first_group, u32 threads, INPUT(u64) costs, OUTPUT(f32) distances, f64 unit) {
-    const u32 at = THREAD_INDEX;
-    if (at >= threads) return;
-    const u64 cost = costs[at];
-    if (cost == 0 || cost == NO_SITE) {
-        distances[at] = cost ? FLOAT_OF_BITS(0x7f800000) : 0.0f;
-    } else {
-        distances[at] = square_root_f32(multiply_f64(number_to_f64(number_of_u64(cost), 0), unit));
-    }
-}
-
-KERNEL take_labels(u32 first_group, u32 threads, INPUT(u64) costs, INPUT(u32) sites, INPUT(ELEMENT) labels,
-                   OUTPUT(ELEMENT) expanded, u64 highest_cost) {
-    const u32 at = THREAD_INDEX;
-    if (at < threads) expanded[at] = costs[at] <= highest_cost ? labels[sites[at]] : 0;
+    const u32 held = inputs + site * inner, origin = TRACKS_SITES && READS == COSTS ? from_sites[held] : held;
+#if WRITES == COSTS
+    to[index] = lowest;
+    if (TRACKS_SITES) to_sites[index] = origin;
+#elif WRITES == LABELS
+    to[index] = lowest != NO_SITE && lowest * cost_unit <= finish ? labels[origin] : 0;
+#else
+    to[index] = lowest == NO_SITE ? FLOAT_OF_BITS(0x7f800000) : square_root_f32(multiply_f64(f64_of_u64(lowest * cost_unit), finish));
+#endif
 }

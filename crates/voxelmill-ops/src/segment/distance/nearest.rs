@@ -5,9 +5,9 @@
 
 use std::array::from_fn;
 
-use voxelmill_core::{Cover, Region, Result, Shape, voxels};
+use voxelmill_core::{Cover, Error, Region, Result, Shape, voxels};
 use voxelmill_device::Limits;
-use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
+use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Placement, Properties, Tiled};
 
 use super::metric::Metric;
 use super::{cpu, gpu};
@@ -20,6 +20,9 @@ pub const NO_SITE: u64 = u64::MAX;
 pub enum Goal {
     /// The input is each voxel's offset along x to a site, and the output its distance.
     Distances,
+    /// The sites are the voxels with none of the `significant` bits. Only for a GPU that holds the
+    /// whole image.
+    DistancesInMask { element: usize, significant: u64 },
     /// Labelled voxels are the sites, and the output is the nearest one's label.
     Labels { element: usize, highest_cost: u64 },
 }
@@ -50,10 +53,12 @@ impl Nearest {
         with_halo(region, self.reach, &self.shape)
     }
 
-    /// Each sweep leaves out the halo along its own axis.
+    /// Each sweep leaves out the halo along its own axis. A GPU needs at least one, so one of no reach
+    /// may stand in.
     pub fn sweeps(&self, region: Region) -> impl Iterator<Item = Sweep> {
         let held = self.held(&region);
-        (Z..=X).filter(|axis| self.reach[axis - Z] > 0).map(move |axis| Sweep {
+        let is_swept = |&axis: &usize| self.reach[axis - Z] > 0 || axis == X && self.reach == [0; 3];
+        (Z..=X).filter(is_swept).map(move |axis| Sweep {
             outer: region.shape[..axis].iter().product(),
             from_length: held.shape[axis],
             inner: held.shape[axis + 1..].iter().product(),
@@ -79,14 +84,13 @@ impl Tiled for Nearest {
         self.held(&part.region).into()
     }
 
-    /// Two buffers of costs, two of their sites' places in the input, and the envelopes.
+    fn properties(&self) -> Properties {
+        let is_whole = matches!(self.goal, Goal::DistancesInMask { .. });
+        Properties::placed(if is_whole { Placement::GpuOnly } else { Placement::Anywhere })
+    }
+
     fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
-        let held = voxels(&extents.inputs[0]);
-        let sites = if self.tracks_sites() { held } else { 1 };
-        let envelopes =
-            if gpu.is_some() { held } else { extents.output.into_iter().fold(1, usize::max) };
-        let counts = [(held, 8), (held, 8), (sites, 4), (sites, 4), (envelopes, 8)];
-        counts.map(|(count, bytes)| count.saturating_mul(bytes)).to_vec()
+        if gpu.is_some() { gpu::scratch(self, extents) } else { cpu::scratch(self, extents) }
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {
@@ -103,6 +107,9 @@ impl Tiled for Nearest {
     }
 
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
+        if matches!(self.goal, Goal::DistancesInMask { .. }) && work.part.region.shape != self.shape {
+            return Err(Error::unfit("it needs the whole image at once"));
+        }
         gpu::run(self, work)
     }
 }

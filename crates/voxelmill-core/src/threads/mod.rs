@@ -2,33 +2,56 @@
 //! grows to one thread per job, so a job may block for any time.
 #![allow(unsafe_code)]
 
+mod attending;
+mod sharing;
+
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, mpsc};
 use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
+pub use self::attending::{aside, attend, attending};
+pub use self::sharing::share;
 use crate::host::{PerProcess, cores, lock, thread_spawn_error};
-use crate::{Cancel, Error, Result, catch_panic};
+use crate::{Cancel, Result, catch_panic};
 
 /// A thread ends after this long without a job.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a wait spins before it sleeps, if cores are free. Waking a core takes about 0.1 ms.
 const SPIN_TIME: Duration = Duration::from_millis(1);
+/// How often a thread that waits for another checks for Ctrl-C.
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Graphs are staged recursively, and drivers' compilers need deep stacks.
 const STACK_BYTES: usize = 16 << 20;
 /// How long the end of the process waits for work that cannot be interrupted.
 pub const AT_EXIT: Duration = Duration::from_secs(10);
 
-type IdleThread = (ThreadId, mpsc::Sender<Job>);
-static IDLE_THREADS: PerProcess<Mutex<Vec<IdleThread>>> = PerProcess::new(Mutex::default);
+static IDLE_THREADS: PerProcess<IdleThreads> = PerProcess::new(IdleThreads::default);
 /// One receiver for each detached group of jobs. It disconnects when they have ended.
 static DETACHED: PerProcess<Mutex<Vec<mpsc::Receiver<()>>>> = PerProcess::new(Mutex::default);
 
+/// The threads without a job. The one that became idle last gets the next.
+#[derive(Default)]
+struct IdleThreads {
+    stack: Mutex<Vec<(ThreadId, mpsc::Sender<Job>)>>,
+    /// The stack's length, for threads that spin.
+    count: AtomicUsize,
+}
+
+impl IdleThreads {
+    fn change<T>(&self, change: impl FnOnce(&mut Vec<(ThreadId, mpsc::Sender<Job>)>) -> T) -> T {
+        let mut stack = lock(&self.stack);
+        let outcome = change(&mut stack);
+        self.count.store(stack.len(), Relaxed);
+        outcome
+    }
+}
+
 struct Job {
     work: Box<dyn FnOnce() + Send>,
-    /// Dropped after `work` and all that it holds.
-    running: mpsc::Sender<()>,
+    /// Dropped after `work` and all that it holds. None if nobody waits for that.
+    running: Option<mpsc::Sender<()>>,
 }
 
 /// A group of jobs. Dropping it waits for them.
@@ -69,10 +92,9 @@ pub fn run_abandonable<T: Send + 'static>(
     let outcome = jobs.start(work)?;
     jobs.detach();
     loop {
-        match outcome.recv_timeout(Duration::from_millis(20)) {
-            Ok(outcome) => return outcome,
-            Err(mpsc::RecvTimeoutError::Timeout) => cancel.check()?,
-            Err(lost) => return Err(Error::internal(lost)),
+        match receive(&outcome, POLL_INTERVAL) {
+            Some(outcome) => return outcome,
+            None => cancel.check()?,
         }
     }
 }
@@ -104,8 +126,7 @@ impl<'a> Jobs<'a> {
         // SAFETY: only the lifetime changes. Unless it is 'static, `scope` owns `self` and drops it
         // within 'a, which waits until `work` is gone.
         let work: Box<dyn FnOnce() + Send> = unsafe { std::mem::transmute(work) };
-        let running = self.running.clone().expect("it is there until the drop");
-        dispatch(Job { work, running }).map(|()| outcome)
+        dispatch(Job { work, running: self.running.clone() }).map(|()| outcome)
     }
 }
 
@@ -121,29 +142,45 @@ impl Drop for Jobs<'_> {
 
 /// Spins on `poll` for a short time, until it gives a value. Polls only once if many threads are
 /// already spinning.
-pub fn spin<T>(mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn spin<T>(poll: impl FnMut() -> Option<T>) -> Option<T> {
     static SPINNING: PerProcess<AtomicUsize> = PerProcess::new(AtomicUsize::default);
     let spinning = SPINNING.get();
-    let began = Instant::now();
     let may_spin = spinning.fetch_add(1, Relaxed) < cores() / 4;
-    let mut found = poll();
-    while found.is_none() && may_spin && began.elapsed() < SPIN_TIME {
-        thread::yield_now();
-        found = poll();
-    }
+    let found = spin_while(|| may_spin, poll);
     spinning.fetch_sub(1, Relaxed);
     found
 }
 
-/// The next message, if it comes within about `timeout`.
+fn spin_while<T>(may_spin: impl Fn() -> bool, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
+    let began = Instant::now();
+    let mut found = poll();
+    while found.is_none() && may_spin() && began.elapsed() < SPIN_TIME {
+        thread::yield_now();
+        found = poll();
+    }
+    found
+}
+
+/// The next message, if it comes within about `timeout`. If none does, this thread [`attend`]s.
 pub fn receive<T>(messages: &mpsc::Receiver<T>, timeout: Duration) -> Option<T> {
-    spin(|| messages.try_recv().ok()).or_else(|| messages.recv_timeout(timeout).ok())
+    let message = spin(|| messages.try_recv().ok()).or_else(|| messages.recv_timeout(timeout).ok());
+    if message.is_none() {
+        attend();
+    }
+    message
+}
+
+/// Waits for the outcome of a job.
+pub fn outcome_of<T>(job: &mpsc::Receiver<Result<T>>) -> Result<T> {
+    loop {
+        if let Some(outcome) = receive(job, POLL_INTERVAL) {
+            return outcome;
+        }
+    }
 }
 
 fn dispatch(job: Job) -> Result<()> {
-    // The thread that became idle last is the most likely to be still spinning.
-    let idle = lock(IDLE_THREADS.get()).pop();
-    if let Some((_, thread)) = idle {
+    if let Some((_, thread)) = IDLE_THREADS.get().change(Vec::pop) {
         return thread.send(job).map_err(thread_spawn_error);
     }
     let builder = thread::Builder::new().name("voxelmill".into()).stack_size(STACK_BYTES);
@@ -152,18 +189,26 @@ fn dispatch(job: Job) -> Result<()> {
 
 fn serve(first: Job) {
     let id = thread::current().id();
+    let idle = IDLE_THREADS.get();
+    let (send, jobs) = mpsc::channel();
     let mut next = Some(first);
     while let Some(Job { work, running }) = next {
         work();
         Cancel::default().adopt();
-        let (send, jobs) = mpsc::channel();
-        lock(IDLE_THREADS.get()).push((id, send));
-        drop(running);
-        next = receive(&jobs, IDLE_TIMEOUT).or_else(|| {
-            lock(IDLE_THREADS.get()).retain(|(other, _)| *other != id);
-            // If `dispatch` took this thread just now, a job is about to arrive.
-            jobs.recv().ok()
+        let below = idle.change(|stack| {
+            stack.push((id, send.clone()));
+            stack.len() - 1
         });
+        drop(running);
+        // Only the threads that are next in line spin.
+        let is_near_top = || idle.count.load(Relaxed) <= below + (cores() - 1) / 2;
+        next = spin_while(is_near_top, || jobs.try_recv().ok())
+            .or_else(|| jobs.recv_timeout(IDLE_TIMEOUT).ok())
+            .or_else(|| {
+                let left = idle.change(|stack| stack.extract_if(.., |each| each.0 == id).count());
+                // If `dispatch` took this thread just now, a job is about to arrive.
+                if left == 0 { jobs.recv().ok() } else { None }
+            });
     }
 }
 
@@ -191,7 +236,8 @@ mod tests {
             let outcomes = scope(|jobs| [(); 8].map(|()| jobs.start(job).unwrap()));
             assert!(outcomes.iter().all(|outcome| outcome.try_recv().unwrap().unwrap()));
         }
-        assert_eq!(lock(&seen).len(), 8);
+        // Other tests use the pool too.
+        assert!(lock(&seen).len() < 30);
         let panicked = scope(|jobs| jobs.start::<()>(|| panic!("on purpose")).unwrap());
         assert!(panicked.recv().unwrap().is_err());
     }
