@@ -30,6 +30,7 @@ FAMILIES = [
     "growth",
     "startup",
     "files",
+    "stores",
     "batch",
     "host_memory",
     "cluster",

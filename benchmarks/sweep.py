@@ -8,7 +8,7 @@ import argparse
 import dataclasses
 import importlib.util
 import itertools
-import multiprocessing
+import math
 import os
 import pickle
 import re
@@ -17,15 +17,16 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import sweep_cases
 import sweep_cle
 import sweep_timing
-from harness import PEER_TIMEOUT, Array, apart
+from harness import Array
 from sweep_inputs import SIZES, write_inputs
-from sweep_timing import Job, Timings
+from sweep_timing import Job, Timings, collect
 
 import voxelmill as vm
 
@@ -58,7 +59,9 @@ class Row:
 
 
 def _verdict(case: sweep_cases.Case, ours: Array, right: Array | None) -> str:
-    if right is None:
+    if len(ours) == 1:
+        return "WRONG"
+    if right is None or len(right) == 1:
         return "unchecked"
     if ours.shape != right.shape or ours[0] != right[0]:
         return "WRONG"
@@ -72,9 +75,10 @@ def _rows(job: Job, ours: Timings, peers: dict[str, Timings]) -> list[Row]:
     for (interface, size, name), (seconds, _, samples) in ours.items():
         # A command's peer is a script, which starts, reads, computes from the host and writes.
         key = ("numpy" if interface == "command" else interface, size, name)
-        if not (found := [timings[key][:2] for timings in peers.values() if key in timings]):
+        found = [timings[key][:2] for timings in peers.values() if key in timings]
+        peer_seconds, peer = min(found, default=(math.inf, ""))
+        if peer_seconds == math.inf:
             continue
-        peer_seconds, peer = min(found)
         if interface == "command":
             peer_seconds += sweep_timing.script_overhead(job.folder, job.device, size)
         case = next(case for case in job.cases(interface) if case.name == name)
@@ -84,19 +88,17 @@ def _rows(job: Job, ours: Timings, peers: dict[str, Timings]) -> list[Row]:
     return sorted(rows, key=lambda row: row.ratio)
 
 
-def _compile(job: Job, timers: list[Callable[[Job], Timings]]) -> None:
+def _compile(job: Job, timers: list[Callable[[Job], None]]) -> None:
     """Fill the libraries' kernel caches from many processes at once, on small inputs."""
     shares = max((os.cpu_count() or 1) // 2, 1)
     sizes = tuple({"frame" if len(SIZES[size]) == 2 else "stack" for size in job.sizes})
     wanted = {key: names for key, names in job.names.items() if key in ("numpy", "cle")}
-    with multiprocessing.get_context("spawn").Pool() as pool:
-        started = []
-        for timer, nth in itertools.product(timers, range(shares)):
-            names = {interface: names[nth::shares] for interface, names in wanted.items()}
-            share = dataclasses.replace(job, sizes=sizes, names=names)
-            started.append(pool.apply_async(timer, [share]))
-        for each in started:
-            each.get(PEER_TIMEOUT)
+    jobs = [
+        dataclasses.replace(job, sizes=sizes, names={k: v[nth::shares] for k, v in wanted.items()})
+        for nth in range(shares)
+    ]
+    with ThreadPoolExecutor(shares * len(timers)) as pool:
+        list(pool.map(lambda pair: collect(*pair), itertools.product(timers, jobs)))
 
 
 def _print(rows: list[Row]) -> None:
@@ -145,11 +147,11 @@ def main() -> int:
             write_inputs(job.folder, size, job.seed)
         if device != "cpu":
             _compile(job, [sweep_timing.time_voxelmill, *([] if is_kept else timers.values())])
-        ours = apart(sweep_timing.time_voxelmill, job) | sweep_timing.time_commands(job)
+        ours = collect(sweep_timing.time_voxelmill, job) | sweep_timing.time_commands(job)
         if is_kept:
             peers = pickle.loads(options.peers.read_bytes())
         else:
-            peers = {name: apart(timer, job) for name, timer in timers.items()}
+            peers = {name: collect(timer, job) for name, timer in timers.items()}
         if options.peers and not is_kept:
             options.peers.write_bytes(pickle.dumps(peers))
         rows = _rows(job, ours, peers)

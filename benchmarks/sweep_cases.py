@@ -263,7 +263,7 @@ GEOMETRY = [
          lambda _, d: vm.affine(d.image, np.eye(d.ndim), offset=[0.3] * d.ndim, dtype="float32"),
          lambda m, d: m.ndi.shift(d.image, -0.3, np.float32, 1), tolerance=0.02),
     _projection("max", 0, "maximum_{}_projection"),
-    _projection("std", 0, dtype=np.float32),
+    _projection("std", 0),
     _projection("argmax", 0),
     _projection("max", -1, "maximum_{}_projection"),
     _projection("mean", -1, "mean_{}_projection", dtype=np.float32),

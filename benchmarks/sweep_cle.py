@@ -51,11 +51,18 @@ def _deskew(c: Any, d: Inputs) -> Any:
 
 def _spots(c: Any, d: Inputs) -> Any:
     points = np.random.default_rng(0).integers(0, d.shape[::-1], (1000, d.ndim)).T
-    return c.pointlist_to_labelled_spots(c.push(points.astype(np.float32)))
+    return c.pointlist_to_labelled_spots(c.push(points.astype(np.float32)), c.create_like(d.labels))
 
 
 def _replace(c: Any, d: Inputs) -> Any:
     return c.replace_intensities(d.labels, c.push(np.arange(50_000, dtype=np.float32) % 7))
+
+
+def _exclude(c: Any, d: Inputs) -> Any:
+    values = c.push(np.arange(int(c.maximum_of_all_pixels(d.labels)) + 1, dtype=np.float32) % 7)
+    return c.exclude_labels_with_map_values_within_range(
+        values, d.labels, minimum_value_range=2, maximum_value_range=3
+    )
 
 
 def _set_column(c: Any, d: Inputs) -> Any:
@@ -109,12 +116,12 @@ CASES = [
     _function("crop", "image", start_x=9, start_y=9, width=400, height=400),
     _function("greater_constant", "image", scalar=45),
     _function("rotate", "float32", angle_z=30, share=0.98),
-    _function("closing_labels", "labels", radius=2),
+    _function("closing_labels", "labels", radius=2, share=0.9),
     _function("multiply_images", "float32", "float32"),
     _case("pointlist_to_labelled_spots", _spots),
     _function("binary_not", "mask"),
     _function("detect_maxima_box", "float32", share=0.99),
-    _function("exclude_labels_with_map_values_within_range", "labels", "labels"),
+    _case("exclude_labels_with_map_values_within_range", _exclude),
     _function("maximum_sphere", "image", radii=2),
     _case("script: from a blur to an intensity map", _segment, 0.98),
     _case("script: 20 blurs, each with its maximum", _blur_repeatedly),

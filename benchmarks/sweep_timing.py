@@ -4,7 +4,12 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
+import itertools
 import math
+import multiprocessing
+import pickle
+import tempfile
+import warnings
 import statistics
 import subprocess
 import sys
@@ -18,7 +23,7 @@ from typing import Any
 import numpy as np
 import sweep_cases
 import sweep_cle
-from harness import Array
+from harness import PEER_TIMEOUT, Array
 from sweep_cases import Call, Case, Plain
 from sweep_inputs import Inputs, load
 
@@ -43,6 +48,7 @@ class Job:
     seed: int
     sizes: tuple[str, ...]
     names: dict[str, list[str]]
+    records: Path = Path()
 
     def cases(self, *interfaces: str) -> list[Case]:
         """Give the cases that any of these interfaces has."""
@@ -120,25 +126,45 @@ def _time(job: Job, library: Library, case: Case, call: Call, size: str, interfa
 
 def _time_all(
     job: Job, libraries: dict[str, Library], calls: Callable[[Case], dict[str, Call | None]]
-) -> Timings:
-    """Time the fastest of each case's calls. The samples are those of the first."""
+) -> None:
+    """Time each call that has not been begun, into a file of its own. A failure ends the process."""
+    warnings.simplefilter("ignore")
+    for size, (interface, library) in itertools.product(job.sizes, libraries.items()):
+        is_left_out = interface == "cle" and size not in ("frame", "stack")
+        for case in [] if is_left_out else job.cases(interface):
+            for nth, (peer, call) in enumerate(calls(case).items()):
+                record = job.records / f"{interface} {size} {case.name.replace(':', '')} {nth}"
+                if call is None or record.exists():
+                    continue
+                key = interface, size, case.name
+                record.write_bytes(pickle.dumps((key, (math.inf, peer, np.zeros(1)))))
+                if timing := _time(job, library, case, call, size, interface):
+                    record.write_bytes(pickle.dumps((key, (timing[0], peer, timing[1]))))
+                else:
+                    record.write_bytes(b"")
+
+
+def collect(timer: Callable[[Job], None], job: Job) -> Timings:
+    """Run a timer in a new process, and again after each crash. A call that failed takes for ever.
+
+    Of a case's calls, the time is the fastest's and the samples are the first's.
+    """
+    job = dataclasses.replace(job, records=Path(tempfile.mkdtemp(dir=job.folder)))
+    began = time.perf_counter()
+    begun = -1
+    while begun < (begun := len(list(job.records.iterdir()))):
+        process = multiprocessing.get_context("spawn").Process(target=timer, args=[job])
+        process.start()
+        process.join(PEER_TIMEOUT)
+        process.kill()
+        if process.exitcode == 0:
+            break
+    print(f"{timer.__name__} took {time.perf_counter() - began:.0f} s", file=sys.stderr)
     timings: Timings = {}
-    for size in job.sizes:
-        for interface, library in libraries.items():
-            is_left_out = interface == "cle" and size not in ("frame", "stack")
-            for case in [] if is_left_out else job.cases(interface):
-                found = []
-                for peer, call in calls(case).items():
-                    try:
-                        if timing := call and _time(job, library, case, call, size, interface):
-                            found.append((timing[0], peer, timing[1]))
-                    except Exception as failure:
-                        if peer == "voxelmill":
-                            found.append((math.inf, peer, np.zeros(1)))
-                        print(f"{peer} failed on {case.name}, {size}: {failure!s:.200}", flush=True)
-                if found:
-                    seconds, peer, _ = min(found, key=lambda each: each[0])
-                    timings[interface, size, case.name] = seconds, peer, found[0][2]
+    for record in filter(None, map(Path.read_bytes, sorted(job.records.iterdir()))):
+        key, (seconds, peer, samples) = pickle.loads(record)
+        first = timings.get(key, (seconds, peer, samples))
+        timings[key] = *min(first[:2], (seconds, peer)), first[2]
     return timings
 
 
@@ -158,18 +184,18 @@ def has_cupy(device: str) -> bool:
     return device.startswith("cuda") and importlib.util.find_spec("cupy") is not None
 
 
-def time_voxelmill(job: Job) -> Timings:
+def time_voxelmill(job: Job) -> None:
     """Time NumPy, GPU arrays and `cle`."""
     from voxelmill import cle
 
-    vm.configure(device=job.device, progress=False)
+    vm.configure(device="auto" if job.device == vm.devices()[0].id else job.device, progress=False)
     libraries = {"numpy": Library(None), "cle": _cle(cle)}
     if has_cupy(job.device):
         libraries["card"] = _cupy(None)
-    return _time_all(job, libraries, lambda case: {"voxelmill": case.ours})
+    _time_all(job, libraries, lambda case: {"voxelmill": case.ours})
 
 
-def time_arrays(job: Job) -> Timings:
+def time_arrays(job: Job) -> None:
     """Time CuPy and cuCIM, or on any other device SciPy and scikit-image."""
     on_card = has_cupy(job.device)
     xp, ndi, skimage = ("cupy", "cupyx.scipy.ndimage", "cucim.skimage")
@@ -181,21 +207,21 @@ def time_arrays(job: Job) -> Timings:
     m.distance_transform = distances.distance_transform_edt
     libraries = {"numpy": _cupy(m), "card": _cupy(m)} if on_card else {"numpy": Library(m)}
     name = "CuPy" if on_card else "SciPy"
-    return _time_all(
+    _time_all(
         job,
         libraries,
         lambda case: {f"{name} or {skimage.partition('.')[0]}": case.arrays, skimage: case.cucim},
     )
 
 
-def time_pyclesperanto(job: Job) -> Timings:
+def time_pyclesperanto(job: Job) -> None:
     """Time pyclesperanto on the same card."""
     import pyclesperanto
 
     name = next(each.name for each in vm.devices() if job.device in (each.id, *each.other_ids))
     pyclesperanto.select_device(name)
     libraries = dict.fromkeys(["numpy", "card", "cle"], _cle(pyclesperanto))
-    return _time_all(job, libraries, lambda case: {"pyclesperanto": case.cle})
+    _time_all(job, libraries, lambda case: {"pyclesperanto": case.cle})
 
 
 def time_commands(job: Job) -> Timings:

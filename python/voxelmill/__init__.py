@@ -9,21 +9,31 @@ tile by tile when it is saved or turned into an array.
 array([[1, 2, 3, 3]], dtype=uint16)
 """
 
-# ruff: noqa: F403
+import importlib as _importlib
+
 from . import _native
-from ._batch import *
-from ._devices import *
-from ._errors import *
-from ._files import *
-from ._findings import *
-from ._image import *
-from ._lattice import *
-from ._map_tiles import *
-from ._operations import *
-from ._reports import *
-from ._settings import *
-from ._values import *
 
 __version__ = _native.VERSION
-# A star import must not take the built-in `bin` away.
-__all__ = ["__version__", *(name for name in dir() if name[0] != "_" and name != "bin")]
+# Importing typing for this name would slow the command's start.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._public import *  # noqa: F403
+else:
+    # The command needs neither NumPy nor the functions, which take longer to import than it runs.
+    def _load() -> dict[str, object]:
+        public = vars(_importlib.import_module("._public", __name__))
+        names = {name: value for name, value in public.items() if name[0] != "_"}
+        # A star import must not take the built-in `bin` away.
+        globals().update(names, __all__=["__version__", *sorted(names.keys() - {"bin"})])
+        return globals()
+
+    def __getattr__(name: str) -> object:
+        if (name[:1] != "_" or name == "__all__") and name in _load():
+            return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted(_load())
+
+
+del TYPE_CHECKING

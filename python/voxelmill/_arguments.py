@@ -18,6 +18,7 @@ LONGEST = 2**62
 
 _PLAIN = (str, bool, type(None))
 _SCALARS = (*_PLAIN, int, float)
+_TYPE_NAMES = (np.dtype, type, str)
 
 PathLike = str | os.PathLike[str]
 
@@ -122,7 +123,7 @@ def spacing_of(spacing: Any, axes: str) -> list[tuple[str, float]]:
 
 def element_type(dtype: Any) -> np.dtype[Any]:
     """Give the native type in which values of `dtype` are computed."""
-    if isinstance(dtype, np.dtype | type | str) and (known := _KNOWN_TYPES.get(dtype)) is not None:
+    if isinstance(dtype, _TYPE_NAMES) and (known := _KNOWN_TYPES.get(dtype)) is not None:
         return known
     try:
         # NumPy would take None for float64.

@@ -110,7 +110,8 @@ def map_chunks(source: Wrapped, result: Image, name: str, operate: Callable[[Ima
     settings = dataclasses.replace(_settings.current(), progress=False)
     edges = [np.cumsum([0, *lengths]) for lengths in array.chunks]
     operation = _ChunkOperation(operate, described, edges, array.dtype, settings)
-    name = f"{name}-{tokenize(array.name, vars(described), result._graph.recipe()[0], settings)}"
+    facts = dataclasses.astuple(described)
+    name = f"{name}-{tokenize(array.name, facts, result._graph.recipe()[0], settings)}"
 
     def reached(axis: str, edges: NDArray[Any], chunk: int) -> list[int]:
         ranges = result._graph.reach(axis, int(edges[chunk]), int(edges[chunk + 1]))

@@ -1,5 +1,6 @@
 """CuPy's and PyTorch's arrays on a CUDA card, which are used in place."""
 
+import contextlib
 import functools
 import os
 import sys
@@ -11,6 +12,8 @@ import numpy as np
 from . import _native
 from ._arguments import element_type
 from ._errors import BudgetError, DeviceError
+
+_NO_CHANGE = contextlib.nullcontext()
 
 
 def _is_torch(array: Any) -> bool:
@@ -58,6 +61,12 @@ def dtype_of(array: Any) -> np.dtype[Any]:
     return element_type(dtype if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch."))
 
 
+def _on_card_of(array: Any) -> contextlib.AbstractContextManager[Any]:
+    """Make a CuPy array's card the current one. Entering it anyway would take microseconds."""
+    is_current = sys.modules["cupy"].cuda.runtime.getDevice() == array.data.device_id
+    return _NO_CHANGE if is_current else array.device
+
+
 def capsule(array: Any, order: Sequence[int] | None) -> Any:
     """Export the array to DLPack with its dimensions in `order`, or as they are.
 
@@ -65,7 +74,7 @@ def capsule(array: Any, order: Sequence[int] | None) -> Any:
     """
     if _is_torch(array):
         return sys.modules["torch"].utils.dlpack.to_dlpack(array.permute(order) if order else array)
-    with array.device:
+    with _on_card_of(array):
         return (array.transpose(order) if order else array).__dlpack__(stream=-1)
 
 
@@ -88,7 +97,7 @@ def _empty_or_none(array: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> 
     try:
         if _is_torch(array):
             return array.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
-        with array.device:
+        with _on_card_of(array):
             return sys.modules["cupy"].empty(shape, dtype)
     except MemoryError:
         return None

@@ -148,6 +148,22 @@ class Image(Arithmetic):
         _reconstructions.remember(out, self._graph)
         return out
 
+    def persist(self) -> "Image":
+        """Compute the pixels now, and give an equal `Image` that reads them.
+
+        They stay on the device while there is room, and otherwise in host memory or a scratch file.
+        The result keeps its recipe, so outputs record the steps and a pickle repeats them.
+
+        Examples
+        --------
+        >>> smooth = vm.gaussian(vm.lazy(np.eye(9)), 1).persist()
+        >>> [int(vm.label(smooth > level).compute().max()) for level in (0.1, 0.9)]
+        [1, 0]
+        """
+        from ._persisted import persist
+
+        return Image(persist(self)._graph.as_copy_of(self._graph))
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:
             raise InputError("An Image is lazy, so its pixels cannot be had without a copy.")

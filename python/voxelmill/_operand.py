@@ -152,7 +152,7 @@ class Operand:
             shape = tuple(shape[place] for place in to_callers)
         if _gpu_arrays.card_of(self.given) is not None:
             array = _gpu_arrays.empty_like(self._data, shape, result.dtype)
-            _running.fill(graph, array, from_callers)
+            _running.fill(graph, array, from_callers, is_new=True)
             return array
         array = _running.allocate(graph, shape, result.dtype)
         _running.fill(graph, array, from_callers)

@@ -68,12 +68,15 @@ def _check_out_on_card(
         raise InputError(_OVERLAP)
 
 
-def fill(graph: _native.Graph, out: Any, order: Sequence[int] | None = None) -> None:
-    """Compute a graph into an array, whose dimensions taken in `order` are the graph's."""
+def fill(graph: _native.Graph, out: Any, order: Sequence[int] | None = None, *, is_new: bool = False) -> None:
+    """Compute a graph into an array, whose dimensions taken in `order` are the graph's.
+
+    `is_new` says that an array on a GPU was allocated for this result.
+    """
     if isinstance(out, np.ndarray):
         record_run(watched(_native.compute, graph, out.transpose(order) if order else out))
     else:
-        record_run(watched(_native.compute_tensor, graph, _gpu_arrays.capsule(out, order)))
+        record_run(watched(_native.compute_tensor, graph, _gpu_arrays.capsule(out, order), is_new))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,10 +20,12 @@ __all__ = ["calculate", "clip", "stack", "where"]
 # A name that is not part of a number, and not called as a function.
 _NAME = re.compile(r"(?<![\w.])[^\W\d]\w*\b(?!\s*\()")
 _KEYWORDS = {"and", "or", "not", "True", "False", "true", "false", "inf", "nan", "pi"}
+_WHOLE_VALUES = Image | int | float
+_NUMPY_VALUES = np.ndarray | np.generic
 
 
 def _as_array(value: Any) -> Any:
-    if isinstance(value, Image | int | float) or len(getattr(value, "shape", ())) > 0:
+    if isinstance(value, _WHOLE_VALUES) or len(getattr(value, "shape", ())) > 0:
         return value
     return to_numpy(value, "operand")
 
@@ -34,7 +36,7 @@ def is_number(value: Any) -> bool:
 
 
 def _literal(number: Any, keeps_float64: bool) -> str:
-    if not isinstance(number, np.ndarray | np.generic):
+    if not isinstance(number, _NUMPY_VALUES):
         return f"({number if isinstance(number, bool) else number + 0!r})"
     dtype = element_type(number.dtype)
     text = f"({number.astype(dtype).item()!r})"
@@ -114,7 +116,7 @@ def calculate(expression: str, /, *, axes: str | None = None, **values: Any) -> 
     """
     if not isinstance(expression, str):
         raise InputError(f"The expression must be text, but is {type(expression).__name__}.")
-    used = set(_NAME.findall(expression))
+    used = set(_parts(expression)[1::2])
     if unused := values.keys() - used:
         raise InputError(f"The expression does not use {', '.join(sorted(unused))}. Leave it out.")
     if missing := used - values.keys() - _KEYWORDS:

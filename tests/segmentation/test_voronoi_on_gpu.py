@@ -33,7 +33,11 @@ def on_host(seeds, mask, **options):
 
 
 def grow(seeds, mask, **options):
-    """Give the labels, and how many tiles the growth took."""
+    """Give the labels, and how many tiles the growth took.
+
+    Integers that turn out to be a mask never grow in one tile, whatever room there is.
+    """
+    seeds = seeds.astype(np.uint8)
     vm.masked_voronoi(np.zeros_like(seeds), mask, **options)
     others = vm.last_run().tiles
     labels = vm.masked_voronoi(seeds, mask, **options)
@@ -75,7 +79,7 @@ def test_far_seeds_take_several_rounds_within_the_plan(opencl):
     one_round = grow(scattered(mask.shape, 5000), mask)[1]
     labels, tiles = grow(seeds, mask)
     assert tiles > one_round > 0
-    planned = vm.plan(vm.masked_voronoi(vm.lazy(seeds), mask)).device_bytes
+    planned = vm.plan(vm.masked_voronoi(vm.lazy(seeds.astype(np.uint8)), mask)).device_bytes
     assert vm.last_run().device_bytes <= planned
     assert_same(labels, on_host(seeds, mask))
 
@@ -124,3 +128,24 @@ def test_the_host_takes_over_when_grown_runs_outgrow_their_budget(opencl):
         labels, tiles = grow(seeds, mask)
     assert tiles > 0
     assert_same(labels, on_host(seeds, mask))
+
+
+@pytest.mark.parametrize(
+    ("axes", "shape"), [("yx", (300, 331)), ("zyx", (20, 70, 33)), ("tcyx", (2, 3, 50, 97))]
+)
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.uint32, np.int64])
+def test_growth_in_one_tile_equals_the_hosts(opencl, axes, shape, dtype):
+    mask, seeds = coarse_blobs(shape, 0.8), scattered(shape, 30)
+    seeds = (seeds * np.random.default_rng(2).integers(1, 100, shape)).astype(dtype)
+    labels = vm.masked_voronoi(seeds, mask, axes=axes)
+    # One tile grows, and one more brings the result to the host.
+    assert vm.last_run().tiles == 2
+    assert_same(labels, on_host(seeds, mask, axes=axes))
+
+
+def test_a_maze_is_too_long_for_one_tile(opencl):
+    mask = spiral(110)
+    seeds = np.zeros_like(mask)
+    seeds[0, 0] = True
+    assert_same(vm.masked_voronoi(seeds, mask), mask.astype(np.uint32))
+    assert vm.last_run().retries == 0

@@ -70,8 +70,10 @@ pub fn for_reading() -> [Arg; 4] {
 
 pub fn for_running() -> [Arg; 7] {
     let [device, memory, host_memory, overwrite, quiet, json] = for_computing();
-    let compression =
-        option("compression", "none, blosc, zstd, deflate or lzw [default: blosc for OME-Zarr, else none]");
+    let compression = option(
+        "compression",
+        "none, blosc, zstd, deflate or lzw [default: blosc for OME-Zarr, else none]",
+    );
     [device, memory, host_memory, compression.help_heading("Run"), overwrite, quiet, json]
 }
 

@@ -76,7 +76,8 @@ impl From<Range<usize>> for Runs {
 
 impl FromIterator<Range<usize>> for Runs {
     fn from_iter<I: IntoIterator<Item = Range<usize>>>(ranges: I) -> Self {
-        let mut ranges: SmallVec<[_; 1]> = ranges.into_iter().filter(|range| !range.is_empty()).collect();
+        let mut ranges: SmallVec<[_; 1]> =
+            ranges.into_iter().filter(|range| !range.is_empty()).collect();
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by(|next, kept| {
             let joins = next.start <= kept.end;
@@ -147,7 +148,8 @@ impl Cover {
 /// The smallest cover that contains all the given ones.
 impl FromIterator<Cover> for Cover {
     fn from_iter<I: IntoIterator<Item = Self>>(covers: I) -> Self {
-        let mut covers: SmallVec<[_; 1]> = covers.into_iter().filter(|cover| cover.voxels() > 0).collect();
+        let mut covers: SmallVec<[_; 1]> =
+            covers.into_iter().filter(|cover| cover.voxels() > 0).collect();
         if covers.len() == 1 {
             return covers.remove(0);
         }

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -64,6 +65,32 @@ impl StridedArray {
         Self { info, elements, touched: OnceLock::new(), owner: Box::new(buffer) }
     }
 
+    /// The bytes of `region`, if they are a dense and aligned array in this machine's byte order.
+    pub fn dense_part(&self, region: &Region) -> Option<NonNull<[u8]>> {
+        let Strided { first, element, swapped, .. } = self.elements.window(region);
+        let is_plain = !swapped && first.addr().is_multiple_of(element);
+        let first = NonNull::new(first).filter(|_| is_plain)?;
+        (self.elements.window(region).dense_from() == 0)
+            .then(|| NonNull::slice_from_raw_parts(first, region.voxels() * element))
+    }
+
+    pub fn view(&self, region: &Region) -> View<'_> {
+        // SAFETY: the constructor's contract.
+        unsafe { View::new(self.elements.window(region)) }
+    }
+
+    /// As [`Sink::write`], where `fill` writes the pixels.
+    pub fn write_with(
+        &self,
+        region: &Region,
+        fill: impl FnOnce(ViewMut<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.prepare(region);
+        // SAFETY: the constructor's contract.
+        let window = unsafe { ViewMut::new(self.elements.window(region)) };
+        fill(window.bypassing_cache(self.info.bytes() > HUGE_PAGE))
+    }
+
     pub fn owner(&self) -> &(dyn Any + Send + Sync) {
         &*self.owner
     }
@@ -83,8 +110,7 @@ impl Source for StridedArray {
     }
 
     fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
-        // SAFETY: the constructor's contract.
-        into.copy_from(unsafe { View::new(self.elements.window(region)) });
+        into.copy_from(self.view(region));
         Ok(())
     }
 }
@@ -112,11 +138,9 @@ impl Sink for StridedArray {
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
-        self.prepare(region);
-        // SAFETY: the constructor's contract.
-        let window = unsafe { ViewMut::new(self.elements.window(region)) };
-        let mut window = window.bypassing_cache(self.info.bytes() > HUGE_PAGE);
-        window.copy_from(View::dense(pixels, region.shape, self.elements.element));
-        Ok(())
+        self.write_with(region, |mut window| {
+            window.copy_from(View::dense(pixels, region.shape, self.elements.element));
+            Ok(())
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::path::PathBuf;
 
-use crate::{ImageInfo, Region, Result, Shape, ViewMut};
+use crate::{ImageInfo, Region, Result, Shape, View, ViewMut};
 
 /// How a source or sink stores its pixels, for the planner.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -90,6 +90,11 @@ pub trait Sink: Any + Send + Sync {
     /// clipped to the image. Concurrent calls never overlap. A chunked sink gets each chunk once;
     /// another may get a region again after a fault, and the later pixels count.
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()>;
+
+    /// As `write`, from pixels with any strides, if the sink can take those. Returns whether it did.
+    fn write_view(&self, _region: &Region, _pixels: View<'_>) -> Result<bool> {
+        Ok(false)
+    }
 
     /// Whether an earlier run stored all of `region`, so that it need not be computed again. The
     /// region is made of whole chunks. A sink that ever returns true must still accept `write`s

@@ -59,7 +59,7 @@ impl Strided {
     }
 
     /// The first axis from which all inner ones form one gapless run; 5 if even `x` has gaps.
-    fn dense_from(&self) -> usize {
+    pub fn dense_from(&self) -> usize {
         let mut run = self.element as isize;
         for axis in (0..5).rev() {
             if self.shape[axis] > 1 && self.strides[axis] != run {

@@ -86,6 +86,11 @@ pub trait Driver: Send + Sync {
 
     fn compile(&self, source: &str) -> Result<Handle>;
 
+    /// Whether several threads gain by compiling at once.
+    fn compiles_concurrently(&self) -> bool {
+        false
+    }
+
     /// A compiled program, in the form that `load` takes.
     fn binary(&self, program: &Handle) -> Result<Vec<u8>>;
 

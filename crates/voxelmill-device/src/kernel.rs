@@ -18,7 +18,8 @@ pub struct Kernel {
 impl Kernel {
     /// `files` are source texts, joined in order. They see `group_size` as `GROUP`.
     pub fn new(entry: &'static str, files: &'static [&'static str], group_size: usize) -> Self {
-        Self { entry, group_size, files, defines: String::with_capacity(256) }.define("GROUP", group_size)
+        Self { entry, group_size, files, defines: String::with_capacity(256) }
+            .define("GROUP", group_size)
     }
 
     pub fn define(mut self, name: &str, value: impl Display) -> Self {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use voxelmill_core::host::lock;
+use voxelmill_core::host::{self, lock};
 use voxelmill_core::{Cancel, Result, threads};
 
 use crate::cache::{Entry, cache_folder};
@@ -40,25 +40,46 @@ impl Programs {
         kernel: &Kernel,
         cancel: &Cancel,
     ) -> Result<Arc<Program>> {
-        let hash = kernel.id();
-        let known = || lock(&self.built).get(&hash).cloned();
-        if let Some(program) = known() {
-            return Ok(program);
+        let known = || lock(&self.built).get(&kernel.id()).cloned();
+        loop {
+            match known() {
+                Some(program) => return Ok(program),
+                None => self.build(driver, &[kernel], cancel)?,
+            }
+        }
+    }
+
+    /// Builds those of `kernels` that are new, at the same time if the driver can.
+    pub fn build(
+        &self,
+        driver: &Arc<dyn Driver>,
+        kernels: &[&Kernel],
+        cancel: &Cancel,
+    ) -> Result<()> {
+        let is_new = |kernel: &&&Kernel| !lock(&self.built).contains_key(&kernel.id());
+        if !kernels.iter().any(|kernel| is_new(&kernel)) {
+            return Ok(());
         }
         let _turn = self.builder.take_turn(cancel)?;
-        if let Some(program) = known() {
-            return Ok(program);
-        }
+        let new: Vec<_> = kernels.iter().filter(is_new).map(|&kernel| kernel.clone()).collect();
         let driver = Arc::clone(driver);
-        let kernel = kernel.clone();
-        let handle = threads::run_abandonable(cancel, move || build(&*driver, &kernel))?;
-        let program = Arc::new(Program { handle, paces: Mutex::default() });
+        let programs = threads::run_abandonable(cancel, move || {
+            let programs = Mutex::new(Vec::new());
+            let threads = if driver.compiles_concurrently() { host::cores() } else { 1 };
+            threads::share(new.len(), threads, &|nth| {
+                let program =
+                    Program { handle: build(&*driver, &new[nth])?, paces: Mutex::default() };
+                lock(&programs).push((new[nth].id(), Arc::new(program)));
+                Ok(())
+            })?;
+            Ok(std::mem::take(&mut *lock(&programs)))
+        })?;
         let mut built = lock(&self.built);
         if built.len() >= MAX_PROGRAMS {
             built.clear();
         }
-        built.insert(hash, Arc::clone(&program));
-        Ok(program)
+        built.extend(programs);
+        Ok(())
     }
 }
 

@@ -273,6 +273,11 @@ impl Stream {
         Ok(self.resources().staging[staging_index].1.bytes())
     }
 
+    /// Compiles kernels that will be launched, which is quicker than one by one.
+    pub fn compile(&mut self, kernels: &[&Kernel]) -> Result<()> {
+        in_driver(|| self.gpu.programs.build(&self.gpu.driver, kernels, &self.cancel))
+    }
+
     /// Runs `groups` groups of `kernel`, in as many launches as keep each one short.
     /// `group_cost` is proportional to the time that a group takes.
     pub fn launch(

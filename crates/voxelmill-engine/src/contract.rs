@@ -134,6 +134,10 @@ pub struct Properties {
     pub is_multithreaded: bool,
     pub kept_scratch: Option<KeptScratch>,
     pub warning_flag: WarningFlag,
+    /// Whether each voxel is that of its only input at the same index. It is then never run.
+    pub is_identity: bool,
+    /// Whether a step of `Staged::in_one_tile` may turn out to be unfit for its data.
+    pub may_decline: bool,
 }
 
 impl Properties {

@@ -237,7 +237,8 @@ impl Tiled for SliceTiles {
     }
 
     fn properties(&self) -> Properties {
-        Properties::placed(Placement::WithItsData)
+        let is_identity = self.strides == [Stride::ALL; 5] && self.channels.is_none();
+        Properties { is_identity, ..Properties::placed(Placement::WithItsData) }
     }
 
     fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {

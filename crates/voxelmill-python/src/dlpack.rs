@@ -95,15 +95,19 @@ pub fn graph_of_tensor(
     Ok(Graph(Image::source(Arc::new(borrow(capsule, |shape| facts.info(shape), description)?))))
 }
 
+/// `is_new` says that the array was allocated for this result, and so is no view of another.
 #[pyfunction]
 pub fn compute_tensor(
     py: Python<'_>,
     graph: &Graph,
     capsule: &Bound<'_, PyCapsule>,
+    is_new: bool,
     settings: Settings,
     watcher: Py<PyAny>,
 ) -> PyResult<String> {
-    let sink = Arc::new(borrow(capsule, |_| Ok(graph.0.info().clone()), py.None())?);
+    let sink = borrow(capsule, |_| Ok(graph.0.info().clone()), py.None())?;
+    // SAFETY: a new array is a whole allocation.
+    let sink = Arc::new(if is_new { unsafe { sink.with_room_at_end() } } else { sink });
     detached(py, || {
         to_json(&voxelmill_engine::write(
             &[(graph.0.clone(), sink.clone())],

@@ -147,10 +147,8 @@ impl Graph {
         let tables =
             tables.into_iter().map(|(name, columns)| Ok((name, Arc::new(to_table(columns)?))));
         let tables = tables.collect::<Result<_>>().map_err(to_python)?;
-        detached(py, || {
-            declaration(name)?.apply(&inputs, Arguments { values: options, tables })
-        })
-        .map(Self)
+        detached(py, || declaration(name)?.apply(&inputs, Arguments { values: options, tables }))
+            .map(Self)
     }
 
     #[staticmethod]

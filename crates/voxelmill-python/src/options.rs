@@ -27,14 +27,22 @@ impl Call {
         Ok(call)
     }
 
-    fn read_dict(&mut self, dict: &Bound<'_, PyDict>, depth: usize) -> PyResult<Map<String, Value>> {
-        dict.iter().map(|(key, value)| Ok((text_of(&key.str()?)?, self.read(&value, depth + 1)?))).collect()
+    fn read_dict(
+        &mut self,
+        dict: &Bound<'_, PyDict>,
+        depth: usize,
+    ) -> PyResult<Map<String, Value>> {
+        dict.iter()
+            .map(|(key, value)| Ok((text_of(&key.str()?)?, self.read(&value, depth + 1)?)))
+            .collect()
     }
 
     fn read(&mut self, value: &Bound<'_, PyAny>, depth: usize) -> PyResult<Value> {
         let py = value.py();
         if depth > MAX_DEPTH {
-            return Err(to_python(Error::input("An option holds itself, or is nested too deeply.")));
+            return Err(to_python(Error::input(
+                "An option holds itself, or is nested too deeply.",
+            )));
         } else if value.is_none() {
             return Ok(Value::Null);
         } else if let Ok(switch) = value.cast::<PyBool>() {
@@ -69,5 +77,9 @@ fn number_of(value: &Bound<'_, PyAny>) -> Option<Number> {
         return Number::from_f64(real.value());
     }
     let whole = value.cast::<PyInt>().ok()?;
-    whole.extract::<i64>().map(Number::from).or_else(|_| whole.extract::<u64>().map(Number::from)).ok()
+    whole
+        .extract::<i64>()
+        .map(Number::from)
+        .or_else(|_| whole.extract::<u64>().map(Number::from))
+        .ok()
 }

@@ -9,8 +9,11 @@ use voxelmill_core::{
     Error, ErrorKind, ImageInfo, Result, StridedArray, Tables, format_bytes, host, parse_bytes,
     voxels,
 };
-use voxelmill_engine::{Devices, Monitor, Plan, Progress, Report, Session, Settings};
-use voxelmill_ops::declare::Analysis;
+use voxelmill_engine::{
+    Devices, KeepLevel, Monitor, Plan, Progress, Report, Session, Settings, persist,
+};
+use voxelmill_ops::api::Astype;
+use voxelmill_ops::declare::{Analysis, Operation};
 
 use crate::custom::Writing;
 use crate::save::{plan_graph, save_graphs};
@@ -95,6 +98,16 @@ impl<'a> Runner<'a> {
     pub fn to_ndarray<T: Pixel>(&self, image: &Image) -> Result<(ArrayD<T>, Report)> {
         let (pixels, report) = self.to_vec(image)?;
         Ok((ArrayD::from_shape_vec(image.shape(), pixels).map_err(Error::internal)?, report))
+    }
+
+    /// Computes `image` now, and gives an equal image that reads the result. That stays on the device
+    /// while there is room, and otherwise in host memory or a scratch file.
+    pub fn persist(&self, image: &Image) -> Result<(Image, Report)> {
+        let watch = &mut Watch(self.watcher);
+        let (kept, report) = persist(&image.graph, KeepLevel::Always, &self.settings()?, watch)?
+            .ok_or_else(|| Error::internal("an image found no place"))?;
+        let copy = Astype::new(image.dtype()).record(kept, Some(&image.graph));
+        Ok((image.leading_to(copy), report))
     }
 
     /// Streams `image` to a destination of the caller's own.

@@ -53,7 +53,8 @@ def crop(
     [[2, 3], [5, 6]]
     """
     shape = _shape(width, height, depth) if output_image is None else volume(output_image).shape
-    return trimmed(window(volume(input_image), _start(start_x, start_y, start_z), shape))
+    image = with_ndim(input_image, 3 if shape[0] > 1 else max(input_image.ndim, 2))
+    return trimmed(window(image, _start(start_x, start_y, start_z), shape[-image.ndim :]))
 
 
 @pointwise(SAME)

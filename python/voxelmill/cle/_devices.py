@@ -15,6 +15,7 @@ __all__ = [
     "select_backend", "select_device", "wait_for_kernel_to_finish",
 ]  # fmt: skip
 
+NO_CHANGE = contextlib.nullcontext()
 _waiting = threading.Event()
 
 
@@ -25,7 +26,7 @@ def waits() -> bool:
 
 def working_on(device: Device | None) -> contextlib.AbstractContextManager[None]:
     """Use a device, or whichever is selected."""
-    return contextlib.nullcontext() if device is None else _settings.using(device=device)
+    return NO_CHANGE if device is None else _settings.using(device=device)
 
 
 def _ids(device: Device) -> tuple[str, ...]:

@@ -1,17 +1,19 @@
 """Shapes and coordinates. Every image here has the axes x, yx or zyx."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .._errors import InputError
 from .._image import Image
-from ._engine import lazy, pad, stack, transpose
+from ._engine import lazy, pad, transpose
 
 AXES = "zyx"
+USUAL_AXES = ("x", "yx", "zyx")
 
 
 def by_axis(x: float, y: float, z: float) -> dict[str, float]:
@@ -41,12 +43,17 @@ def long_axes(image: Image) -> str:
     return "".join([axis for axis, n in zip(image.axes, image.shape, strict=True) if n > 1])
 
 
+def with_axis(image: Image, axis: str) -> Image:
+    """Add an axis of length 1."""
+    return image._apply("stack", images=[], axis=axis)
+
+
 def with_ndim(image: Image, ndim: int) -> Image:
     """Add or drop leading axes of length 1, to come as near as possible to `ndim`."""
     while image.ndim < ndim:
-        image = stack([image], AXES[-image.ndim - 1])
+        image = with_axis(image, AXES[-image.ndim - 1])
     while image.ndim > ndim and image.shape[0] == 1:
-        image = image[0]
+        image = image._apply("slice", **{image.axes[0]: 0})
     return image
 
 
@@ -62,7 +69,7 @@ def trimmed(image: Image) -> Image:
 
 def renamed(image: Image) -> Image:
     """Rename the axes left by a slice or projection, such as zx, to x, yx or zyx."""
-    if image.axes in ("x", "yx", "zyx"):
+    if image.axes in USUAL_AXES:
         return image
     ndim = image.ndim
     if not 1 <= ndim <= 3 or set(image.axes) - set(AXES):
@@ -73,13 +80,23 @@ def renamed(image: Image) -> Image:
     absent = "".join(axis for axis in AXES if axis not in image.axes)
     order = absent + image.axes
     for axis in absent:
-        image = stack([image], axis)
+        image = with_axis(image, axis)
     return with_ndim(transpose(image, order), ndim)
 
 
 def constant(shape: Sequence[int], value: float, dtype: DTypeLike) -> Image:
     """Give an image of one value, which takes no memory."""
-    return lazy(np.broadcast_to(np.array(value).astype(dtype), tuple(shape)))
+    pixel = np.array(value).astype(dtype)
+    return _constant(tuple(shape), pixel.tobytes(), pixel.dtype)
+
+
+@functools.lru_cache
+def _constant(shape: tuple[int, ...], value: bytes, dtype: np.dtype[Any]) -> Image:
+    pixel = np.frombuffer(value, dtype).reshape((1,) * len(shape))
+    if 0 in shape:
+        return lazy(np.broadcast_to(pixel, shape))
+    # Padding happens on the device, where a broadcast array would be uploaded whole.
+    return pad(lazy(pixel), 0, after=[n - 1 for n in shape], cval=pixel.item())
 
 
 def ramp(image: Image, axis: str) -> Image:

@@ -53,9 +53,10 @@ def replace_values(input_image0: Image, input_image1: Image) -> Image:
     >>> cle.replace_values([0, 2, 1], [10, 20, 30]).tolist()
     [10, 30, 20]
     """
-    shifted = as_labels(input_image0) + 1
-    ids = measured(shifted)["label"]
-    return painted(shifted, ids, entries(input_image1, ids - 1)[ids - 1], input_image1.dtype)
+    labels = as_labels(input_image0)
+    highest = np.array([overall(labels, "max")])
+    values = entries(input_image1, highest)[: int(highest[0]) + 1]
+    return painted(labels + 1, np.arange(1, len(values) + 1), values, input_image1.dtype)
 
 
 replace_intensities = variant("replace_intensities", replace_values)

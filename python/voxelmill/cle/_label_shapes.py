@@ -1,16 +1,17 @@
 """Growing, shrinking and smoothing labels. Steps alternate between box and face neighbours."""
 
+import numpy as np
+
 from .._image import Image
-from .._persisted import persist
 from ._calling import filtering, multipass
 from ._chains import repeated
 from ._engine import dilate_labels as _grown
-from ._engine import label, where
+from ._engine import label, masked_voronoi, where
 from ._engine import relabel as _renumbered
+from ._grids import constant
 from ._morphology import lowest_around
 from ._neighbourhoods import footprint_of, radii
 from ._objects import as_labels
-from ._reducing import overall
 from ._thresholds import edges
 from ._types import UINT32
 
@@ -21,8 +22,6 @@ __all__ = [
 ]  # fmt: skip
 
 _NEIGHBOURHOODS = ("box", "sphere")
-# Growth is checked after this many steps. It is even, so that the neighbourhoods keep alternating.
-_STEPS_PER_CHECK = 8
 
 
 def _dilated(labels: Image, steps: float) -> Image:
@@ -53,10 +52,8 @@ def _opened(labels: Image, steps: float) -> Image:
 
 def _filled(labels: Image) -> Image:
     labels = as_labels(labels)
-    if overall(labels, "max") > 0:
-        while overall(labels, "min") == 0:
-            labels = persist(_dilated(labels, _STEPS_PER_CHECK))
-    return labels
+    # Growing by nothing marks them as labels, so that ones alone are not taken for a mask.
+    return masked_voronoi(_grown(labels, 0), constant(labels.shape, 1, np.uint8))
 
 
 def _eroded_together(labels: Image, steps: float) -> Image:
@@ -114,7 +111,7 @@ def smooth_labels(input_image: Image, radius: int = 0) -> Image:
     """Straighten the borders between labels: open them, and let them fill the foreground again."""
     if radius < 1:
         return input_image
-    return where(input_image, _filled(persist(_opened(input_image, radius))), 0)
+    return where(input_image, _filled(_opened(input_image, radius)), 0)
 
 
 @filtering(UINT32)

@@ -1,5 +1,6 @@
 """Affine maps from input to output positions, as 4×4 matrices on (x, y, z, 1)."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,8 @@ from ._grids import letter
 
 __all__ = ["AffineTransform", "AffineTransform3D"]
 
+_IDENTITY = np.eye(4)
+
 
 def matrix_of(given: Any) -> NDArray[np.float64]:
     """Give the 4×4 matrix for 16 numbers, a plane's 9, or a transform of scikit-image's."""
@@ -20,19 +23,26 @@ def matrix_of(given: Any) -> NDArray[np.float64]:
     entries = np.asarray(np.eye(4) if given is None else getattr(given, "params", given))
     if entries.dtype.kind not in "iuf" or entries.size not in (9, 16):
         raise InputError(f"A transform is a 3×3 or 4×4 matrix of numbers, but this is {given!r}.")
-    matrix = np.eye(4)
-    used = [0, 1, 3] if entries.size == 9 else [0, 1, 2, 3]
-    matrix[np.ix_(used, used)] = entries.reshape(len(used), -1)
-    if not np.allclose(matrix[3], [0, 0, 0, 1]):
+    if entries.size == 16:
+        matrix = entries.reshape(4, 4).astype(np.float64)
+    else:
+        matrix = np.eye(4)
+        matrix[np.ix_([0, 1, 3], [0, 1, 3])] = entries.reshape(3, 3)
+    *zeros, one = matrix[3].tolist()
+    if not (all(abs(each) <= 1e-8 for each in zeros) and abs(one - 1) <= 1e-5):
         raise InputError(f"An affine matrix ends in the row 0, 0, 0, 1, but this in {matrix[3]}.")
     return matrix
 
 
 def inverse_of(matrix: NDArray[np.float64]) -> NDArray[np.float64]:
     """Invert a matrix, or say that it flattens the image."""
-    if not np.isfinite(matrix).all() or np.linalg.matrix_rank(matrix[:3, :3]) < 3:
-        raise InputError("The transform has no inverse. Check for a factor of zero or for NaN.")
-    return np.linalg.inv(matrix).astype(np.float64)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(matrix)
+        # This estimates the condition number, and is NaN for a matrix that is not finite.
+        condition = float(abs(matrix[:3, :3]).max()) * float(abs(inverse[:3, :3]).max())
+        if condition < 1e15 and math.isfinite(inverse.sum()):
+            return inverse.astype(np.float64)
+    raise InputError("The transform has no inverse. Check for a factor of zero or for NaN.")
 
 
 class AffineTransform:
@@ -48,13 +58,14 @@ class AffineTransform:
     """
 
     def __init__(self, matrix: Any = None) -> None:
-        self._matrix: NDArray[np.float64] = matrix_of(matrix).copy()
+        self._matrix: NDArray[np.float64] = (_IDENTITY if matrix is None else matrix_of(matrix)).copy()
 
     def _then(self, entries: dict[tuple[int, int], float]) -> "AffineTransform":
-        step = np.eye(4)
+        step = _IDENTITY.copy()
         for place, entry in entries.items():
             step[place] = entry
-        return self.concatenate(step)
+        self._matrix = step @ self._matrix
+        return self
 
     def concatenate(self, transform: Any) -> "AffineTransform":
         """Add another transform."""

@@ -35,11 +35,12 @@ _INTENSITIES = {
 
 def _distances(labels: Image, table: dict[str, Column], centre: str) -> dict[str, Column]:
     """Measure how far each object's pixels are from a point that `table` gives for it."""
-    squares = constant(labels.shape, 0, np.float32)
+    squares = []
     for axis in labels.axes:
         points = painted(labels, table["label"], table[f"{centre}-{_PLACES[axis]}"], np.float64)
-        squares = squares + real(ramp(labels, axis) - points) ** 2
-    found = measured(labels, ["intensity_sum", "intensity_mean", "intensity_max"], squares**0.5)
+        squares.append(real(ramp(labels, axis) - points) ** 2)
+    distances = sum(squares[1:], squares[0]) ** 0.5
+    found = measured(labels, ["intensity_sum", "intensity_mean", "intensity_max"], distances)
     columns = {kind: found[f"intensity_{kind}"] for kind in ("sum", "mean", "max")}
     with np.errstate(invalid="ignore"):
         return columns | {"ratio": columns["max"] / columns["mean"]}

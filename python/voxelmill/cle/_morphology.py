@@ -1,5 +1,6 @@
 """Erosion, dilation and what is made of them."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import Any
@@ -99,17 +100,20 @@ def grown(image: Image, connectivity: str) -> Image:
     return where(image, image, highest_around(image, connectivity))
 
 
+@functools.cache
+def _planes(ndim: int) -> list[list[Any]]:
+    """Give the 4 lines or 9 planes through a pixel, as footprints."""
+    offsets = np.indices((3,) * ndim) - 1
+    normals = [n for n in itertools.product((1, 0, -1), repeat=ndim) if n > (0,) * ndim]
+    return [(np.tensordot(n, offsets, 1) == 0).tolist() for n in normals if np.count_nonzero(n) <= 2]
+
+
 def _over_planes(image: Image, inner: Callable[..., Any], outer: str) -> Image:
-    """Combine a filter over the 4 lines or 9 planes through a pixel, with zeros outside."""
+    """Combine a filter over the lines or planes through a pixel, with zeros outside."""
     flat = cast(with_ndim(image, 2) != 0, np.uint8)
-    offsets = np.indices((3,) * flat.ndim) - 1
-    normals = [n for n in itertools.product((1, 0, -1), repeat=flat.ndim) if n > (0,) * flat.ndim]
     results = {
-        f"plane{index}": inner(
-            flat, footprint=np.tensordot(normal, offsets, 1) == 0, mode="constant"
-        )
-        for index, normal in enumerate(normals)
-        if np.count_nonzero(normal) <= 2
+        f"plane{index}": inner(flat, footprint=plane, mode="constant")
+        for index, plane in enumerate(_planes(flat.ndim))
     }
     return with_ndim(calculate(outer.join(results), **results), image.ndim)
 

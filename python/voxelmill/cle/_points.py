@@ -1,17 +1,15 @@
 """Point lists: arrays with a column for each point, and rows for x, y and perhaps z."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .._errors import InputError
 from .._image import Image
 from ._calling import multipass
 from ._engine import lazy, where
-from ._grids import flat_index, length, volume, with_ndim
-from ._objects import Column, as_labels, dense, measured
+from ._grids import constant, flat_index, length, volume, with_ndim
+from ._objects import Column, as_labels, dense, measured, painted
 from ._types import FLOAT, SAME, UINT32
 
 __all__ = [
@@ -21,29 +19,14 @@ __all__ = [
 ]  # fmt: skip
 
 
-class _Sparse:
-    """An image of zeros and a few points, of which only the tiles that are read are ever built."""
-
-    def __init__(self, shape: Sequence[int], places: Column, values: Column) -> None:
-        self.shape = tuple(shape)
-        self.dtype = values.dtype
-        order = np.argsort(places[0], kind="stable")
-        self._places = places[:, order]
-        self._values = values[order]
-
-    def __getitem__(self, key: tuple[slice, ...]) -> NDArray[Any]:
-        start, stop = np.array([(part.start, part.stop) for part in key]).T[..., None]
-        near = slice(*np.searchsorted(self._places[0], [start[0, 0], stop[0, 0]]))
-        places = self._places[:, near]
-        inside = ((places >= start) & (places < stop)).all(0)
-        tile = np.zeros((stop - start)[:, 0], self.dtype)
-        tile[tuple(places[:, inside] - start)] = self._values[near][inside]
-        return tile
-
-
 def _drawn(shape: Sequence[int], places: Column, values: Column) -> Image:
     """Draw values at (z, y, x) places. Of several at one place, the last counts."""
-    return with_ndim(lazy(_Sparse((1, 1, *shape)[-3:], places, values)), len(shape))
+    lengths = (1, 1, *shape)[-3:]
+    inside = ((places >= 0) & (places.T < lengths).T).all(0)
+    indices = np.ravel_multi_index(tuple(places[:, inside]), lengths)
+    ids, last = np.unique(indices[::-1] + 1, return_index=True)
+    grid = constant(shape, 0, np.uint8)
+    return painted(flat_index(grid) + 1, ids, values[inside][::-1][last], values.dtype)
 
 
 def _rows(points: Image, counts: Sequence[int]) -> Column:
@@ -64,7 +47,7 @@ def _written(rows: Column, values: Column, output: Image | None) -> Image:
     places = _places(rows)
     if output is None:
         return _drawn((places.max(1, initial=0) + 1).tolist()[-len(rows) :], places, values)
-    is_set = _drawn(output.shape, places, np.ones(len(values), bool))
+    is_set = _drawn(output.shape, places, np.ones(len(values), np.uint8))
     return where(is_set, _drawn(output.shape, places, values), output)
 
 

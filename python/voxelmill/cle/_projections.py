@@ -8,7 +8,7 @@ from .._errors import InputError
 from .._image import Image
 from ._calling import Operation, filtering, named
 from ._engine import bin as _binned
-from ._engine import calculate, variance, where
+from ._engine import calculate, project, variance, where
 from ._filters import correlated
 from ._grids import length, letter, ramp, renamed, require_alike, trimmed, volume, with_ndim
 from ._neighbourhoods import blurred, radii, sizes
@@ -32,6 +32,9 @@ __all__ = [
 
 def projected(image: Image, axis: str, method: str, keep_dims: bool, ddof: float = 0) -> Image:
     """Reduce an axis, which a plane may lack."""
+    is_plain = not (keep_dims or ddof or method in ("prod", "var"))
+    if is_plain and axis in image.axes and image.ndim > 1:
+        return renamed(project(image, axis, method))
     result = with_ndim(along(volume(image), axis, method, ddof), image.ndim)
     if keep_dims or axis not in image.axes or image.ndim == 1:
         return result

@@ -10,8 +10,8 @@ from .._errors import InputError
 from .._image import Image
 from .._operations import statistics
 from .._persisted import persist
-from ._engine import project, stack, where
-from ._grids import flat_index, length, size, volume, window
+from ._engine import project, where
+from ._grids import flat_index, length, size, volume, window, with_axis
 from ._types import cast
 
 Combine = Callable[[Image, Image], Image]
@@ -39,7 +39,7 @@ def along(image: Image, axis: str, method: str, ddof: float = 0) -> Image:
         correction = count / (count - ddof) if count > ddof else math.nan
         deviation = along(image, axis, "std") * math.sqrt(correction)
         return deviation * deviation if method == "var" else deviation
-    return stack([project(image, axis, method)], axis)
+    return with_axis(project(image, axis, method), axis)
 
 
 def scanned(image: Image, axis: str, combine: Combine, neutral: float | None) -> Image:

@@ -21,7 +21,7 @@ from .._persisted import Level, fits_memory, persist
 from .._sources import Wrapped, library_of
 from . import _devices
 from ._engine import lazy
-from ._grids import renamed, size
+from ._grids import USUAL_AXES, renamed, size
 from ._types import narrowed
 
 # A lazy chain is computed at these depths, if the disk has ample room and in any case.
@@ -29,10 +29,14 @@ _DEEP = 64
 _TOO_DEEP = 500
 # It is also computed once it keeps more images than this alive.
 _MANY_SOURCES = 8
+_TYPES = {"uint8", "uint16", "uint32", "int8", "int16", "int32", "float32"}
 
 
 def conformed(image: Image) -> Image:
     """Give an image the axes and one of the types of a pyclesperanto array."""
+    graph = image._graph
+    if graph.dtype in _TYPES and graph.axes in USUAL_AXES and not graph.is_labels:
+        return image
     image = renamed(image)
     # pyclesperanto lets any function take labels. Adding zero removes voxelmill's label flag.
     image = image + 0 if image.is_labels else image
@@ -157,7 +161,7 @@ class ArrayState:
 def updating(target: Any, inputs: Collection[ArrayState]) -> contextlib.AbstractContextManager[Any]:
     """Lock the inputs during an update in place, if `target` is one of them."""
     is_in_place = target is not None and any(each is target for each in inputs)
-    return _locking(inputs) if is_in_place else contextlib.nullcontext()
+    return _locking(inputs) if is_in_place else _devices.NO_CHANGE
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from .._errors import InputError
 from .._image import Image
 from ._calling import filtering
 from ._engine import affine, pad
-from ._grids import volume, with_ndim
+from ._grids import length, with_ndim
 from ._matrices import AffineTransform, inverse_of, matrix_of
 from ._types import OWN
 
@@ -20,31 +20,35 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _lengths(shape: Sequence[int]) -> tuple[int, ...]:
+    return (1, 1, *shape)[-3:]
+
+
 def resampled(
     image: Image, transform: Any, shape: Sequence[int] | None, interpolate: bool, resize: bool
 ) -> Image:
     """Apply a transform. The result has `shape`, or else the image's or one that holds it all."""
-    source = volume(image)
-    matrix = matrix_of(transform).copy()
-    inverse_of(matrix)
-    lengths: Sequence[int] = source.shape
+    matrix = matrix_of(transform)
+    inverse = inverse_of(matrix)
+    lengths: Sequence[int] = _lengths(image.shape)
     if resize:
         corners = (
             np.array(list(itertools.product(*[(0, n) for n in lengths[::-1]], [1]))) @ matrix.T
         )
+        matrix = matrix.copy()
         matrix[:3, 3] -= corners.min(0)[:3]
+        inverse = inverse_of(matrix)
         lengths = [max(int(n + 0.5), 1) for n in np.ptp(corners, axis=0)[2::-1]]
-    lengths = lengths if shape is None else (1, 1, *shape)[-3:]
-    inverse = inverse_of(matrix)
+    lengths = lengths if shape is None else _lengths(shape)
     # Indices count from the centre of the first pixel, which is in the padding.
-    linear = inverse[2::-1, 2::-1]
-    offset = (inverse @ [0.5, 0.5, 0.5, 1])[2::-1] + 0.5
-    stays_in_plane = interpolate or np.allclose([*linear[0, 1:], offset[0] - 1], 0, atol=1e-9)
-    if len(source) == lengths[0] == 1 and stays_in_plane:
-        source = source[0]
-        linear = linear[1:, 1:]
+    linear = inverse[2::-1, 2::-1].tolist()
+    offset = ((inverse @ [0.5, 0.5, 0.5, 1])[2::-1] + 0.5).tolist()
+    stays_in_plane = interpolate or max(map(abs, [*linear[0][1:], offset[0] - 1])) <= 1e-9
+    if length(image, "z") == lengths[0] == 1 and stays_in_plane:
+        linear = [row[1:] for row in linear[1:]]
         offset = offset[1:]
         lengths = lengths[1:]
+    source = with_ndim(image, len(lengths))
     order, dtype = (1, np.float32) if interpolate else (0, None)
     result = affine(
         pad(source, 1), linear, offset=offset, output_shape=lengths, order=order, dtype=dtype
@@ -57,7 +61,7 @@ def _shape(output: Image | None) -> Sequence[int] | None:
 
 
 def _about_centre(image: Image, transform: AffineTransform, centered: bool) -> AffineTransform:
-    sizes = volume(image).shape[::-1] if centered else (0, 0, 0)
+    sizes = _lengths(image.shape)[::-1] if centered else (0, 0, 0)
     return AffineTransform().center(sizes).concatenate(transform).center(sizes, undo=True)
 
 

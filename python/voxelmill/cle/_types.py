@@ -9,7 +9,6 @@ from numpy.typing import DTypeLike
 
 from .._arguments import element_type
 from .._image import Image
-from ._engine import calculate
 
 DType = np.dtype[Any]
 # The type of a result, from those of the call's images and of the result as it was computed.
@@ -51,19 +50,25 @@ UINT32: Rule = lambda *_: np.dtype(np.uint32)  # noqa: E731
 
 def cast(image: Image, dtype: DTypeLike) -> Image:
     """Convert as OpenCL does: towards zero, saturating, and with NaN as 0."""
+    expression = _conversion(image.dtype, dtype)
+    return image._apply("calculate", expression=expression) if expression else image
+
+
+@functools.cache
+def _conversion(source: DType, dtype: DTypeLike) -> str | None:
     target: DType = np.dtype(dtype)
-    if image.dtype == target:
-        return image
-    if target.kind == "f" or np.can_cast(image.dtype, target):
-        return calculate(f"{target}(a)", a=image)
+    if source == target:
+        return None
+    if target.kind == "f" or np.can_cast(source, target):
+        return f"{target}(image)"
     low = np.iinfo(target).min
     high = np.iinfo(target).max
-    if image.dtype.kind != "f":
-        return calculate(f"{target}(clip(a, {low}, {high}))", a=image)
+    if source.kind != "f":
+        return f"{target}(clip(image, {low}, {high}))"
     # As a float32, the highest 32-bit integer rounds up and out of its type.
-    highest = high if image.dtype.itemsize == 8 or target.itemsize < 4 else high - high // 2**24
-    within = f"{target}(where(isnan(a), 0, clip(trunc(a), {low}, {highest})))"
-    return calculate(f"{target}(where(a > {highest}, {high}, {within}))", a=image)
+    highest = high if source.itemsize == 8 or target.itemsize < 4 else high - high // 2**24
+    within = f"{target}(where(isnan(image), 0, clip(trunc(image), {low}, {highest})))"
+    return f"{target}(where(image > {highest}, {high}, {within}))"
 
 
 def real(image: Image) -> Image:

@@ -197,9 +197,7 @@ impl runner::Workflow for Segmentation<'_> {
                 args: &method.measure_options(),
             };
             let objects = context.in_session(&call, |session| measurement.run(session))?;
-            for volume in objects.volumes()? {
-                counts[timepoints.start * channels + volume] += 1;
-            }
+            objects.for_each_volume(|volume| counts[timepoints.start * channels + volume] += 1)?;
             if let Some(rows) = &mut rows {
                 self.write_rows(&objects, rows, context)?;
             }

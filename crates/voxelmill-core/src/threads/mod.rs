@@ -20,6 +20,8 @@ use crate::{Cancel, Result, catch_panic};
 const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long a wait spins before it sleeps, if cores are free. Waking a core takes about 0.1 ms.
 const SPIN_TIME: Duration = Duration::from_millis(1);
+/// For this long it does not even yield, which is a slow system call in some containers.
+const BUSY_TIME: Duration = Duration::from_micros(200);
 /// How often a thread that waits for another checks for Ctrl-C.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Graphs are staged recursively, and drivers' compilers need deep stacks.
@@ -154,8 +156,16 @@ pub fn spin<T>(poll: impl FnMut() -> Option<T>) -> Option<T> {
 fn spin_while<T>(may_spin: impl Fn() -> bool, mut poll: impl FnMut() -> Option<T>) -> Option<T> {
     let began = Instant::now();
     let mut found = poll();
-    while found.is_none() && may_spin() && began.elapsed() < SPIN_TIME {
-        thread::yield_now();
+    while found.is_none()
+        && may_spin()
+        && let waited = began.elapsed()
+        && waited < SPIN_TIME
+    {
+        if waited < BUSY_TIME {
+            std::hint::spin_loop()
+        } else {
+            thread::yield_now()
+        }
         found = poll();
     }
     found

@@ -184,6 +184,10 @@ impl Driver for Context {
         self.load(&self.compiler.nvrtc.compile(source, &self.compiler.target)?)
     }
 
+    fn compiles_concurrently(&self) -> bool {
+        true
+    }
+
     fn binary(&self, program: &Handle) -> Result<Vec<u8>> {
         Ok(open_handle::<Program>(program)?.binary.clone())
     }

@@ -19,6 +19,7 @@ pub struct DeviceArray {
     pub device: Arc<Device>,
     place: StridedBox,
     owner: Arc<dyn Any + Send + Sync>,
+    pub(crate) is_whole_allocation: bool,
 }
 
 impl DeviceArray {
@@ -40,7 +41,17 @@ impl DeviceArray {
             device,
             place: StridedBox { array: Arg::U64(address), start: 0, strides },
             owner,
+            is_whole_allocation: false,
         }
+    }
+
+    /// Lets kernels write up to the next multiple of 64 bytes after the array, which saves a copy.
+    ///
+    /// # Safety
+    /// No other array may lie there. CUDA's allocators leave that much room.
+    #[allow(unsafe_code)]
+    pub unsafe fn with_room_at_end(self) -> Self {
+        Self { is_whole_allocation: true, ..self }
     }
 
     pub fn owner(&self) -> &(dyn Any + Send + Sync) {
@@ -61,9 +72,11 @@ impl DeviceArray {
         let element = self.info.dtype.size();
         let owner = self.owner.clone();
         let place = self.place;
-        on_gpu(&self.device, move |gpu| StagedTransfer::new(gpu, &region, element, owner, |_| Ok(place)))
-            .and_then(trip)
-            .map_err(|cause| explain(&self.device, cause, ErrorKind::Unreachable, RESTART))
+        on_gpu(&self.device, move |gpu| {
+            StagedTransfer::new(gpu, &region, element, owner, |_| Ok(place))
+        })
+        .and_then(trip)
+        .map_err(|cause| explain(&self.device, cause, ErrorKind::Unreachable, RESTART))
     }
 }
 

@@ -32,25 +32,28 @@ impl StridedBox {
     }
 
     /// Gives the box of `shape` that starts here as a slot, if kernels can use it without a copy.
-    /// `is_all` says that the box is the whole array.
+    /// `is_all` says that the box is the whole array, and `may_overrun` that it does no harm if they
+    /// go on to the next aligned address.
     pub fn as_slot(
         self,
         stream: &mut Stream,
         shape: &Shape,
         element: usize,
         is_all: bool,
+        may_overrun: bool,
     ) -> Option<Slot> {
         let dense = Self::dense(Slot(0), shape).strides;
         let bytes = voxels(shape) * element;
-        if (0..5).any(|axis| shape[axis] > 1 && self.strides[axis] != dense[axis]) {
-            return None;
-        }
         // Kernels may assume what holds for every buffer: an aligned start, and room up to the next
         // aligned end.
-        let ends_evenly = bytes.is_multiple_of(ALIGNMENT);
+        if (0..5).any(|axis| shape[axis] > 1 && self.strides[axis] != dense[axis])
+            || !(may_overrun || bytes.is_multiple_of(ALIGNMENT))
+        {
+            return None;
+        }
         match self.array {
-            Arg::Buffer(slot) => (self.start == 0 && (is_all || ends_evenly)).then_some(slot),
-            Arg::U64(array) if ends_evenly && (is_all || bytes >= WORTH_A_SLOT) => {
+            Arg::Buffer(slot) => (self.start == 0).then_some(slot),
+            Arg::U64(array) if is_all || bytes >= WORTH_A_SLOT => {
                 let address = array.checked_add_signed(self.start * element as i64)?;
                 let is_aligned = address.is_multiple_of(ALIGNMENT as u64);
                 is_aligned.then(|| stream.borrow_foreign(address, bytes))?
@@ -67,18 +70,28 @@ impl StridedBox {
 
 pub fn copy_box(
     stream: &mut Stream,
-    from: StridedBox,
-    to: StridedBox,
-    shape: Shape,
+    mut from: StridedBox,
+    mut to: StridedBox,
+    mut shape: Shape,
     element: usize,
 ) -> Result<()> {
+    let is_scattered = from.strides[4].abs() > 1;
+    // In a transposition a thread takes neighbours in the source, which then go along y.
+    let across = (0..4).find(|&axis| is_scattered && shape[axis] > 1 && from.strides[axis] == 1);
+    if let Some(axis) = across {
+        shape.swap(axis, 3);
+        from.strides.swap(axis, 3);
+        to.strides.swap(axis, 3);
+    }
     let kernel = Kernel::new("copy_box", &[include_str!("copy.cl")], stream.limits().group_size)
         .define("ELEMENT", format_args!("u{}", 8 * element))
+        .define("ACROSS_ROWS", u8::from(across.is_some()))
         .define("PER_THREAD", PER_THREAD);
-    let count = shape[..4].iter().product::<usize>() * shape[4].div_ceil(PER_THREAD);
+    let run = shape[if across.is_some() { 3 } else { 4 }];
+    let count = voxels(&shape) / run.max(1) * run.div_ceil(PER_THREAD);
     let sizes = [count].into_iter().chain(shape.into_iter().skip(1)).map(Arg::Size);
     let args: Vec<_> = sizes.chain(from.args()).chain(to.args()).collect();
     // Scattered reads cost a cache line each at worst.
-    let cost = if from.strides[4].abs() > 1 { 8 } else { 1 };
+    let cost = if is_scattered && across.is_none() { 8 } else { 1 };
     stream.launch(&kernel, kernel.groups_for(count), cost, &args)
 }

@@ -147,7 +147,7 @@ impl Schedule {
             let (action, inputs) =
                 match (image.stored(), image.work(), image.properties().reduction) {
                     (Some(source), ..) => (Action::Read(source), Vec::new()),
-                    (_, work, _) if work.is_copy() => {
+                    (_, work, _) if work.is_copy() || image.properties().is_identity => {
                         step_of.insert(image.id(), step_of[&image.inputs()[0].id()]);
                         continue;
                     }

@@ -301,9 +301,16 @@ fn best_within(
     hints: ReplanHints,
 ) -> Result<Tiling, Box<Tiling>> {
     let search = Search::new(schedule, hints.block);
-    let mut path = std::iter::successors(Some(search.first()), |division| {
-        search.next(division, budget.gpu.is_some())
-    });
+    // `successors` would search for the next one before it is asked for.
+    let mut latest = None;
+    let mut path = std::iter::from_fn(|| {
+        latest = match latest {
+            None => Some(search.first()),
+            Some(division) => search.next(&division, budget.gpu.is_some()),
+        };
+        latest
+    })
+    .fuse();
     let short = if budget.gpu.is_some() { SHORT_ON_GPU } else { SHORT_ON_CPU };
     let mut tried = Vec::new();
     let mut best = f64::INFINITY;

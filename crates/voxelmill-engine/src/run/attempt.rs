@@ -170,9 +170,9 @@ fn is_fatal(error: &BlockError) -> bool {
 
 impl LaneGroup<'_> {
     fn run(&self) -> Result<Usage> {
-        let Attempt { tiling, status, .. } = self.attempt;
+        let Attempt { schedule, tiling, status, .. } = self.attempt;
         let Some(mut lanes) = self.hang_monitor.watch(|| self.attempt.gpu_lanes())? else {
-            let lane = |_| CpuLane::new(&tiling.slots, status.cancel.clone());
+            let lane = |_| CpuLane::new(schedule, &tiling.slots, status.cancel.clone());
             let mut lanes: Vec<_> = (0..tiling.lanes).map(lane).collect();
             self.run_lanes(&mut lanes);
             return Ok(Usage {

@@ -8,7 +8,7 @@ use voxelmill_core::{
 };
 use voxelmill_device::{Slot, Stream};
 
-use super::lane::{Lane, OperationCall, SlotRegion, Take, read_packed};
+use super::lane::{Array, Lane, OperationCall, SlotRegion, Take, read_packed};
 use super::parallel_copy::copy_in_parallel;
 use crate::contract::{CpuWork, GpuWork, Input};
 use crate::device_memory::device_array::DeviceArray;
@@ -121,14 +121,19 @@ impl Lane for GpuLane {
         })
     }
 
-    fn in_place(&mut self, array: &dyn Any, region: &Region) -> Result<Option<Slot>> {
+    fn in_place(&mut self, given: Array<'_>, region: &Region, _: usize) -> Result<Option<Slot>> {
+        let (Array::Source(array) | Array::Sink(array)) = given;
+        let foreign = array.downcast_ref::<DeviceArray>();
         let info = (array.downcast_ref::<Resident>().map(Source::info))
             .or_else(|| array.downcast_ref::<Persisted>().map(Source::info))
-            .or_else(|| array.downcast_ref::<DeviceArray>().map(Source::info));
+            .or_else(|| foreign.map(Source::info));
         let Some((info, place)) = info.zip(self.locate(array)?) else { return Ok(None) };
-        let element = info.dtype.size();
         let is_all = region.shape == info.shape;
-        Ok(place.at(&region.start).as_slot(&mut self.stream, &region.shape, element, is_all))
+        // What is read beyond the end lies in the same page as the end.
+        let may_overrun = matches!(given, Array::Source(_))
+            || is_all && foreign.is_none_or(|array| array.is_whole_allocation);
+        let place = place.at(&region.start);
+        Ok(place.as_slot(&mut self.stream, &region.shape, info.dtype.size(), is_all, may_overrun))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::ops::Range;
 
-use voxelmill_core::{Cover, DType, Region, Result, Shape, Source, ViewMut};
+use voxelmill_core::{Cover, DType, Region, Result, Shape, Sink, Source, ViewMut};
 use voxelmill_device::Slot;
 
 use super::callbacks::Callback;
@@ -34,6 +34,12 @@ pub struct SlotRegion {
     pub region: Region,
 }
 
+#[derive(Clone, Copy)]
+pub enum Array<'a> {
+    Source(&'a dyn Any),
+    Sink(&'a dyn Any),
+}
+
 pub type Take<'a> = &'a mut dyn FnMut(Region, &[u8]) -> Result<()>;
 
 pub trait Lane: Send {
@@ -44,9 +50,18 @@ pub trait Lane: Send {
 
     fn read(&mut self, source: &dyn Source, cover: &Cover, to: Slot) -> Result<()>;
 
-    /// Gives `region` of a source or sink as a slot, if it is dense and on this lane's device.
-    fn in_place(&mut self, _array: &dyn Any, _region: &Region) -> Result<Option<Slot>> {
-        Ok(None)
+    /// Gives `region` of a source or sink as the output slot of `step`, if it is dense and in this
+    /// lane's memory.
+    fn in_place(&mut self, array: Array<'_>, region: &Region, step: usize) -> Result<Option<Slot>>;
+
+    /// Copies `region` from a source straight to a sink, if that is possible. Returns whether it did.
+    fn copy_through(
+        &mut self,
+        _from: &dyn Source,
+        _to: &dyn Sink,
+        _region: &Region,
+    ) -> Result<bool> {
+        Ok(false)
     }
 
     /// Waits for all queued work.

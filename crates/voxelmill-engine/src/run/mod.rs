@@ -22,7 +22,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Cancel, Error, ImageInfo, Layout, Notice, Result, Sink, Source, threads, voxels};
+use voxelmill_core::{
+    Cancel, Error, ImageInfo, Layout, Notice, Result, Sink, Source, threads, voxels,
+};
 use voxelmill_device::{DeviceInfo, host_memory_budget};
 
 use self::monitor::{Monitor, Status, supervise, supervise_aside};

@@ -159,7 +159,10 @@ impl Pass {
         let mut refusals = threads::scope(|jobs| {
             let start = |device| jobs.start(move || Ok(work(device)));
             let started = team.iter().map(start).collect::<Result<Vec<_>>>()?;
-            started.iter().filter_map(|job| threads::outcome_of(job).transpose()).collect::<Result<Vec<_>>>()
+            started
+                .iter()
+                .filter_map(|job| threads::outcome_of(job).transpose())
+                .collect::<Result<Vec<_>>>()
         })?;
         refusals.sort_by_key(|(_, refusal)| match refusal {
             Refusal::Final(error) => u8::from(error.kind() == ErrorKind::Cancelled),

@@ -1,9 +1,10 @@
 //! Computing an image now, for later runs to read.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use voxelmill_core::{ImageInfo, Result, host};
+use voxelmill_core::{ImageInfo, Region, Result, Source, StridedArray, ViewMut, host};
 use voxelmill_device::allocation_size;
 
 use super::monitor::Monitor;
@@ -23,6 +24,8 @@ use crate::storage::store::{Store, check_scratch_space};
 const MAX_LINEAGE_RESULTS: usize = 16;
 const MAX_LINEAGE_SIZES: usize = 4;
 const FREE_LINEAGE_BYTES: usize = 64 << 20;
+/// A lineage holds its own copy of an array up to this size, such as a ramp or a constant.
+const MAX_COPIED_BYTES: usize = 256 << 10;
 
 /// Whether a caller can afford to hold several images of this size in host memory.
 pub fn can_persist_in_memory(info: &ImageInfo, settings: &Settings) -> bool {
@@ -96,6 +99,18 @@ fn allocate(info: &ImageInfo, settings: &Settings) -> Option<Arc<Resident>> {
     Resident::lasting(info, &device, &budget).map(Arc::new)
 }
 
+/// A copy of a small array, which its owner cannot change.
+fn copy_if_small(source: &dyn Source) -> Option<Image> {
+    let info = source.info();
+    if info.bytes() > MAX_COPIED_BYTES || !(source as &dyn Any).is::<StridedArray>() {
+        return None;
+    }
+    let mut bytes = vec![0; info.bytes()];
+    let into = ViewMut::dense(&mut bytes, info.shape, info.dtype.size());
+    source.read(&Region::whole(info.shape), into).ok()?;
+    Some(Image::of_values(info.clone(), bytes))
+}
+
 /// A graph that computes `image` from the host's copies alone. None if that would be too costly to
 /// keep, or if `image` depends on something that its owner may change, such as a file.
 fn lineage_of(image: &Image) -> Option<Image> {
@@ -103,8 +118,9 @@ fn lineage_of(image: &Image) -> Option<Image> {
     for step in inputs_first(std::slice::from_ref(image), Image::id, Image::inputs) {
         if step.properties().placement == Placement::Callback {
             return None;
-        } else if step.as_source().is_some() {
-            let mut earlier = Persisted::behind(step)?.lineage();
+        } else if let Some(source) = step.as_source() {
+            let kept = Persisted::behind(step).map(|persisted| persisted.lineage());
+            let mut earlier = kept.or_else(|| copy_if_small(&**source))?;
             if earlier.info() != step.info() {
                 earlier = earlier.with_info(step.info().clone()).ok()?;
             }

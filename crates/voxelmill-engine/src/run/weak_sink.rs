@@ -4,7 +4,7 @@
 use std::any::Any;
 use std::sync::{Arc, Weak};
 
-use voxelmill_core::{Error, Layout, Region, Result, Sink};
+use voxelmill_core::{Error, Layout, Region, Result, Sink, StridedArray, View};
 
 use crate::device_memory::device_array::DeviceArray;
 
@@ -21,6 +21,16 @@ impl WeakSink {
         }
         Arc::new(Self { sink: Arc::downgrade(sink), layout: sink.layout() })
     }
+
+    fn target(&self) -> Result<Arc<dyn Sink>> {
+        self.sink.upgrade().ok_or_else(|| Error::internal("a run wrote after its end"))
+    }
+
+    /// The array in host memory that `sink` refers to, if it is one.
+    pub fn array_behind(sink: &dyn Any) -> Option<Arc<StridedArray>> {
+        let sink: Arc<dyn Any + Send + Sync> = sink.downcast_ref::<Self>()?.sink.upgrade()?;
+        sink.downcast().ok()
+    }
 }
 
 impl Sink for WeakSink {
@@ -29,9 +39,11 @@ impl Sink for WeakSink {
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
-        let sink =
-            self.sink.upgrade().ok_or_else(|| Error::internal("a run wrote after its end"))?;
-        sink.write(region, pixels)
+        self.target()?.write(region, pixels)
+    }
+
+    fn write_view(&self, region: &Region, pixels: View<'_>) -> Result<bool> {
+        self.target()?.write_view(region, pixels)
     }
 
     fn holds(&self, region: &Region) -> bool {

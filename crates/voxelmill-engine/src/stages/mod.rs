@@ -12,7 +12,7 @@ use voxelmill_core::{Cancel, DType, Error, ImageInfo, Layout, Notice, Region, Re
 pub use self::goal::Goal;
 use crate::contract::Value;
 use crate::device_memory::resident::Resident;
-use crate::graph::multipass::Iterating;
+use crate::graph::multipass::{Iterating, Staged};
 use crate::graph::readdress::readdress;
 use crate::graph::{Image, Summary, window};
 use crate::graph::{KeepLevel, Work, inputs_first};
@@ -328,11 +328,9 @@ impl<'a, P: Passes> Stager<'a, P> {
             Work::Keep(_) if self.passes.knows_prepasses() => inputs[0].clone(),
             Work::Keep(keeping) => self.keep(&inputs[0], *keeping)?,
             Work::Staged(operation) => {
-                if let Some(whole) = self.compute_in_one_tile(image, &**operation, &inputs)? {
-                    whole
-                } else {
-                    let values = self.prepass(operation.prepasses(&inputs)?)?;
-                    operation.build(&inputs, values, &self.passes.cancel())?
+                match self.compute_in_one_tile(image, &**operation, &inputs)? {
+                    Some(whole) => whole,
+                    None => self.run_stage(&**operation, &inputs)?,
                 }
             }
             Work::Iterating(operation) => self.iterate(&**operation, &inputs)?,
@@ -349,6 +347,11 @@ impl<'a, P: Passes> Stager<'a, P> {
         let resolved = Resolved { _original: image.clone(), image: built.clone(), stages };
         self.resolved.insert(image.id(), resolved);
         Ok(built)
+    }
+
+    fn run_stage(&mut self, operation: &dyn Staged, inputs: &[Image]) -> Result<Image> {
+        let values = self.prepass(operation.prepasses(inputs)?)?;
+        operation.build(inputs, values, &self.passes.cancel())
     }
 
     /// Runs the prepasses, and gives their values. A plan gives None, unless the pass is skipped.

@@ -39,20 +39,31 @@ impl<P: Passes> Stager<'_, P> {
             return Ok(None);
         }
 
-        let mut near = Vec::new();
+        let mut near: Vec<Image> = Vec::new();
         for input in inputs {
-            near.push(if is_far(input) { self.keep(input, KeepLevel::OnDevice)? } else { input.clone() });
+            let earlier = inputs.iter().zip(&near).find(|(other, _)| other.id() == input.id());
+            near.push(match earlier {
+                Some((_, copy)) => copy.clone(),
+                None if is_far(input) => self.keep(input, KeepLevel::OnDevice)?,
+                None => input.clone(),
+            });
         }
         let Some(whole) = operation.in_one_tile(&near)? else { return Ok(None) };
         let result = self.keep(&whole, KeepLevel::OnDevice)?;
         for (_, copy) in inputs.iter().zip(&near).filter(|(input, copy)| input.id() != copy.id()) {
-            if let Work::Resident(resident) = copy.work() {
+            if let Work::Resident(resident) = copy.work()
+                && resident.is_held()
+            {
                 self.stored_bytes -= resident.host_bytes().min(self.stored_bytes);
                 resident.give_up();
             }
         }
         let Work::Resident(resident) = result.work() else { return Ok(None) };
         if P::PLANS_ONLY {
+            if whole.properties().may_decline {
+                let general = self.run_stage(operation, inputs)?;
+                self.resolve(&general)?;
+            }
             return Ok(Some(Image::source(resident.clone())));
         }
         // If the device fails, or a later pass needs the room, the stage runs after all.

@@ -315,7 +315,8 @@ impl Queue for Faulty<Box<dyn Queue>> {
                 RawArg::Long(long) => RawArg::Long(long),
             })
             .collect();
-        let event = self.0.launch(real_program(program), entry, &args, groups, group_size, is_timed)?;
+        let event =
+            self.0.launch(real_program(program), entry, &args, groups, group_size, is_timed)?;
         Ok(Box::new(Clocked(event, took.mul_f64(self.1.clock_rate))))
     }
 }

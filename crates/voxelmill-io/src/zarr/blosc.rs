@@ -4,8 +4,7 @@
 use std::io;
 
 use blosc_src::{
-    BLOSC_BITSHUFFLE, blosc_cbuffer_validate, blosc_compress_ctx,
-    blosc_decompress_ctx,
+    BLOSC_BITSHUFFLE, blosc_cbuffer_validate, blosc_compress_ctx, blosc_decompress_ctx,
 };
 
 /// Lower levels skip so much that they save no time.

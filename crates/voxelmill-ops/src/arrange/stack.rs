@@ -203,7 +203,10 @@ impl Tiled for StackTiles {
     }
 
     fn properties(&self) -> Properties {
-        Properties::placed(Placement::WithItsData)
+        Properties {
+            is_identity: self.ranges.len() == 1,
+            ..Properties::placed(Placement::WithItsData)
+        }
     }
 
     fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {

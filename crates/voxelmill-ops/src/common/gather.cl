@@ -13,11 +13,12 @@ KERNEL gather(u32 first_group, INPUT(KEY) from, OUTPUT(KEY) to, INPUT(i32) table
     const i32 t = tables[volume / to_c], c = tables[to_t + volume % to_c];
     const i32 z = tables[to_t + to_c + plane % to_z], y = tables[to_t + to_c + to_z + row % to_y];
     const u32 row_start = (((t * from_c + c) * from_z + z) * from_y + y) * from_x;
+    KEY values[RUN];
     UNROLL for (u32 step = 0; step < RUN; step++) {
-        const u32 column = first + step * runs;
-        if (column < to_x) {
-            const i32 x = tables[to_t + to_c + to_z + to_y + column];
-            to[row * to_x + column] = key_of((t | c | z | y | x) < 0 ? (KEY)outside : from[row_start + x], ORDER);
-        }
+        const i32 x = tables[to_t + to_c + to_z + to_y + min(first + step * runs, to_x - 1)];
+        values[step] = (t | c | z | y | x) < 0 ? (KEY)outside : from[row_start + x];
+    }
+    UNROLL for (u32 step = 0; step < RUN; step++) {
+        if (first + step * runs < to_x) to[row * to_x + first + step * runs] = key_of(values[step], ORDER);
     }
 }

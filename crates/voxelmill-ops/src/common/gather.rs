@@ -34,10 +34,12 @@ impl Gather {
         let order = self.order;
         let along_x = &self.tables[4];
         let outside = order.key(K::truncated(self.outside));
-        // Stretches of consecutive inputs are copied in bulk.
+        // Stretches of consecutive inputs are copied in bulk. Each is known by its lowest.
+        let is_flipped =
+            along_x.windows(2).all(|pair| pair[1] != OUTSIDE && pair[1] + 1 == pair[0]);
         let stretches: Vec<_> = along_x
-            .chunk_by(|&a, &b| a != OUTSIDE && b == a + 1)
-            .map(|stretch| (stretch[0], stretch.len()))
+            .chunk_by(|&a, &b| is_flipped || b == if a == OUTSIDE { a } else { a + 1 })
+            .map(|stretch| (stretch[0].min(stretch[stretch.len() - 1]), stretch.len()))
             .collect();
         let rows = Region::whole(shape).grid([1, 1, 1, 1, shape[4]]).cells();
         with_simd!(_ => for (row, mut to) in rows.zip(to.chunks_exact_mut(shape[4])) {
@@ -47,6 +49,9 @@ impl Gather {
                 let (stretch, rest) = to.split_at_mut(length);
                 to = rest;
                 match row_start.zip(usize::try_from(first).ok()) {
+                    Some((row, x)) if is_flipped => for (to, &from) in stretch.iter_mut().zip(from[row + x..][..length].iter().rev()) {
+                        *to = order.key(from);
+                    },
                     Some((row, x)) => for (to, &from) in stretch.iter_mut().zip(&from[row + x..][..length]) {
                         *to = order.key(from);
                     },

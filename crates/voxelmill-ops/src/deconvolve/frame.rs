@@ -16,8 +16,8 @@ use crate::common::edge::Edge;
 /// Global indices along z, y and x, which may lie beyond the image.
 pub type Domain = [Range<i64>; 3];
 
-/// The smallest length of at least `least` that has a fast transform. Short lengths are rounded up
-/// coarsely, because each length needs its own kernels compiled.
+/// The smallest length of at least `least` that has a fast transform. Each length needs its own
+/// kernels compiled, so there are at most 13 in an octave.
 pub fn fast_length(least: usize) -> usize {
     let is_smooth = |length: &usize| {
         let without = |mut rest: usize, prime: usize| {
@@ -28,7 +28,7 @@ pub fn fast_length(least: usize) -> usize {
         };
         [2, 3, 5, 7].into_iter().fold(*length, without) == 1
     };
-    let step = if least <= 64 { 16 } else { 4 };
+    let step = if least <= 64 { 16 } else { (1 << least.ilog2() >> 5).max(4) };
     (least.max(1).next_multiple_of(step)..).step_by(step).find(is_smooth).unwrap_or(least)
 }
 

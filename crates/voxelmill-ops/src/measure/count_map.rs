@@ -3,14 +3,13 @@
 use voxelmill_core::{DType, Error, ImageInfo, Result, Shape};
 use voxelmill_engine::Image;
 
-use super::measurement::in_pieces;
+use super::list::{List, Piece};
 use super::object::Object;
 use super::tools::measurement_of;
 use crate::common::sparse::Sparse;
 use crate::declare::{Call, Operation, operation};
 use crate::params::{Sizes, Unit};
 use crate::statistics::query::Query;
-use crate::statistics::records::Group;
 
 /// Count the objects whose centroid lies in each cell of a grid.
 ///
@@ -52,17 +51,17 @@ impl Operation for CountMap {
         let voxel = if is_density && in_microns { voxel_size(labels)? } else { 1.0 };
         let info = grid.info(labels, if is_density { DType::F32 } else { DType::U32 });
         let placeholder = Sparse::zeros(info.clone());
+        let sums = measurement.sums.clone();
         let query = Query::ask(vec![measurement.summary.clone()], move |lists| {
             let mut indices = Vec::new();
             let add = |some: Vec<_>| {
                 indices.extend(some);
                 Ok(())
             };
-            in_pieces(
-                lists[0],
-                |groups| groups.iter().map(|each| grid.index_of(each)).collect(),
-                add,
-            )?;
+            let of_piece = |piece: Piece<'_>| {
+                piece.map(|(key, object)| grid.index_of(key.0, &object)).collect()
+            };
+            List::new(&sums, lists[0]).in_pieces(of_piece, add)?;
             indices.sort_unstable();
             let entry = |same: &[usize]| {
                 let count = u32::try_from(same.len()).map_err(|_| {
@@ -91,10 +90,9 @@ impl Grid {
         self.labels[axis].div_ceil(self.cell[axis])
     }
 
-    fn index_of(self, group: &Group<'_>) -> usize {
-        let object: Object = group.tally();
+    fn index_of(self, volume: usize, object: &Object) -> usize {
         let area = i128::from(object.area);
-        (2..5).fold(group.key.0, |index, axis| {
+        (2..5).fold(volume, |index, axis| {
             // A voxel reaches half a step to each side of its index.
             let cell =
                 (2 * object.index_sum(axis - 2) + area) / (2 * area * self.cell[axis] as i128);

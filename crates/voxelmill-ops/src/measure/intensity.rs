@@ -70,7 +70,12 @@ fn significant(value: f64) -> Option<(i64, i32)> {
 }
 
 impl Intensity {
-    pub fn of_sums([low, high]: [f64; 2], sum: Exact, squares: Exact, weighted: [Exact; 3]) -> Self {
+    pub fn of_sums(
+        [low, high]: [f64; 2],
+        sum: Exact,
+        squares: Exact,
+        weighted: [Exact; 3],
+    ) -> Self {
         // Adding zero makes -0 and 0 the same.
         Self { low: low + 0.0, high: high + 0.0, sum, squares, weighted }
     }

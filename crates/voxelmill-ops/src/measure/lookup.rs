@@ -1,5 +1,6 @@
 //! Replacing each label by a value from a table, and by zero where it has none.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use voxelmill_core::{Cover, ImageInfo, Region, Result, Shape, voxels};
@@ -38,6 +39,19 @@ pub struct Entries {
 }
 
 impl Entries {
+    pub fn with_room(entries: usize) -> Self {
+        Self { entries: Vec::with_capacity(entries), chunks: Vec::new() }
+    }
+
+    /// The keys of `later` must follow these.
+    pub fn append(&mut self, later: Self) {
+        let shift =
+            |range: Range<usize>| range.start + self.entries.len()..range.end + self.entries.len();
+        let moved = |chunk: Chunk| Chunk { entries: shift(chunk.entries), ..chunk };
+        self.chunks.extend(later.chunks.into_iter().map(moved));
+        self.entries.extend(later.entries);
+    }
+
     /// Keys must ascend.
     pub fn push(&mut self, (volume, label): records::Key, bits: u64, bounds: Bounds) {
         let place = self.entries.len();
@@ -71,13 +85,17 @@ impl Entries {
     }
 
     /// The entries of `volume` whose objects may lie in `tile`.
-    fn near(&self, volume: usize, tile: &Region) -> Vec<Entry> {
+    fn near(&self, volume: usize, tile: &Region) -> Cow<'_, [Entry]> {
         let touches = |chunk: &&Chunk| {
             let [low, high] = chunk.bounds;
             let range = |axis: usize| tile.range(2 + axis);
             (0..3).all(|a| low[a] < range(a).end as i64 && high[a] >= range(a).start as i64)
         };
-        let chunks = self.chunks_of(volume).iter().filter(touches);
+        let chunks = self.chunks_of(volume);
+        if chunks.iter().all(|chunk| touches(&chunk)) {
+            return self.entries[span(chunks)].into();
+        }
+        let chunks = chunks.iter().filter(touches);
         chunks.flat_map(|chunk| &self.entries[chunk.entries.clone()]).copied().collect()
     }
 
@@ -169,7 +187,7 @@ impl Tiled for Lookup {
         for (nth, volume) in volumes::indices(tile, self.channels).enumerate() {
             let mut entries = self.entries.near(volume, tile);
             if entries.is_empty() {
-                entries.push([0, 0]);
+                entries.to_mut().push([0, 0]);
             }
             for (earlier, batch) in entries.chunks(capacity(&tile.shape)).enumerate() {
                 stream.upload_table(work.scratch[0], batch)?;
@@ -177,7 +195,12 @@ impl Tiled for Lookup {
                     [work.inputs[0].data, work.output, work.scratch[0]].map(Arg::Buffer).to_vec();
                 args.extend([nth * length, length, batch.len(), earlier].map(Arg::Size));
                 let cost = 4 + batch.len().ilog2() as usize;
-                stream.launch(&kernel, kernel.groups_for(length.div_ceil(PER_THREAD)), cost, &args)?;
+                stream.launch(
+                    &kernel,
+                    kernel.groups_for(length.div_ceil(PER_THREAD)),
+                    cost,
+                    &args,
+                )?;
             }
         }
         Ok(())

@@ -2,23 +2,19 @@
 
 use std::sync::Arc;
 
-use rayon::prelude::*;
-use voxelmill_core::{Axes, Axis, Cancel, Error, ImageInfo, Result, Table, format_bytes, host};
+use voxelmill_core::{Axes, Axis, Error, ImageInfo, Result, Table, format_bytes, host};
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Evaluator, Image, Summary};
 
 use super::columns::{self, Field};
+use super::list::{List, PIECES, Piece};
 use super::object::Object;
 use super::runs::{Runs, Values};
 use super::shape::Shape;
 use super::sums::Sums;
 use crate::statistics::query::bytes_of;
-use crate::statistics::records::{self, Group, Key};
+use crate::statistics::records::Key;
 use crate::statistics::volumes::table_of;
-
-/// The objects that one thread works on at a time, and how many such pieces make a batch.
-const PIECE: usize = 1024;
-const PIECES: usize = 128;
 
 /// The options of a measurement.
 #[derive(Clone, Default)]
@@ -35,6 +31,8 @@ pub struct Request {
 
 pub struct Measurement {
     pub(super) summary: Summary,
+    /// The operation of `summary`.
+    pub(super) sums: Arc<Sums>,
     pub(super) fields: Vec<Field>,
     frame: Vec<(usize, f64)>,
     first_volume: usize,
@@ -58,12 +56,19 @@ impl Measurement {
             channels: suffixes.len(),
         });
         let runs = Runs { dtype: info.dtype, shape: info.shape, values };
+        let sums = Arc::new(Sums { runs, wanted: columns::wanted(&fields) });
         let summary = Summary {
-            operation: Arc::new(Sums { runs, wanted: columns::wanted(&fields) }),
+            operation: sums.clone(),
             inputs: [labels].into_iter().chain(intensity).cloned().collect(),
             shape: info.shape,
         };
-        Ok(Self { summary, fields, frame, first_volume: request.first_timepoint * info.shape[1] })
+        Ok(Self {
+            summary,
+            sums,
+            fields,
+            frame,
+            first_volume: request.first_timepoint * info.shape[1],
+        })
     }
 
     /// The table of an image without objects.
@@ -158,36 +163,6 @@ fn choose(operation: &str, mut fields: Vec<Field>, request: &Request) -> Result<
     Ok(chosen)
 }
 
-/// Gives `work` the objects of `list` in pieces, on all cores, and `take` the results in order.
-pub(super) fn in_pieces<R: Send>(
-    list: &[u8],
-    work: impl Fn(&[Group<'_>]) -> R + Sync,
-    mut take: impl FnMut(R) -> Result<()>,
-) -> Result<()> {
-    let mut groups = records::groups(list).peekable();
-    loop {
-        Cancel::of_this_thread().check()?;
-        let mut next_piece = || Some(groups.by_ref().take(PIECE).collect::<Vec<_>>());
-        let first = next_piece().unwrap_or_default();
-        let results = if first.len() < PIECE {
-            vec![work(&first)]
-        } else {
-            // Reading the groups cannot be shared, so it overlaps the work on earlier ones.
-            let later = std::iter::from_fn(next_piece).take_while(|piece| !piece.is_empty());
-            let pieces = std::iter::once(first).chain(later).take(PIECES).enumerate();
-            let mut results: Vec<_> = host::in_pool(|| {
-                Ok(pieces.par_bridge().map(|(nth, piece)| (nth, work(&piece))).collect())
-            })?;
-            results.sort_unstable_by_key(|&(nth, _)| nth);
-            results.into_iter().map(|(_, result)| result).collect()
-        };
-        results.into_iter().try_for_each(&mut take)?;
-        if groups.peek().is_none() {
-            return Ok(());
-        }
-    }
-}
-
 /// The objects that a measurement found, in a fraction of the memory that their table takes.
 pub struct Objects<'a> {
     measurement: &'a Measurement,
@@ -200,14 +175,20 @@ struct Rows {
 }
 
 impl Objects<'_> {
-    /// The volume of each object, where volumes count through timepoints and then channels.
-    pub fn volumes(&self) -> Result<impl Iterator<Item = usize>> {
-        Ok(records::groups(bytes_of(&self.list)?).map(|group| group.key.0))
+    fn list(&self) -> Result<List<'_>> {
+        Ok(List::new(&self.measurement.sums, bytes_of(&self.list)?))
+    }
+
+    /// Gives `take` the volume of each object, where volumes count through timepoints and then
+    /// channels.
+    pub fn for_each_volume(&self, take: impl FnMut(usize)) -> Result<()> {
+        self.list()?.keys().map(|key| key.0).for_each(take);
+        Ok(())
     }
 
     /// Up to `count` of the objects.
     pub(super) fn first(&self, count: usize) -> Result<Vec<Object>> {
-        Ok(records::groups(bytes_of(&self.list)?).take(count).map(|group| group.tally()).collect())
+        Ok(self.list()?.objects().take(count).map(|(_, object)| object).collect())
     }
 
     fn no_rows(&self, room: usize) -> Rows {
@@ -215,11 +196,10 @@ impl Objects<'_> {
         Rows { keys: Vec::with_capacity(room), columns }
     }
 
-    fn rows(&self, groups: &[Group<'_>]) -> Rows {
-        let mut rows = self.no_rows(groups.len());
-        for group in groups {
-            let object = group.tally();
-            rows.keys.push(group.key);
+    fn rows(&self, piece: Piece<'_>) -> Rows {
+        let mut rows = self.no_rows(piece.size_hint().1.unwrap_or(0));
+        for (key, object) in piece {
+            rows.keys.push(key);
             let values = self.measurement.read(&object);
             rows.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
         }
@@ -247,15 +227,16 @@ impl Objects<'_> {
         work: impl Fn(Table) -> R + Sync,
         take: impl FnMut(R) -> Result<()>,
     ) -> Result<()> {
-        in_pieces(bytes_of(&self.list)?, |groups| work(self.tabulate(self.rows(groups))), take)
+        self.list()?.in_pieces(|piece| work(self.tabulate(self.rows(piece))), take)
     }
 
     pub(super) fn table(&self, evaluator: &mut dyn Evaluator) -> Result<Table> {
         let row_bytes = 8 * (self.measurement.fields.len() + 5);
         let free = host::memory().available;
-        let mut count = records::count(bytes_of(&self.list)?);
+        let list = self.list()?;
+        let mut count = list.most();
         if count * row_bytes > free / 16 {
-            count = self.volumes()?.count();
+            count = list.keys().count();
         }
         let bytes = count * row_bytes;
         if bytes > free {
@@ -266,12 +247,14 @@ impl Objects<'_> {
             )));
         }
         let mut all = self.no_rows(count);
+        let mut pieces = 0_usize;
         let append = |rows: Rows| {
             all.keys.extend(rows.keys);
             all.columns.iter_mut().zip(rows.columns).for_each(|(all, some)| all.extend(some));
-            if all.keys.len().is_multiple_of(PIECE * PIECES) { evaluator.tick(1.0) } else { Ok(()) }
+            pieces += 1;
+            if pieces.is_multiple_of(PIECES) { evaluator.tick(1.0) } else { Ok(()) }
         };
-        in_pieces(bytes_of(&self.list)?, |groups| self.rows(groups), append)?;
+        list.in_pieces(|piece| self.rows(piece), append)?;
         Ok(self.tabulate(all))
     }
 }

@@ -3,6 +3,7 @@
 mod columns;
 mod count_map;
 mod intensity;
+mod list;
 mod lookup;
 mod measurement;
 mod object;

@@ -75,11 +75,12 @@ FUNCTION void add_weighted(GLOBAL_POINTER(u32) words, i64 sum, u64 factor, i64 m
 }
 
 KERNEL sum_objects(u32 first_group, COLUMN_PARAMETERS, OUTPUT(u32) table, u32 first_label, u32 label_count,
-       u32 row_words, u32 unit, ORDER_PARAMETERS) {
+       u32 row_words, u32 unit, u32 first_copy, u32 copies, ORDER_PARAMETERS) {
     FIND_RUNS
     for (; starts; starts &= starts - 1, ends &= ends - 1) {
         const u32 start = LOWEST_BIT(starts), count = LOWEST_BIT(ends) + 1 - start, y = top + start;
-        const u32 place = volume * label_count + (u32)labels[first + start * width] - first_label;
+        u32 place = volume * label_count + (u32)labels[first + start * width] - first_label;
+        if (place < COPIED_ROWS && copies) place = first_copy + place * copies + THREAD_INDEX % copies;
         GLOBAL_POINTER(u32) row = table + (HEADER_WORDS + place * row_words);
         ATOMIC_ADD(row, count);
         const u32 bounds[6] = {~z, ~y, ~x, z, y + count - 1, x};

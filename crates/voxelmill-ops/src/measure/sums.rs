@@ -4,8 +4,9 @@
 //! are integers, and so equal those that the host makes of [`Runs`]. It does that instead where the
 //! labels are too sparse for a table, or the intensities range too widely for its integers.
 
-use rayon::prelude::*;
-use voxelmill_core::{Cover, DType, Region, Result, Shape, host, voxels};
+use std::ops::Range;
+
+use voxelmill_core::{Cover, DType, Region, Result, Shape, voxels};
 use voxelmill_device::{Arg, Kernel, Limits};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
@@ -17,23 +18,28 @@ use super::runs::Runs;
 use crate::common::PER_THREAD;
 use crate::common::element::kernel_type;
 use crate::common::keys::{KEYS_CL, with_key_width};
+use crate::statistics::WHOLE_SUMS_CL;
 use crate::statistics::exact::Exact;
+use crate::statistics::records::{self, Key, Tally};
 use crate::statistics::scale::Scale;
-use crate::statistics::volumes::{self, volume_count};
-use crate::statistics::{WHOLE_SUMS_CL, records};
+use crate::statistics::volumes::volume_count;
 
 const FILES: &[&str] = &[KEYS_CL, WHOLE_SUMS_CL, include_str!("sums.cl")];
 /// The voxels of one thread.
 const BAND: usize = 32;
-/// An output that holds a table starts with this word, and then the [`Table`].
-const HAS_TABLE: u32 = u32::MAX;
-const HEADER_WORDS: usize = 4;
+/// An output that holds a table starts with these words, and then the [`Table`]. No list of runs or
+/// of records does.
+const HAS_TABLE: [u32; 2] = [u32::MAX; 2];
+const HEADER_WORDS: usize = 5;
+/// The first labels are often the background, or the classes of a mask. Threads would queue for
+/// their rows, so those have copies at the end of the table.
+const COPIED_ROWS: usize = 4;
+const MAX_COPIES: usize = 64;
+const VOXELS_PER_COPY: usize = 1 << 14;
 const WORD: usize = size_of::<u32>();
 /// Above every power of two in a float32. The infinities and NaN reach up to `2^129`.
 const EXPONENTS: i32 = 256;
 const MAX_VALUE_BITS: i32 = 48;
-/// The rows that one thread turns into records.
-const PIECE: usize = 1024;
 
 /// The sums that a measurement reads, beside the area, the bounds, and the intensities' sum and
 /// extremes. The others may be left at zero.
@@ -57,6 +63,69 @@ struct Table {
     label_count: u32,
     /// Intensities are summed as multiples of two to this power.
     unit: i32,
+}
+
+impl Table {
+    fn of_header(bytes: &[u8]) -> Option<Self> {
+        let header: [u32; HEADER_WORDS] =
+            bytemuck::pod_read_unaligned(bytes.get(..HEADER_WORDS * WORD)?);
+        let [mark @ .., first_label, label_count, unit] = header;
+        (mark == HAS_TABLE).then_some(Self { first_label, label_count, unit: unit as i32 })
+    }
+
+    /// The number of rows, without their copies.
+    fn rows(self, tile: &Shape) -> usize {
+        volume_count(tile).saturating_mul(self.label_count as usize)
+    }
+}
+
+/// How many copies the first rows have.
+fn copies(tile: &Shape) -> usize {
+    (voxels(tile) / VOXELS_PER_COPY).min(MAX_COPIES)
+}
+
+/// A tile's table on the host.
+pub struct Tabulated<'a> {
+    sums: &'a Sums,
+    tile: Region,
+    table: Table,
+    words: &'a [[u8; WORD]],
+}
+
+impl Tabulated<'_> {
+    /// The number of rows. Those of labels that do not occur count too.
+    pub fn rows(&self) -> usize {
+        self.table.rows(&self.tile.shape)
+    }
+
+    fn row(&self, place: usize) -> Option<Object> {
+        let row = RowReader(&self.words[HEADER_WORDS + place * self.sums.row_words()..]);
+        self.sums.object(&self.tile, self.table.unit, row)
+    }
+
+    /// The objects in a range of rows, by ascending key.
+    pub fn objects(&self, rows: Range<usize>) -> impl Iterator<Item = (Key, Object)> {
+        let copies = copies(&self.tile.shape);
+        let label_count = self.table.label_count as usize;
+        rows.filter_map(move |place| {
+            let object = if place < COPIED_ROWS && copies > 0 {
+                let first = self.rows() + place * copies;
+                (first..first + copies).filter_map(|copy| self.row(copy)).reduce(
+                    |mut sum, other| {
+                        sum.absorb(other);
+                        sum
+                    },
+                )?
+            } else {
+                self.row(place)?
+            };
+            let (nth, label) = (place / label_count, place % label_count);
+            let [t, c] = [nth / self.tile.shape[1], nth % self.tile.shape[1]];
+            let volume =
+                (self.tile.start[0] + t) * self.sums.runs.shape[1] + self.tile.start[1] + c;
+            Some(((volume, u64::from(self.table.first_label) + label as u64), object))
+        })
+    }
 }
 
 /// Reads the numbers of a row in turn.
@@ -98,16 +167,31 @@ impl Sums {
     /// The table for what `find_ranges` found, if one will do.
     fn table(&self, tile: &Shape, [inverted, highest, below, above]: [u32; 4]) -> Option<Table> {
         let label_count = highest.checked_sub(!inverted).map_or(0, |span| span as usize + 1);
-        let rows = volume_count(tile).saturating_mul(label_count);
-        let words = rows.saturating_mul(self.row_words()).saturating_add(HEADER_WORDS);
         let unit = if below > 0 { EXPONENTS - below as i32 } else { 0 };
+        let table = Table { first_label: !inverted, label_count: label_count as u32, unit };
         let top = above as i32 - EXPONENTS;
         let is_usable = highest < u32::MAX
             && self.runs.check_label(highest.into()).is_ok()
-            && rows <= voxels(tile) / 8
-            && words <= self.partial_bytes(tile) / WORD
+            && table.rows(tile) <= voxels(tile) / 8
+            && self.words(tile, table) <= self.partial_bytes(tile) / WORD
             && top <= f32::MAX_EXP.min(unit + MAX_VALUE_BITS);
-        is_usable.then_some(Table { first_label: !inverted, label_count: label_count as u32, unit })
+        is_usable.then_some(table)
+    }
+
+    fn words(&self, tile: &Shape, table: Table) -> usize {
+        let rows = table.rows(tile).saturating_add(COPIED_ROWS * copies(tile));
+        rows.saturating_mul(self.row_words()).saturating_add(HEADER_WORDS)
+    }
+
+    /// The table in the value of a pass, which it has if one tile was the whole image.
+    pub fn tabulated<'a>(&'a self, list: &'a [u8]) -> Option<Tabulated<'a>> {
+        let tile = Region::whole(self.runs.shape);
+        Some(Tabulated {
+            sums: self,
+            tile,
+            table: Table::of_header(list)?,
+            words: list.as_chunks().0,
+        })
     }
 
     fn kernel(&self, entry: &'static str, limits: Limits) -> Kernel {
@@ -122,6 +206,7 @@ impl Sums {
             .define("HAS_SQUARES", u8::from(squares))
             .define("HAS_WEIGHTED", u8::from(weighted))
             .define("BAND", BAND)
+            .define("COPIED_ROWS", COPIED_ROWS)
             .define("EXPONENTS", EXPONENTS)
             .define("HEADER_WORDS", HEADER_WORDS)
             .define("PER_THREAD", PER_THREAD)
@@ -137,7 +222,9 @@ impl Sums {
         let [t_stride, c_stride] = self.runs.value_strides(values.cover);
         let channels = self.runs.channels();
         let sizes = [threads, tile[2], tile[3], tile[4], tile[1], t_stride, c_stride, channels];
-        let columns = [&[work.inputs[0].data, values.data].map(Arg::Buffer)[..], &sizes.map(Arg::Size)].concat();
+        let columns =
+            [&[work.inputs[0].data, values.data].map(Arg::Buffer)[..], &sizes.map(Arg::Size)]
+                .concat();
 
         let ranges = work.scratch[0];
         work.stream.upload_table(ranges, &[0_u32; 4])?;
@@ -149,17 +236,24 @@ impl Sums {
 
         let Table { first_label, label_count, unit } = table;
         let output = Arg::Buffer(work.output);
-        let words = HEADER_WORDS + volume_count(&tile) * label_count as usize * self.row_words();
+        let words = self.words(&tile, table);
         let clear = self.kernel("clear_table", limits);
         let threads = words.div_ceil(PER_THREAD);
         work.stream.launch(&clear, clear.groups_for(threads), 1, &[output, Arg::Size(words)])?;
-        work.stream.upload_table(work.output, &[HAS_TABLE, first_label, label_count, unit as u32])?;
+        let header = [HAS_TABLE[0], HAS_TABLE[1], first_label, label_count, unit as u32];
+        work.stream.upload_table(work.output, &header)?;
         if label_count > 0 {
             let sizes = [first_label, label_count, self.row_words() as u32, unit as u32];
             let sizes = sizes.map(|size| Arg::Size(size as usize));
+            let copies = [table.rows(&tile), copies(&tile)].map(Arg::Size);
             let order = Scale::new(self.value_type()).order.args();
-            let args = [&columns[..], &[output], &sizes, &order].concat();
-            work.stream.launch(&self.kernel("sum_objects", limits), groups, self.row_words(), &args)?;
+            let args = [&columns[..], &[output], &sizes, &copies, &order].concat();
+            work.stream.launch(
+                &self.kernel("sum_objects", limits),
+                groups,
+                self.row_words(),
+                &args,
+            )?;
         }
         Ok(true)
     }
@@ -182,33 +276,6 @@ impl Sums {
         let channels = (0..self.runs.channels()).map(channel).collect();
         let anchor = [2, 3, 4].map(|axis| tile.start[axis] as i64);
         Some(Object::of_sums(area.into(), anchor, bounds, sums, products, channels))
-    }
-
-    fn records(&self, tile: &Region, table: Table, rows: &[u8]) -> Result<Vec<u8>> {
-        let row_bytes = WORD * self.row_words();
-        let label_count = table.label_count as usize;
-        let volumes: Vec<_> = volumes::indices(tile, self.runs.shape[1]).collect();
-        let section = |(nth, rows): (usize, &[u8])| {
-            let record = |(row, place): (&[u8], usize)| {
-                let label = u64::from(table.first_label) + (place % label_count) as u64;
-                let object = self.object(tile, table.unit, RowReader(row.as_chunks().0))?;
-                Some(((volumes[place / label_count], label), object))
-            };
-            let mut section = Vec::with_capacity(rows.len());
-            let objects = rows.chunks_exact(row_bytes).zip(nth * PIECE..).filter_map(record);
-            records::add_section(&mut section, objects);
-            section
-        };
-        let mut sections = vec![records::empty()];
-        if rows.len() <= PIECE * row_bytes {
-            sections.push(section((0, rows)));
-        } else {
-            host::in_pool(|| {
-                sections.par_extend(rows.par_chunks(PIECE * row_bytes).enumerate().map(section));
-                Ok(())
-            })?;
-        }
-        Ok(sections.concat())
     }
 }
 
@@ -247,14 +314,18 @@ impl Summarizing for Sums {
     }
 
     fn collect(&self, tile: &Region, fetch: Fetch<'_>) -> Result<Vec<u8>> {
-        let start = HEADER_WORDS * WORD;
-        let header: [u32; HEADER_WORDS] = bytemuck::pod_read_unaligned(&fetch(0..start)?);
-        let [HAS_TABLE, first_label, label_count, unit] = header else {
+        let Some(table) = Table::of_header(&fetch(0..HEADER_WORDS * WORD)?) else {
             return self.runs.collect(tile, fetch);
         };
-        let bytes = volume_count(&tile.shape) * label_count as usize * self.row_words() * WORD;
-        let rows = if bytes > 0 { fetch(start..start + bytes)? } else { Vec::new() };
-        self.records(tile, Table { first_label, label_count, unit: unit as i32 }, &rows)
+        let bytes = fetch(0..self.words(&tile.shape, table) * WORD)?;
+        // The only partial is never merged, and is read quicker as it is.
+        if tile.shape == self.runs.shape {
+            return Ok(bytes);
+        }
+        let tabulated = Tabulated { sums: self, tile: *tile, table, words: bytes.as_chunks().0 };
+        let mut list = records::empty();
+        records::add_section(&mut list, tabulated.objects(0..tabulated.rows()));
+        Ok(list)
     }
 
     fn merge(&self, total: &mut Vec<u8>, partial: &[u8]) {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use voxelmill_core::{Axis, DType, Error, ImageInfo, Result, Table};
 use voxelmill_engine::Image;
 
+use super::list::{List, Piece};
 use super::lookup::{ANYWHERE, Entries};
-use super::measurement::{Measurement, Request, in_pieces};
+use super::measurement::{Measurement, Request};
 use super::object::Object;
 use super::own_table::read_table;
 use crate::declare::{Blame, Call, Operation, operation};
@@ -16,7 +17,6 @@ use crate::filter::morphology::Dilation;
 use crate::params::{Footprint, Unit};
 use crate::pointwise::calculate;
 use crate::statistics::query::Query;
-use crate::statistics::records::Group;
 
 const SIZE_COLUMNS: &[&str] =
     &["area", "equivalent_diameter_area", "axis_major_length", "axis_minor_length", "extent"];
@@ -276,19 +276,23 @@ fn rewrite(
     let labels = summary.inputs[0].uploaded_once()?;
     summary.inputs[0] = labels.clone();
     let placeholder = Entries::default().apply(&labels, info.clone())?;
+    let sums = measurement.sums.clone();
     let query = Query::ask(vec![summary.clone()], move |lists| {
-        let entry = |group: &Group<'_>| {
-            let object: Object = group.tally();
-            Some((group.key, bits(group.key.1, &object)?, object.bounds()))
-        };
-        let mut entries = Entries::default();
-        let add = |some: Vec<_>| {
-            for (key, bits, bounds) in some {
-                entries.push(key, bits, bounds);
+        let of_piece = |piece: Piece<'_>| {
+            let mut entries = Entries::default();
+            for (key, object) in piece {
+                if let Some(bits) = bits(key.1, &object) {
+                    entries.push(key, bits, object.bounds());
+                }
             }
-            Ok(())
+            entries
         };
-        in_pieces(lists[0], |groups| groups.iter().filter_map(entry).collect(), add)?;
+        let list = List::new(&sums, lists[0]);
+        let mut entries = Entries::with_room(list.most());
+        list.in_pieces(of_piece, |some| {
+            entries.append(some);
+            Ok(())
+        })?;
         amend(&mut entries)?;
         entries.apply(&labels, info.clone()).map(Query::Answered)
     });

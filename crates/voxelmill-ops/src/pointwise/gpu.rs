@@ -83,7 +83,8 @@ pub fn run(fused: &Fused, work: GpuWork<'_>) -> Result<()> {
     }
     let low_half = if fused.output == DType::U64 { ".low" } else { "" };
     let uses = |class| u8::from(fused.steps.iter().any(|step| step.class == class));
-    let is_light = fused.steps.len() <= MAX_LIGHT_STEPS && uses(Class::I128) + uses(Class::F64) == 0;
+    let is_light =
+        fused.steps.len() <= MAX_LIGHT_STEPS && uses(Class::I128) + uses(Class::F64) == 0;
     let per_thread = if is_light { PER_THREAD } else { 1 };
     let kernel = Kernel::new("pointwise", FILES, stream.limits().group_size)
         .define("PARAMETERS", parameters)

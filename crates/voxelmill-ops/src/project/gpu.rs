@@ -44,8 +44,15 @@ fn kernel(project: &ProjectTiles, group_size: usize, lanes: usize) -> Kernel {
 
 /// How many threads share each of `count` outputs. Sums that are rounded have one, since their
 /// order is part of the result.
-fn lanes(project: &ProjectTiles, count: usize, steps: usize, inner: usize, limits: Limits) -> usize {
-    let is_rounded = matches!(project.method, Reducer::FloatSum | Reducer::Mean | Reducer::Deviation);
+fn lanes(
+    project: &ProjectTiles,
+    count: usize,
+    steps: usize,
+    inner: usize,
+    limits: Limits,
+) -> usize {
+    let is_rounded =
+        matches!(project.method, Reducer::FloatSum | Reducer::Mean | Reducer::Deviation);
     if is_rounded && !project.has_whole_sums() {
         return 1;
     }
@@ -75,7 +82,9 @@ pub fn project(project: &ProjectTiles, work: GpuWork<'_>) -> Result<()> {
         args.extend([count, steps.len(), inner, begin, end, first_step].map(Arg::Size));
         args.extend([starts.into(), ends.into(), lanes, lanes_apart].map(Arg::Size));
         match project.method {
-            Reducer::HighestKey(order) | Reducer::PlaceOfHighest(order) => args.extend(order.args()),
+            Reducer::HighestKey(order) | Reducer::PlaceOfHighest(order) => {
+                args.extend(order.args())
+            }
             Reducer::IntegerSum => args.extend(warning_flag.map(Arg::Buffer)),
             _ => args.push(Arg::U64(project.reciprocal_count().to_bits())),
         }

@@ -60,14 +60,19 @@ fn fill(image: &Image, connectivity: usize) -> Result<Image> {
     let prepass = Components::new("fill_holes", image, Foreground::Zero, connectivity);
     if !holds_labels(info.dtype) {
         let info = info.with_dtype(DType::Bool);
-        return painted_from_objects((prepass, image), blank(&info), Painting::Enclosed, move |found, cancel| {
-            let [gaps] = found.objects(cancel)?;
-            let is_hole = holes(&gaps, &info)?;
-            Ok(painted(&info, move |row, columns, voxels| {
-                voxels.fill([1]);
-                gaps.image.paint(row, columns, voxels, |gap| [is_hole[gap as usize].into()]);
-            }))
-        });
+        return painted_from_objects(
+            (prepass, image),
+            blank(&info),
+            Painting::Enclosed,
+            move |found, cancel| {
+                let [gaps] = found.objects(cancel)?;
+                let is_hole = holes(&gaps, &info)?;
+                Ok(painted(&info, move |row, columns, voxels| {
+                    voxels.fill([1]);
+                    gaps.image.paint(row, columns, voxels, |gap| [is_hole[gap as usize].into()]);
+                }))
+            },
+        );
     }
     let placeholder = blank(&info);
     let finish = move |[found]: [Found; 1], Labelled { image, labels }, cancel: &Cancel| {
@@ -81,7 +86,7 @@ fn fill(image: &Image, connectivity: usize) -> Result<Image> {
             gaps.image.paint(row, columns, voxels, |gap| owners[gap as usize].map_or(zero, bytes));
         })))
     };
-    Ok(from_objects_and_labels([(prepass, image)], image, placeholder, finish)?
+    Ok(from_objects_and_labels([(prepass, image)], image, placeholder, None, finish)?
         .corrected(KEEPS_LABELS))
 }
 

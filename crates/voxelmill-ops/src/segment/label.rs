@@ -44,15 +44,20 @@ impl Operation for Label {
             Foreground::NonZero,
             connectivity(self.connectivity, &info, call)?,
         );
-        painted_from_objects((prepass, mask), blank(&info), Painting::Labels, move |found, cancel| {
-            let [objects] = found.objects(cancel)?;
-            let labels = objects.labels(|_| true)?;
-            Ok(painted(&info, move |row, columns, voxels| {
-                voxels.fill([0; 4]);
-                objects
-                    .image
-                    .paint(row, columns, voxels, |object| labels[object as usize].to_ne_bytes());
-            }))
-        })
+        painted_from_objects(
+            (prepass, mask),
+            blank(&info),
+            Painting::Labels,
+            move |found, cancel| {
+                let [objects] = found.objects(cancel)?;
+                let labels = objects.labels(|_| true)?;
+                Ok(painted(&info, move |row, columns, voxels| {
+                    voxels.fill([0; 4]);
+                    objects.image.paint(row, columns, voxels, |object| {
+                        labels[object as usize].to_ne_bytes()
+                    });
+                }))
+            },
+        )
     }
 }

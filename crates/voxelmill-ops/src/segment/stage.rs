@@ -9,12 +9,15 @@ use super::label_runs::{self, Labelled};
 
 type Finish = dyn Fn(Vec<Found>, Option<Value>, &Cancel) -> Result<Image> + Send + Sync;
 
+/// `Staged::in_one_tile` for the same image. Its inputs are those of the prepasses, and then any
+/// labels.
+pub type InOneTile = Box<dyn Fn(&[Image]) -> Result<Image> + Send + Sync>;
+
 struct FromObjects {
     /// One for each input. An input beyond these is labels.
     prepasses: Vec<Components>,
     placeholder: Image,
-    /// What gives the same image as `finish` on a GPU.
-    painting: Option<Painting>,
+    in_one_tile: Option<InOneTile>,
     finish: Box<Finish>,
 }
 
@@ -23,19 +26,25 @@ struct FromObjects {
 pub fn from_objects<const N: usize>(
     prepasses: [(Components, &Image); N],
     placeholder: Image,
+    in_one_tile: InOneTile,
     finish: impl Fn([Found; N], &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
-    staged(prepasses, None, placeholder, None, move |found, _, cancel| finish(found, cancel))
+    let finish = move |found, _, cancel: &Cancel| finish(found, cancel);
+    staged(prepasses, None, placeholder, Some(in_one_tile), finish)
 }
 
 /// As [`from_objects`], where `finish` gives `painting`, which a GPU can make by itself.
 pub fn painted_from_objects(
-    prepass: (Components, &Image),
+    (prepass, input): (Components, &Image),
     placeholder: Image,
     painting: Painting,
     finish: impl Fn(Found, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
-    staged([prepass], None, placeholder, Some(painting), move |[found], _, cancel| {
+    let components = prepass.clone();
+    let info = placeholder.info().clone();
+    let paint =
+        Box::new(move |inputs: &[Image]| components.in_one_tile(&inputs[0], painting, &info));
+    from_objects([(prepass, input)], placeholder, paint, move |[found], cancel| {
         finish(found, cancel)
     })
 }
@@ -45,10 +54,11 @@ pub fn from_objects_and_labels<const N: usize>(
     prepasses: [(Components, &Image); N],
     labels: &Image,
     placeholder: Image,
+    in_one_tile: Option<InOneTile>,
     finish: impl Fn([Found; N], Labelled, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
     let shape = labels.info().shape;
-    staged(prepasses, Some(labels), placeholder, None, move |found, runs, cancel| {
+    staged(prepasses, Some(labels), placeholder, in_one_tile, move |found, runs, cancel| {
         finish(found, Labelled::read(shape, runs.ok_or_else(missing)?, cancel)?, cancel)
     })
 }
@@ -61,7 +71,7 @@ fn staged<const N: usize>(
     prepasses: [(Components, &Image); N],
     labels: Option<&Image>,
     placeholder: Image,
-    painting: Option<Painting>,
+    in_one_tile: Option<InOneTile>,
     finish: impl Fn([Found; N], Option<Value>, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
     let (prepasses, mut inputs): (Vec<_>, Vec<_>) =
@@ -71,13 +81,16 @@ fn staged<const N: usize>(
         finish(found.try_into().map_err(|_| missing())?, runs, cancel)
     };
     let info = placeholder.info().clone();
-    Image::staged(FromObjects { prepasses, placeholder, painting, finish: Box::new(finish) }, &inputs, info)
+    Image::staged(
+        FromObjects { prepasses, placeholder, in_one_tile, finish: Box::new(finish) },
+        &inputs,
+        info,
+    )
 }
 
 impl Staged for FromObjects {
     fn in_one_tile(&self, inputs: &[Image]) -> Result<Option<Image>> {
-        let info = self.placeholder.info();
-        self.painting.map(|painting| self.prepasses[0].in_one_tile(&inputs[0], painting, info)).transpose()
+        self.in_one_tile.as_ref().map(|build| build(inputs)).transpose()
     }
 
     fn prepasses(&self, inputs: &[Image]) -> Result<Vec<Summary>> {

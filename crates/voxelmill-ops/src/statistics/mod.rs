@@ -102,7 +102,8 @@ pub(crate) fn query_quantities(
 ) -> Result<Query<Vec<Vec<f64>>>> {
     let quantities = quantities.to_vec();
     // A histogram of wide values takes several passes.
-    let is_read_again = image.info().dtype.size() > 2 && !quantities.iter().all(|q| q.is_of_total());
+    let is_read_again =
+        image.info().dtype.size() > 2 && !quantities.iter().all(|q| q.is_of_total());
     let image = &if is_read_again { image.uploaded_once()? } else { image.clone() };
     let scale = Scale::new(image.info().dtype);
     let simple: Vec<_> = quantities.iter().copied().filter(|q| q.is_of_total()).collect();

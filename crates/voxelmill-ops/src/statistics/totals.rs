@@ -230,7 +230,8 @@ impl Tiled for Totals {
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
         let tile = &work.part.region;
         let dtype = self.scale.dtype;
-        let files = &[NUMBERS_CL, KEYS_CL, WHOLE_SUMS_CL, DataMask::KERNEL_CODE, include_str!("totals.cl")];
+        let files =
+            &[NUMBERS_CL, KEYS_CL, WHOLE_SUMS_CL, DataMask::KERNEL_CODE, include_str!("totals.cl")];
         let kernel = Kernel::new("totals", files, work.stream.limits().group_size);
         let mut kernel = with_key_width(kernel, dtype.size())
             .define("PIECE", PIECE)

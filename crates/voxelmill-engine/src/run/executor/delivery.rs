@@ -1,13 +1,11 @@
 //! Getting a tile to its sink, with as few copies as possible.
 
-use std::any::Any;
-
 use voxelmill_core::{Cover, Error, Region, Result, View, ViewMut, threads};
 use voxelmill_device::Slot;
 
 use super::{AttemptContext, Executor};
-use crate::device_memory::resident::Resident;
 use crate::plan::schedule::{Action, ScheduleStep};
+use crate::run::lane::Array;
 use crate::run::parallel_copy::copy_in_parallel;
 use crate::stages::Goal;
 
@@ -21,7 +19,7 @@ pub struct InPlace {
 }
 
 impl Executor<'_> {
-    /// Finds an array on the device that a step can use directly as its output slot: its source, or
+    /// Finds an array in the lane's memory that a step can use directly as its output slot: its source, or
     /// the sink that it is delivered to.
     pub(super) fn find_in_place_slot(
         &mut self,
@@ -35,22 +33,35 @@ impl Executor<'_> {
             return Ok(None);
         };
         let delivery = |(&later, tile): (&usize, &Cover)| match &schedule.steps[later] {
-            ScheduleStep { action: Action::Deliver { goal, layout }, inputs, .. }
-                if *layout == Resident::LAYOUT && inputs[0] == index && tile == cover =>
+            ScheduleStep { action: Action::Deliver { goal, .. }, inputs, .. }
+                if inputs[0] == index && tile == cover =>
             {
                 Some(*goal)
             }
             _ => None,
         };
-        let (array, goal): (&dyn Any, _) = match &schedule.steps[index].action {
-            Action::Read(source) => (&**source, None),
+        let (array, goal) = match &schedule.steps[index].action {
+            Action::Read(source) => (Array::Source(&**source), None),
             _ => match section.iter().zip(covers).find_map(delivery).map(|at| (at, &goals[at])) {
-                Some((at, Goal::Park { resident, .. })) => (&**resident, Some(at)),
-                Some((at, Goal::Deliver { sink: Some(sink), .. })) => (&**sink, Some(at)),
+                Some((at, Goal::Park { resident, .. })) => (Array::Sink(&**resident), Some(at)),
+                Some((at, Goal::Deliver { sink: Some(sink), .. })) => {
+                    (Array::Sink(&**sink), Some(at))
+                }
                 _ => return Ok(None),
             },
         };
-        Ok(self.lane.in_place(array, &region)?.map(|slot| InPlace { slot, goal }))
+        Ok(self.lane.in_place(array, &region, index)?.map(|slot| InPlace { slot, goal }))
+    }
+
+    /// Does a block of a pass that only copies a source to a sink, if that needs no buffer.
+    pub(super) fn copy_through(&mut self, block: &Region) -> Result<bool> {
+        match (&self.attempt.schedule.steps[..], self.attempt.goals) {
+            (
+                [ScheduleStep { action: Action::Read(source), .. }, _],
+                [Goal::Deliver { sink: Some(sink), .. }],
+            ) => self.lane.copy_through(&**source, &**sink, block),
+            _ => Ok(false),
+        }
     }
 
     pub(super) fn deliver(

@@ -110,6 +110,11 @@ impl<'a> Executor<'a> {
     pub fn run_block(&mut self, block: Region) -> Result<Totals, BlockError> {
         let AttemptContext { schedule, tiling, goals, status } = self.attempt;
         (self.block, self.totals) = (block, vec![None; goals.len()]);
+        status.cancel.check()?;
+        if self.copy_through(&block)? {
+            status.advance(block.voxels() as f64 / voxels(&schedule.shape) as f64);
+            return Ok(std::mem::take(&mut self.totals));
+        }
         for tile in block.grid(tiling.division.tile).cells() {
             let worth = tile.voxels() as f64 / voxels(&schedule.shape) as f64;
             self.section(&schedule.main, schedule.tile_requests(tile), worth)?;

@@ -10,8 +10,8 @@ use super::plan::ZarrPlan;
 use super::window::Ranges;
 use crate::Compression;
 use crate::codec::{DEFLATE_LEVEL, ZSTD_LEVEL};
-use crate::zarr::blosc;
 use crate::extras::Extras;
+use crate::zarr::blosc;
 use crate::zarr::{RECORD_KEY, RECORD_VERSION};
 
 const IS_BIG_ENDIAN: bool = cfg!(target_endian = "big");

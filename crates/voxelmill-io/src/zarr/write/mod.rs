@@ -3,6 +3,7 @@
 mod contents;
 mod destination;
 mod documents;
+mod halves;
 mod levels;
 mod parent;
 mod partial;

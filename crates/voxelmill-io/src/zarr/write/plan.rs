@@ -9,6 +9,7 @@ use voxelmill_core::{Axes, Axis, Error, ImageInfo, Layout, Result, Sink, voxels}
 
 use super::destination::Destination;
 use super::documents;
+use super::halves;
 use super::levels::{self, Level};
 use super::parent::Parent;
 use super::partial::{self, PartialFolder};
@@ -140,10 +141,10 @@ impl ZarrPlan {
             scratch_bytes = scratch_bytes.max(bytes);
         }
         let Level { shape, shard, .. } = self.levels[0];
-        let pyramid_cost = if self.levels.len() > 1 { 1.6 } else { 1.0 };
+        let pyramid_cost = if self.levels.len() > 1 { 1.3 } else { 1.0 };
         Ok(Layout {
             chunk: from_fn(|axis| shard[axis].min(shape[axis])),
-            scratch_bytes,
+            scratch_bytes: scratch_bytes + halves::room(self),
             byte_cost: self.compression.encoding_cost() * pyramid_cost,
             ..Layout::RAW_FILE
         })

@@ -78,7 +78,11 @@ enum Packer {
     Raw,
     Gzip(Vec<u8>),
     /// Blosc has no checksum of its own, so Zarr 3 appends one.
-    Blosc { element: usize, has_checksum: bool, packed: Vec<u8> },
+    Blosc {
+        element: usize,
+        has_checksum: bool,
+        packed: Vec<u8>,
+    },
     Other(Encoder, Vec<u8>),
 }
 

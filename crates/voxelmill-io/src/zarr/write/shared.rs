@@ -81,12 +81,11 @@ impl Contributor {
         let unfinished = work_folder.ancestors().find(|folder| folder.ends_with(UNFINISHED));
         let stray = || Error::internal("a worker's folder is in no output");
         plan.destination.partial = unfinished.and_then(Path::parent).ok_or_else(stray)?.into();
-        let shared = work_folder.ancestors().find(|folder| folder.parent() == unfinished);
-        let name = shared.and_then(|folder| folder.file_name()?.to_str()?.split_once('-'));
-        plan.compression = name.ok_or_else(stray)?.0.parse()?;
+        let named = |folder: &Path| folder.file_name()?.to_str()?.split_once('-')?.0.parse().ok();
+        plan.compression = work_folder.ancestors().find_map(named).ok_or_else(stray)?;
         let own =
             tempfile::tempdir_in(work_folder).map_err(|cause| plan.destination.failed(cause))?;
-        Ok(Self { layout: plan.layout()?, pyramid: Pyramid::new(plan, own.keep())? })
+        Ok(Self { layout: plan.layout()?, pyramid: Pyramid::new(plan, own.keep(), None)? })
     }
 
     /// Makes a coarse shard, by its number, once the level before is stored.
@@ -101,7 +100,8 @@ impl Sink for Contributor {
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
-        let shards = self.pyramid.shards_of(region, pixels)?;
+        let shards = self.pyramid.shards_of(region)?;
+        let pixels = self.pyramid.view(region, pixels);
         shards.iter().try_for_each(|shard| self.pyramid.store(shard, region, pixels))
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Error, Layout, Region, Result, Sink, cells_touching};
+use voxelmill_core::{Error, Layout, Region, Result, Sink, View, cells_touching};
 
 use super::destination::Destination;
 use super::documents;
+use super::halves::Halves;
 use super::parent::Parent;
 use super::partial::{self, PartialFolder};
 use super::plan::ZarrPlan;
@@ -36,7 +37,7 @@ pub struct ZarrSink {
 
 impl ZarrSink {
     pub fn new(plan: ZarrPlan, layout: Layout, folder: PartialFolder) -> Result<Self> {
-        let pyramid = Pyramid::new(plan, folder.unfinished())?;
+        let pyramid = Pyramid::new(plan, folder.unfinished(), Some(Halves::default()))?;
         let Pyramid { plan, stored, .. } = &pyramid;
         let continues = folder.is_resumed && !plan.destination.is_repair();
         if continues {
@@ -139,7 +140,11 @@ impl Sink for ZarrSink {
     }
 
     fn write(&self, region: &Region, pixels: &[u8]) -> Result<()> {
-        for shard in self.pyramid.shards_of(region, pixels)? {
+        self.write_view(region, self.pyramid.view(region, pixels)).map(drop)
+    }
+
+    fn write_view(&self, region: &Region, pixels: View<'_>) -> Result<bool> {
+        for shard in self.pyramid.shards_of(region)? {
             if self.status(0, &shard) == Status::Kept {
                 continue;
             }
@@ -147,7 +152,7 @@ impl Sink for ZarrSink {
             self.folder.set_has_shards(true);
             self.completed(0, &shard)?;
         }
-        Ok(())
+        Ok(true)
     }
 
     fn holds(&self, region: &Region) -> bool {

@@ -243,6 +243,12 @@ impl Workspace for GpuWorkspace<'_> {
     ) -> Result<()> {
         self.layout = layout;
         self.transfers.clear();
+        if !kernels.is_empty() {
+            let passes = [Pass::Depth, Pass::Rows, Pass::Columns];
+            let used = &passes[..if layout.lengths[1] > 1 { 3 } else { 2 }];
+            let plans = used.iter().map(|&pass| self.plan(pass)).collect::<Result<Vec<_>>>()?;
+            self.work.stream.compile(&plans.iter().map(|plan| &plan.kernel).collect::<Vec<_>>())?;
+        }
         let is_kept = self.work.kept.take() == Some(tag(&layout, owner));
         let mut first = 0;
         if let Some(Gains { table, entries: [z, y, x] }) = gains {

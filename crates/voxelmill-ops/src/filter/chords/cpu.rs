@@ -19,7 +19,9 @@ pub fn scratch(filter: &ChordFilter, padded: &Shape) -> Vec<usize> {
 
 pub fn run<K: Key>(filter: &ChordFilter, work: CpuWork<'_>) -> Result<()> {
     let CpuWork { part, inputs, output, mut scratch, cancel, .. } = work;
-    let [keys, line, spare] = &mut scratch[..] else { unreachable!("three buffers were asked for") };
+    let [keys, line, spare] = &mut scratch[..] else {
+        unreachable!("three buffers were asked for")
+    };
     let shape = part.region.shape;
     let padded = filter.window.padded(&shape);
     let pitch = padded[4];
@@ -32,7 +34,9 @@ pub fn run<K: Key>(filter: &ChordFilter, work: CpuWork<'_>) -> Result<()> {
     let offsets: Vec<_> = filter.chords.row_offsets(&padded).map(|rows| rows * pitch).collect();
     let order = Order::ascending(filter.dtype);
 
-    for (plane, output) in elements_mut::<K>(output).chunks_exact_mut(shape[3] * shape[4]).enumerate() {
+    for (plane, output) in
+        elements_mut::<K>(output).chunks_exact_mut(shape[3] * shape[4]).enumerate()
+    {
         let corner = (plane / shape[2] * padded[2] + plane % shape[2]) * padded[3] * pitch;
         let count = positions(&shape, pitch);
         for first in (0..count).step_by(STRETCH) {

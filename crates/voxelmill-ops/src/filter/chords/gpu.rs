@@ -83,7 +83,9 @@ pub fn run(filter: &ChordFilter, work: GpuWork<'_>) -> Result<()> {
     let groups_per_plane =
         positions(&shape, pitch * packing.per_word).div_ceil(useful * packing.per_word);
     let mut args = [scratch[0], output, scratch[1]].map(Arg::Buffer).to_vec();
-    args.extend([program, chords.steps.len(), chords.anchor, useful, groups_per_plane].map(Arg::Size));
+    args.extend(
+        [program, chords.steps.len(), chords.anchor, useful, groups_per_plane].map(Arg::Size),
+    );
     args.extend([shape[2], shape[3], shape[4], padded[2], padded[3], pitch].map(Arg::Size));
     args.extend(&keys);
     let planes: usize = shape[..3].iter().product();

@@ -18,6 +18,11 @@ use crate::convert::converted;
 const MAX_SPAN: usize = 64;
 /// One thread visits all cells, and must finish well before the GPU's watchdog timeout.
 const MAX_GPU_CELLS: usize = 1 << 22;
+/// The outputs of a thread, if the footprint has at most `MAX_CELLS_FOR_RUNS`.
+const RUN: usize = 4;
+const MAX_CELLS_FOR_RUNS: usize = 1 << 16;
+/// Spans of one length up to this get a kernel of their own.
+const MAX_UNROLLED: u32 = 7;
 
 pub enum Statistic {
     Mean,
@@ -124,6 +129,8 @@ impl Tiled for Direct {
         )?;
         let mut table: Vec<_> = self.spans(padded).flatten().map(|word| word as u32).collect();
         let spans = table.len() / 2;
+        let is_box = table.iter().skip(1).step_by(2).all(|&length| length == table[1]);
+        let span_length = if is_box && table[1] <= MAX_UNROLLED { table[1] } else { 0 };
         table.extend(self.heights().iter().map(|height| height.to_bits()));
         stream.upload_table(scratch[2], &table)?;
 
@@ -133,13 +140,16 @@ impl Tiled for Direct {
             Statistic::LowestRaised(_) => "lowest_raised",
         };
         let kernel = Kernel::new(entry, &[include_str!("direct.cl")], stream.limits().group_size);
-        let sizes = [spans, self.reference(&padded), voxels(&shape)].into_iter();
+        let run = if self.footprint.count <= MAX_CELLS_FOR_RUNS && shape[3] > 1 { RUN } else { 1 };
+        let kernel = kernel.define("RUN", run).define("SPAN_LENGTH", span_length);
+        let threads = voxels(&shape) / shape[3] * shape[3].div_ceil(run);
+        let sizes = [spans, self.reference(&padded), threads].into_iter();
         let mut args = [scratch[0], output, scratch[2]].map(Arg::Buffer).to_vec();
         args.extend(sizes.chain(shape[2..].iter().chain(&padded[2..]).copied()).map(Arg::Size));
         args.push(Arg::F32(self.footprint.count as f32));
         stream.launch(
             &kernel,
-            kernel.groups_for(voxels(&shape)),
+            kernel.groups_for(threads),
             self.footprint.count + 4 * spans + 16,
             &args,
         )

@@ -31,7 +31,9 @@ pub fn box_extreme(
         let size = std::array::from_fn(|other| if other == axis { whole.size[axis] } else { 1 });
         // A GPU's threads would scan rows that lie far apart.
         let along_x = || window.with(Cells::of_chord(whole.size[4], cells[2].clone()));
-        if axis == 4 && let Some(result) = chords::extreme(&image, &along_x(), is_lowest) {
+        if axis == 4
+            && let Some(result) = chords::extreme(&image, &along_x(), is_lowest)
+        {
             return result;
         }
         let line = Line {

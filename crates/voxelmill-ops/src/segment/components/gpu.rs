@@ -53,7 +53,13 @@ impl<'a> DeviceRuns<'a> {
     }
 
     /// `more` are the arguments after `TILE_PARAMETERS`.
-    pub fn launch(&mut self, kernel: &Kernel, threads: usize, cost: usize, more: &[Arg]) -> Result<()> {
+    pub fn launch(
+        &mut self,
+        kernel: &Kernel,
+        threads: usize,
+        cost: usize,
+        more: &[Arg],
+    ) -> Result<()> {
         let sizes = [self.packing.words(), self.packing.words_per_row].map(Arg::Size);
         let args = [&self.buffers.map(Arg::Buffer)[..], &sizes, more].concat();
         self.stream.launch(kernel, kernel.groups_for(threads), cost, &args)

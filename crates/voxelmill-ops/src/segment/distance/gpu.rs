@@ -12,7 +12,7 @@ use crate::common::element::NUMBERS_CL;
 
 /// Each launch of a sweep has this many times the outputs of the one before.
 const RADIX: usize = 8;
-const BATCH: usize = 4;
+const BATCH: usize = 2;
 const KINDS: [&str; 5] = ["COSTS", "OFFSETS", "LABELS", "MASK", "DISTANCES"];
 
 /// Costs in the largest unit that keeps them whole, which often lets them fit 32 bits.
@@ -29,7 +29,8 @@ impl Units {
         if matches!(nearest.goal, Goal::Distances) {
             reach[2] = nearest.shape[4];
         }
-        let highest: u64 = (0..3).map(|axis| weights[axis] / unit * (reach[axis] as u64).pow(2)).sum();
+        let highest: u64 =
+            (0..3).map(|axis| weights[axis] / unit * (reach[axis] as u64).pow(2)).sum();
         Self { unit, bytes: if highest < u32::MAX.into() { 4 } else { 8 } }
     }
 }
@@ -40,7 +41,8 @@ pub fn scratch(nearest: &Nearest, extents: Extents<'_>) -> Vec<usize> {
     let held = voxels(&extents.inputs[0]);
     let between = nearest.sweeps(Region::whole(extents.output)).count().saturating_sub(1);
     let costs = |nth| if nth < between { held.saturating_mul(Units::of(nearest).bytes) } else { 1 };
-    let sites = |nth| if nth < between && nearest.tracks_sites() { held.saturating_mul(4) } else { 1 };
+    let sites =
+        |nth| if nth < between && nearest.tracks_sites() { held.saturating_mul(4) } else { 1 };
     vec![costs(0), costs(1), sites(0), sites(1), held, held]
 }
 
@@ -50,13 +52,16 @@ pub fn run(nearest: &Nearest, work: GpuWork<'_>) -> Result<()> {
     let units = Units::of(nearest);
     let to_distances = nearest.metric.unit.to_bits();
     let (first, last, element, detail, finish) = match nearest.goal {
-        Goal::Distances => ("OFFSETS", "DISTANCES", 4, nearest.metric.weights[2] / units.unit, to_distances),
+        Goal::Distances => {
+            ("OFFSETS", "DISTANCES", 4, nearest.metric.weights[2] / units.unit, to_distances)
+        }
         Goal::DistancesInMask { element, significant } => {
             ("MASK", "DISTANCES", element, significant, to_distances)
         }
         Goal::Labels { element, highest_cost } => ("LABELS", "LABELS", element, 0, highest_cost),
     };
-    let kernel = Kernel::new("sweep", &[NUMBERS_CL, include_str!("nearest.cl")], stream.limits().group_size);
+    let kernel =
+        Kernel::new("sweep", &[NUMBERS_CL, include_str!("nearest.cl")], stream.limits().group_size);
     let kernel = (KINDS.iter().zip(1..))
         .fold(kernel, |kernel, (name, number)| kernel.define(name, number))
         .define("ELEMENT", format_args!("u{}", 8 * element))
@@ -87,7 +92,8 @@ pub fn run(nearest: &Nearest, work: GpuWork<'_>) -> Result<()> {
             args.extend([detail, weight / units.unit, units.unit, finish].map(Arg::U64));
             let sizes = [from_length, inner, shift, points, reach, stride, is_bounded.into()];
             args.extend(sizes.map(Arg::Size));
-            let cost = RADIX + from_length.min(if is_bounded { 2 * RADIX * stride } else { 2 * reach });
+            let cost =
+                RADIX + from_length.min(if is_bounded { 2 * RADIX * stride } else { 2 * reach });
             stream.launch(&kernel, kernel.groups_for(threads), cost, &args)?;
         }
     }

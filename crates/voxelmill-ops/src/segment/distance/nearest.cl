@@ -27,6 +27,16 @@ typedef ELEMENT To;
 typedef f32 To;
 #endif
 
+#define VALUE_AT(place) from[inputs + (place) * inner]
+// Of equally near sites, the first wins.
+#define CONSIDER(place, value) {                                                                  \
+    const COST offset = (COST)(place) - at, own = COST_OF(value), cost = own + weight * offset * offset; \
+    if (own != NO_SITE && (cost < lowest || (cost == lowest && (place) < site))) {                \
+        lowest = cost;                                                                            \
+        site = place;                                                                             \
+    }                                                                                             \
+}
+
 // Along the middle axis of [outer][from_length][inner], for every `stride`-th output. A later
 // output's site is never an earlier one, so the sites in `coarse`, which are those of every RADIX-th
 // of these outputs, bound the search. The last launch has a stride of one and writes the result,
@@ -39,25 +49,37 @@ KERNEL sweep(u32 first_group, u32 threads, INPUT(From) from, INPUT(u32) from_sit
     const u32 line = index / inner, within = index % inner, block = line / points, point = line % points;
     const u32 at = shift + point * stride, inputs = block * from_length * inner + within;
     u32 low = at - min(at, reach), high = min(at + reach, from_length - 1);
-    if (is_bounded) {
-        const u32 known = (points + RADIX - 1) / RADIX, next = (point + RADIX - 1) / RADIX;
-        low = max(low, coarse[(block * known + point / RADIX) * inner + within]);
-        if (next < known) high = min(high, coarse[(block * known + next) * inner + within]);
-    }
-
     // An output with no site within reach stands for its own place, which bounds the others rightly.
     const COST weight = (COST)given_weight;
     COST lowest = NO_SITE;
     u32 site = at;
-    for (u32 first = low; first <= high; first += BATCH) {
-        From values[BATCH];
-        UNROLL for (u32 nth = 0; nth < BATCH; nth++) values[nth] = from[inputs + min(first + nth, high) * inner];
-        UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
-            const u32 place = min(first + nth, high);
-            const COST offset = (COST)place - at, own = COST_OF(values[nth]), cost = own + weight * offset * offset;
-            if (own != NO_SITE && cost < lowest) {
-                lowest = cost;
-                site = place;
+    if (is_bounded) {
+        const u32 known = (points + RADIX - 1) / RADIX, next = (point + RADIX - 1) / RADIX;
+        low = max(low, coarse[(block * known + point / RADIX) * inner + within]);
+        if (next < known) high = min(high, coarse[(block * known + next) * inner + within]);
+        const From lower = VALUE_AT(low), higher = VALUE_AT(high);
+        CONSIDER(low, lower)
+        CONSIDER(high, higher)
+#if READS == MASK || READS == LABELS
+        // Sites cost nothing, so those two have none between them and their own outputs.
+        low = max(low, shift + point / RADIX * RADIX * stride);
+        if (next < known) high = min(high, shift + next * RADIX * stride);
+#endif
+    }
+
+    // The search goes outwards, until the offset alone costs too much.
+    if (low + is_bounded <= high) {
+        const u32 middle = min(max(at, low), high), gap = max(at, middle) - min(at, middle);
+        const u32 below = middle - low, above = high - middle;
+        for (u32 step = 0; step <= max(below, above) && weight * (gap + step) * (gap + step) <= lowest; step += BATCH) {
+            From lower[BATCH], higher[BATCH];
+            UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
+                lower[nth] = VALUE_AT(middle - min(step + nth, below));
+                higher[nth] = VALUE_AT(middle + min(step + nth + 1, above));
+            }
+            UNROLL for (u32 nth = 0; nth < BATCH; nth++) {
+                CONSIDER(middle - min(step + nth, below), lower[nth])
+                CONSIDER(middle + min(step + nth + 1, above), higher[nth])
             }
         }
     }

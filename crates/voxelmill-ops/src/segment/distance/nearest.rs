@@ -57,7 +57,8 @@ impl Nearest {
     /// may stand in.
     pub fn sweeps(&self, region: Region) -> impl Iterator<Item = Sweep> {
         let held = self.held(&region);
-        let is_swept = |&axis: &usize| self.reach[axis - Z] > 0 || axis == X && self.reach == [0; 3];
+        let is_swept =
+            |&axis: &usize| self.reach[axis - Z] > 0 || axis == X && self.reach == [0; 3];
         (Z..=X).filter(is_swept).map(move |axis| Sweep {
             outer: region.shape[..axis].iter().product(),
             from_length: held.shape[axis],
@@ -107,7 +108,8 @@ impl Tiled for Nearest {
     }
 
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
-        if matches!(self.goal, Goal::DistancesInMask { .. }) && work.part.region.shape != self.shape {
+        if matches!(self.goal, Goal::DistancesInMask { .. }) && work.part.region.shape != self.shape
+        {
             return Err(Error::unfit("it needs the whole image at once"));
         }
         gpu::run(self, work)

@@ -106,6 +106,9 @@ impl Background {
 
     fn of_terms(grid: &Grid, samples: &[Sample], noise: f64, powers: &[[usize; 3]]) -> Self {
         let rows: Vec<_> = samples.iter().flat_map(|&(at, _)| terms_at(grid, at, powers)).collect();
+        // The same by term, so that the residuals are found with vector instructions.
+        let column = |term: usize| rows[term..].iter().step_by(powers.len()).copied().collect();
+        let columns: Vec<Vec<f64>> = (0..powers.len().min(rows.len())).map(column).collect();
         let rows = || rows.chunks_exact(powers.len()).zip(samples.iter().map(|sample| sample.1));
         let mut equations = NormalEquations::new(powers.len());
         let mut is_used = vec![false; samples.len()];
@@ -121,8 +124,12 @@ impl Background {
                 }
             }
             factors = equations.solve();
-            for ((row, value), residual) in rows().zip(&mut residuals) {
-                *residual = value - dot(row, &factors);
+            residuals.fill(0.0);
+            for (column, factor) in columns.iter().zip(&factors) {
+                residuals.iter_mut().zip(column).for_each(|(sum, term)| *sum += term * factor);
+            }
+            for (residual, (_, value)) in residuals.iter_mut().zip(samples) {
+                *residual = value - *residual;
             }
             let mut below: Vec<_> = residuals.iter().filter(|r| **r < 0.0).map(|r| -r).collect();
             spread = if below.is_empty() { 0.0 } else { quantile(&mut below, 0.5) };
@@ -148,7 +155,9 @@ impl Background {
 /// The value of each term at a voxel.
 fn terms_at(grid: &Grid, at: [usize; 3], powers: &[[usize; 3]]) -> impl Iterator<Item = f64> {
     let place: [_; 3] = from_fn(|axis| coordinate(at[axis], grid.lengths[axis]));
-    powers.iter().map(move |powers| (0..3).map(|axis| power(place[axis], powers[axis])).product())
+    let raised =
+        place.map(|base| from_fn::<_, { MAX_DEGREE + 1 }, _>(|exponent| power(base, exponent)));
+    powers.iter().map(move |&[z, y, x]| raised[0][z] * raised[1][y] * raised[2][x])
 }
 
 fn mottled(noise: f64, spread: f64) -> f64 {

@@ -10,10 +10,10 @@ mod peaks;
 use voxelmill_core::{DType, Result};
 use voxelmill_engine::Image;
 
-pub use self::peaks::Peaks;
-use super::components::{Components, Foreground, Objects};
+pub use self::peaks::{IN_MASK, Peaks};
+use super::components::{Components, Foreground, Objects, Painting};
 use super::runs::{blank, painted, table};
-use super::stage::from_objects;
+use super::stage::painted_from_objects;
 use super::{X, connectivity, without_fill};
 use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, filled, with_fill_of};
@@ -45,25 +45,32 @@ impl Operation for LocalMaxima {
         let connectivity = connectivity(self.connectivity, &info, call)?;
         let marks = Peaks::of(&lowest_in_fill(image)?, connectivity)?;
         let prepass = Components::new("local_maxima", &marks, Foreground::Bits(2), connectivity);
-        let maxima = from_objects([(prepass, &marks)], blank(&info), move |[found], cancel| {
-            let [plateaus, shoulders] = found.objects(cancel)?;
-            let mut is_maximum = are_maxima(&plateaus, &shoulders)?;
-            // A constant volume has no lower voxel, and so no peak.
-            let image = plateaus.image;
-            for first in (0..image.rows()).step_by(image.rows_per_volume()) {
-                let is_full = |row| {
-                    image.row(row).iter().map(|run| run.columns().len()).sum::<usize>()
-                        == info.shape[X]
-                };
-                if (first..first + image.rows_per_volume()).all(is_full) {
-                    is_maximum[image.row(first)[0].value as usize] = false;
+        let maxima = painted_from_objects(
+            (prepass, &marks),
+            blank(&info),
+            Painting::Maxima,
+            move |found, cancel| {
+                let [plateaus, shoulders] = found.objects(cancel)?;
+                let mut is_maximum = are_maxima(&plateaus, &shoulders)?;
+                // A constant volume has no lower voxel, and so no peak.
+                let image = plateaus.image;
+                for first in (0..image.rows()).step_by(image.rows_per_volume()) {
+                    let is_full = |row| {
+                        image.row(row).iter().map(|run| run.columns().len()).sum::<usize>()
+                            == info.shape[X]
+                    };
+                    if (first..first + image.rows_per_volume()).all(is_full) {
+                        is_maximum[image.row(first)[0].value as usize] = false;
+                    }
                 }
-            }
-            Ok(painted(&info, move |row, columns, voxels| {
-                voxels.fill([0]);
-                image.paint(row, columns, voxels, |plateau| [is_maximum[plateau as usize].into()]);
-            }))
-        })?;
+                Ok(painted(&info, move |row, columns, voxels| {
+                    voxels.fill([0]);
+                    image.paint(row, columns, voxels, |plateau| {
+                        [is_maximum[plateau as usize].into()]
+                    });
+                }))
+            },
+        )?;
         with_fill_of(image, &maxima, Fill::Zero)
     }
 }

@@ -7,6 +7,7 @@
 mod cells;
 mod flood;
 mod growth_region;
+mod one_tile;
 mod partition;
 mod small;
 mod steps;
@@ -14,11 +15,11 @@ mod steps;
 use voxelmill_core::{Cancel, Error, ImageInfo, Result, voxels};
 use voxelmill_engine::{Correction, Image};
 
-use super::components::{Components, Foreground, Found};
+use super::components::{Components, Foreground, Found, Painting};
 use super::foreground::{self, Blurred, blur};
 use super::hot_pixels::without_hot_pixels;
 use super::label_runs::{Labelled, holds_labels};
-use super::maxima::{Peaks, are_maxima};
+use super::maxima::{IN_MASK, Peaks, are_maxima};
 use super::stage::{from_objects, from_objects_and_labels};
 use super::{dimensions, labels_like, without_fill};
 use crate::declare::{Call, Operation, operation};
@@ -79,15 +80,34 @@ impl Operation for MaskedVoronoi {
         });
         let placeholder = partition::placeholder(&info)?;
         let given = seeds.info().clone();
+        let in_one_tile = {
+            let (objects, significant) = (of_seeds.0.clone(), of_mask.0.significant_bits());
+            let (info, given) = (info.clone(), given.clone());
+            Box::new(move |inputs: &[Image]| {
+                // Labels are the last input, and the mask comes before them.
+                if let ([.., mask, seeds], true) = (inputs, holds_labels(given.dtype)) {
+                    return one_tile::grow(seeds, !given.is_labels, (mask, significant), &info);
+                }
+                let seeds = objects.in_one_tile(&inputs[0], Painting::Labels, &info)?;
+                one_tile::grow(&seeds, false, (&inputs[1], significant), &info)
+            })
+        };
         if !holds_labels(given.dtype) {
-            return from_objects([of_seeds, of_mask], placeholder, move |[seeds, mask], cancel| {
-                grow_objects(&info, seeds, mask, cancel)
-            });
+            return from_objects(
+                [of_seeds, of_mask],
+                placeholder,
+                in_one_tile,
+                move |[seeds, mask], cancel| grow_objects(&info, seeds, mask, cancel),
+            );
         }
         let grown = if given.is_labels {
-            from_objects_and_labels([of_mask], seeds, placeholder, move |[mask], seeds, cancel| {
-                grow_labels(&info, &given, seeds, mask, cancel)
-            })
+            from_objects_and_labels(
+                [of_mask],
+                seeds,
+                placeholder,
+                Some(in_one_tile),
+                move |[mask], seeds, cancel| grow_labels(&info, &given, seeds, mask, cancel),
+            )
         } else {
             let finish = move |[objects, mask]: [Found; 2], seeds: Labelled, cancel: &Cancel| {
                 let highest = u64::MAX >> (64 - 8 * given.dtype.size());
@@ -96,7 +116,13 @@ impl Operation for MaskedVoronoi {
                 }
                 grow_labels(&info, &given, seeds, mask, cancel)
             };
-            from_objects_and_labels([of_seeds, of_mask], seeds, placeholder, finish)
+            from_objects_and_labels(
+                [of_seeds, of_mask],
+                seeds,
+                placeholder,
+                Some(in_one_tile),
+                finish,
+            )
         };
         Ok(grown?.corrected(KEEPS_LABELS))
     }
@@ -166,7 +192,13 @@ impl Operation for VoronoiOtsu {
         let placeholder = partition::placeholder(&info)?;
         let own = info.clone();
         let finish = move |[found]: [Found; 1], cancel: &Cancel| grow_maxima(&own, found, cancel);
-        let general = from_objects([(prepass(&marks), &marks)], placeholder.clone(), finish)?;
+        let (plateaus, own) = (prepass(&marks), info.clone());
+        let in_one_tile = Box::new(move |marks: &[Image]| {
+            let seeds = plateaus.in_one_tile(&marks[0], Painting::MaximaLabels, &own)?;
+            one_tile::grow(&seeds, false, (&marks[0], IN_MASK.into()), &own)
+        });
+        let objects = [(prepass(&marks), &marks)];
+        let general = from_objects(objects, placeholder.clone(), in_one_tile, finish)?;
         if voxels(&info.shape) > small::MAX_VOXELS || info.coverage.is_some() {
             return Ok(general.corrected(ABOVE_NOISE));
         }

@@ -23,9 +23,11 @@ KERNEL plant_seeds(u32 first_group, INPUT(u32) mask, OUTPUT(u32) reached, OUTPUT
 #define REACHES_SIDEWAYS(nth) (is_diagonal || AXES(nth) == 0)
 
 // The bits say which voxels are reached now, and only those look at labels. They read the labels
-// of voxels that were reached before, which no thread writes.
+// of voxels that were reached before, which no thread writes. Rows of labels are `pitch` apart. If
+// any voxel is reached, a `report` other than zero is written to `news`.
 KERNEL take_step(u32 first_group, INPUT(u32) mask, INPUT(u32) reached, OUTPUT(u32) next, OUTPUT(u32) labels,
-                 u32 depth, u32 height, u32 words_per_row, u32 is_diagonal, u32 first, u32 end) {
+                 OUTPUT(u32) news, u32 report, u32 depth, u32 height, u32 words_per_row, u32 pitch, u32 is_diagonal,
+                 u32 first, u32 end) {
     const u32 word = first + THREAD_INDEX;
     if (word >= end) return;
     const u32 own = reached[word], open = mask[word] & ~own;
@@ -48,16 +50,17 @@ KERNEL take_step(u32 first_group, INPUT(u32) mask, INPUT(u32) reached, OUTPUT(u3
             around[nth] = bits;
         }
         claimed &= open;
+        if (claimed && report) *news = report;
         for (u32 left = claimed; left; left &= left - 1) {
-            const u32 bit = LOWEST_BIT(left);
+            const u32 bit = LOWEST_BIT(left), voxel = row * pitch + 32 * x + bit;
             u32 label = 0;
             UNROLL for (i32 nth = 0; nth < 9; nth++) {
                 const u32 three = (u32)(around[nth] >> bit) & (REACHES_SIDEWAYS(nth) ? 7u : 2u);
                 UNROLL for (u32 dx = 0; dx < 3; dx++) {
-                    if (three >> dx & 1) label = max(label, labels[32 * WORD_IN(nth) + bit + dx - 1]);
+                    if (three >> dx & 1) label = max(label, labels[voxel + (DZ(nth) * height + DY(nth)) * pitch + dx - 1]);
                 }
             }
-            labels[32 * word + bit] = label;
+            labels[voxel] = label;
         }
     }
     next[word] = own | claimed;

@@ -156,24 +156,39 @@ impl GpuSteps {
         }
         Ok(has_seeds)
     }
+}
 
-    /// Leaves the bits that have been reached where they were.
-    fn take(
-        &self,
-        held: &Region,
-        [mask, mut reached, mut next, labels]: [Slot; 4],
-        stream: &mut Stream,
-    ) -> Result<()> {
-        let step = kernel("take_step", stream);
-        let words = held.voxels();
+/// The buffers of `take_step`.
+#[derive(Clone, Copy)]
+pub struct Growth {
+    /// The shape in words.
+    pub shape: Shape,
+    pub mask: Slot,
+    pub reached: Slot,
+    pub spare: Slot,
+    pub labels: Slot,
+    /// How far apart the rows of `labels` are.
+    pub pitch: usize,
+    pub news: Slot,
+}
+
+impl Growth {
+    /// Takes an even number of steps. If more may be possible, a `report` other than zero is written
+    /// to `news`.
+    pub fn take(&self, steps: usize, report: usize, stream: &mut Stream) -> Result<()> {
+        let Self { shape, mask, mut reached, spare: mut next, labels, pitch, news } = *self;
+        let kernel = kernel("take_step", stream);
+        let words = voxels(&shape);
         let most = stream.limits().compute_units.max(1) * WORDS_PER_UNIT;
-        for is_diagonal in [1, 0].into_iter().cycle().take(self.count()) {
+        for step in 0..steps {
+            // Nothing can follow a step to all neighbours that reaches none.
+            let report = if step + 2 == steps { report } else { 0 };
             for first in (0..words).step_by(most) {
-                let shape = held.shape;
                 let end = words.min(first + most);
-                let mut args = [mask, reached, next, labels].map(Arg::Buffer).to_vec();
-                args.extend([shape[Z], shape[Y], shape[X], is_diagonal, first, end].map(Arg::Size));
-                stream.launch(&step, step.groups_for(end - first), 1, &args)?;
+                let mut args = [mask, reached, next, labels, news].map(Arg::Buffer).to_vec();
+                args.extend([report, shape[Z], shape[Y], shape[X], pitch].map(Arg::Size));
+                args.extend([1 - step % 2, first, end].map(Arg::Size));
+                stream.launch(&kernel, kernel.groups_for(end - first), 1, &args)?;
             }
             std::mem::swap(&mut reached, &mut next);
         }
@@ -232,7 +247,10 @@ impl Tiled for GpuSteps {
             unreachable!("six buffers were asked for")
         };
         if self.plant(&held, [mask, reached, labels, seeds], stream)? {
-            self.take(&held, [mask, reached, spare, labels], stream)?;
+            let pitch = WORD_BITS * held.shape[X];
+            let growth =
+                Growth { shape: held.shape, mask, reached, spare, labels, pitch, news: seeds };
+            growth.take(self.count(), 0, stream)?;
         }
 
         let [.., z, y, x] = tile.relative_to(&held.start).start;
