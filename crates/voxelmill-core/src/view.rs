@@ -6,6 +6,10 @@ use std::{ptr, slice};
 
 use crate::{Region, Shape, voxels};
 
+const LINE: usize = 64;
+const PREFETCHED_BYTES: usize = 32 * LINE;
+const SHORT_RUN: usize = 16 * LINE;
+
 /// Where the elements of a view lie. Dereferenced only through `View` and `ViewMut`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Strided {
@@ -200,6 +204,9 @@ impl<'a> ViewMut<'a> {
         let inner = to.dense_from().max(from.dense_from());
         if inner < 5 && !swap {
             let run = to.shape[inner..].iter().product::<usize>() * to.element;
+            if inner > 0 && run <= SHORT_RUN {
+                return copy_short_runs(&to, &from, inner - 1, run);
+            }
             let copy = if self.bypasses_cache { copy_past_cache } else { ptr::copy_nonoverlapping };
             // SAFETY: both runs lie inside their views, and an exclusive view overlaps no other.
             to.for_each_outer(inner, |at| unsafe { copy(from.address(at), to.address(at), run) });
@@ -214,18 +221,44 @@ impl<'a> ViewMut<'a> {
     }
 }
 
+/// Copies runs of `run` bytes, which follow each other along `axis`. The processor does not foresee
+/// the next ones by itself.
+fn copy_short_runs(to: &Strided, from: &Strided, axis: usize, run: usize) {
+    let ahead = (PREFETCHED_BYTES / run.max(LINE)) as isize;
+    let [from_step, to_step] = [from, to].map(|array| array.strides[axis]);
+    to.for_each_outer(axis, |at| {
+        let (mut source, mut target) = (from.address(at), to.address(at));
+        for _ in 0..to.shape[axis] {
+            for line in (0..run + LINE - 1).step_by(LINE) {
+                prefetch(source.wrapping_offset(ahead * from_step).wrapping_add(line));
+                prefetch(target.wrapping_offset(ahead * to_step).wrapping_add(line));
+            }
+            // SAFETY: both runs lie inside their views, and an exclusive view overlaps no other.
+            unsafe { ptr::copy_nonoverlapping(source, target, run) };
+            (source, target) = (source.wrapping_offset(from_step), target.wrapping_offset(to_step));
+        }
+    });
+}
+
+#[cfg(target_arch = "x86_64")]
+fn prefetch(address: *const u8) {
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+    // SAFETY: a prefetch may point anywhere.
+    unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch(_: *const u8) {}
+
 /// # Safety
 /// As for `ptr::copy_nonoverlapping`.
 #[cfg(target_arch = "x86_64")]
 #[allow(clippy::cast_ptr_alignment, reason = "loads are unaligned, and stores start on a line")]
 unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{
-        _MM_HINT_T1, _mm_loadu_si128, _mm_prefetch, _mm_sfence, _mm_stream_si128,
-    };
-    const LINE: usize = 64;
+    use std::arch::x86_64::{_mm_loadu_si128, _mm_sfence, _mm_stream_si128};
     let head = to.align_offset(LINE).min(bytes);
     let tail = bytes - (bytes - head) % LINE;
-    // SAFETY: every access is within `bytes`, a prefetch may point anywhere, and the fence ends the
+    // SAFETY: every access is within `bytes`, and the fence ends the
     // streaming stores before anything else can touch them.
     unsafe {
         // The fence costs more than a short run saves.
@@ -234,7 +267,7 @@ unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
         }
         ptr::copy_nonoverlapping(from, to, head);
         for line in (head..tail).step_by(LINE) {
-            _mm_prefetch::<_MM_HINT_T1>(from.wrapping_add(line + 32 * LINE).cast());
+            prefetch(from.wrapping_add(line + PREFETCHED_BYTES));
             for at in [line, line + 16, line + 32, line + 48] {
                 _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
             }

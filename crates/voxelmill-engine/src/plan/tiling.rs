@@ -35,6 +35,8 @@ const LARGE_BLOCK_PENALTY: f64 = 1.1;
 /// than they save.
 const SHORT_ON_GPU: f64 = 3e6;
 const SHORT_ON_CPU: f64 = 5e5;
+/// The search for a short pass ends once a step of it takes longer than it saves.
+const SEARCH_STEP: f64 = 6e4;
 const QUICK: Sampling = Sampling::Diagonal(3);
 /// The most tiles, and boxes within them, that are traced for the chosen tiling.
 const CAREFUL_TILES: usize = 4096;
@@ -323,8 +325,9 @@ fn best_within(
             return Ok(tiling);
         }
         tried.push((division, time));
+        let is_good_enough = best < SHORT_ON_GPU && time > best - SEARCH_STEP;
         best = best.min(time);
-        if time > 1.25 * best {
+        if time > 1.25 * best || is_good_enough {
             break;
         }
     }
