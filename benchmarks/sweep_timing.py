@@ -8,13 +8,13 @@ import itertools
 import math
 import multiprocessing
 import pickle
-import tempfile
-import warnings
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 import types
+import warnings
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -89,7 +89,7 @@ def _samples(result: Any) -> Array:
     if isinstance(result, dict):
         return np.concatenate([_samples(result[name]) for name in sorted(set(result) - {"label"})])
     is_on_card = type(result).__module__.startswith("cupy")
-    flat = (result if is_on_card else np.asarray(result)).ravel()
+    flat: Any = (result if is_on_card else np.asarray(result)).ravel()
     values = flat[np.random.default_rng(0).integers(0, flat.size, SAMPLES)]
     return np.append(float(flat.size), values.get() if is_on_card else values).astype(np.float32)
 
@@ -127,7 +127,7 @@ def _time(job: Job, library: Library, case: Case, call: Call, size: str, interfa
 def _time_all(
     job: Job, libraries: dict[str, Library], calls: Callable[[Case], dict[str, Call | None]]
 ) -> None:
-    """Time each call that has not been begun, into a file of its own. A failure ends the process."""
+    """Time each call that has not begun, into a file of its own. A failure ends the process."""
     warnings.simplefilter("ignore")
     for size, (interface, library) in itertools.product(job.sizes, libraries.items()):
         is_left_out = interface == "cle" and size not in ("frame", "stack")
@@ -164,7 +164,8 @@ def collect(timer: Callable[[Job], None], job: Job) -> Timings:
     for record in filter(None, map(Path.read_bytes, sorted(job.records.iterdir()))):
         key, (seconds, peer, samples) = pickle.loads(record)
         first = timings.get(key, (seconds, peer, samples))
-        timings[key] = *min(first[:2], (seconds, peer)), first[2]
+        seconds, peer = min(first[:2], (seconds, peer))
+        timings[key] = seconds, peer, first[2]
     return timings
 
 
@@ -251,7 +252,11 @@ def script_overhead(job_folder: Path, device: str, size: str) -> float:
     """Time a peer's script that only starts, reads a TIFF and writes one."""
     source = job_folder / "input.ome.tif"
     vm.lazy(load(job_folder, size, "uint16")).save(source, overwrite=True)
-    start = "import cupy, cupyx.scipy.ndimage; cupy.empty(1)" if has_cupy(device) else "import scipy.ndimage"
+    start = (
+        "import cupy, cupyx.scipy.ndimage; cupy.empty(1)"
+        if has_cupy(device)
+        else "import scipy.ndimage"
+    )
     script = f"{start}; import sys, tifffile as t; t.imwrite(sys.argv[2], t.imread(sys.argv[1]))"
     command = [sys.executable, "-c", script, str(source), str(job_folder / "copy.tif")]
     subprocess.run(command, check=True)

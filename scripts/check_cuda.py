@@ -14,7 +14,8 @@ CRATES = Path(__file__).parents[1] / "crates"
 # CUDA's own sine and cosine reduce huge angles with one product by a float64 constant, and
 # numbers.cl marks its instructions as meant.
 FLOAT64 = re.compile(
-    r"^\s*(?:add|sub|mul|div|fma|sqrt|setp)\S*\.f64(?!.*(?:0d3BF921FB54442D19|// meant))", re.MULTILINE
+    r"^\s*(?:add|sub|mul|div|fma|sqrt|setp)\S*\.f64(?!.*(?:0d3BF921FB54442D19|// meant))",
+    re.MULTILINE,
 )
 
 

@@ -33,7 +33,7 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return sorted(_load())
+        return sorted(_load().keys() - {"_load", "__getattr__", "__dir__"})
 
 
 del TYPE_CHECKING

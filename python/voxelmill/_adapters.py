@@ -28,7 +28,7 @@ def pad(
     if isinstance(width, dict) and options["after"] is None:
         pairs = {
             axis: size if isinstance(size, list) and len(size) == 2 else [size, size]
-            for axis, size in width.items()
+            for axis, size in plain(width).items()
         }
         width = {axis: pair[0] for axis, pair in pairs.items()}
         options["after"] = {axis: pair[1] for axis, pair in pairs.items()}

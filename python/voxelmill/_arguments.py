@@ -140,7 +140,7 @@ def element_type(dtype: Any) -> np.dtype[Any]:
 
 _KNOWN_TYPES: dict[Any, np.dtype[Any]] = {
     key: dtype
-    for dtype in map(np.dtype, "? u1 u2 u4 u8 i1 i2 i4 i8 f2 f4 f8".split())
+    for dtype in (np.dtype(np.dtype(code).str) for code in "?BHIQbhiqefd")
     for key in (dtype, dtype.type, dtype.name)
 }
 type_named = _KNOWN_TYPES.__getitem__

@@ -17,7 +17,8 @@ _NO_CHANGE = contextlib.nullcontext()
 
 
 def _is_torch(array: Any) -> bool:
-    return _library(type(array)) == "torch"
+    kind: type = type(array)
+    return _library(kind) == "torch"
 
 
 @functools.lru_cache
@@ -26,7 +27,9 @@ def _library(kind: type) -> str | None:
     if (torch := sys.modules.get("torch")) and issubclass(kind, torch.Tensor):
         return "torch"
     cupy = sys.modules.get("cupy")
-    return "cupy" if cupy and issubclass(kind, cupy.ndarray) and not cupy.cuda.runtime.is_hip else None
+    return (
+        "cupy" if cupy and issubclass(kind, cupy.ndarray) and not cupy.cuda.runtime.is_hip else None
+    )
 
 
 _has_cuda = functools.cache(_native.has_cuda)
@@ -37,7 +40,8 @@ if hasattr(os, "register_at_fork"):
 
 def card_of(array: Any) -> int | None:
     """Give CUDA's number of the card that an array is on, if voxelmill can reach it there."""
-    library = _library(type(array))
+    kind: type = type(array)
+    library = _library(kind)
     if library == "cupy":
         ordinal: int = array.data.device_id
     elif library == "torch" and array.is_cuda and sys.modules["torch"].version.hip is None:

@@ -129,7 +129,11 @@ class Operand:
         if self._is_lazy:
             return result
         # Pieces of a dask array can be dask's own tasks only where they stand for the whole.
-        if not self._is_dask or result._graph.input_count() > 1 or result.shape != self._image.shape:
+        if (
+            not self._is_dask
+            or result._graph.input_count() > 1
+            or result.shape != self._image.shape
+        ):
             return self.give(result)
         is_chain = properties["shift_invariant"] and result._graph.is_chain()
         if result.axes != self._image.axes or not is_chain:
@@ -146,7 +150,9 @@ class Operand:
         axes, to_callers, from_callers = _orders(self.axes, graph.axes)
         if self._has_dask:
             array = result.to_dask(self._chunks(result))
-            return self._like_given(array.transpose(to_callers) if to_callers else array, axes, result)
+            return self._like_given(
+                array.transpose(to_callers) if to_callers else array, axes, result
+            )
         shape = graph.shape
         if to_callers:
             shape = tuple(shape[place] for place in to_callers)

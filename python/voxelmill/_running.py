@@ -68,7 +68,9 @@ def _check_out_on_card(
         raise InputError(_OVERLAP)
 
 
-def fill(graph: _native.Graph, out: Any, order: Sequence[int] | None = None, *, is_new: bool = False) -> None:
+def fill(
+    graph: _native.Graph, out: Any, order: Sequence[int] | None = None, *, is_new: bool = False
+) -> None:
     """Compute a graph into an array, whose dimensions taken in `order` are the graph's.
 
     `is_new` says that an array on a GPU was allocated for this result.

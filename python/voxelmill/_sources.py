@@ -27,7 +27,8 @@ Facts = tuple[
 
 def library_of(array: Any) -> str:
     """Name the package that an array's class, or a base of it, comes from, without importing it."""
-    return _library_of_type(type(array))
+    kind: type = type(array)
+    return _library_of_type(kind)
 
 
 @functools.lru_cache
@@ -157,7 +158,15 @@ class Wrapped:
             return dataclasses.replace(self, array=to_numpy(array)).graph()
         axes = in_order(self.axes)
         dtype = name_of(_gpu_arrays.dtype_of(array) if is_on_card else np.dtype(array.dtype))
-        facts = axes, dtype, self.spacing, self.z_is_guessed, self.origin, self.channels, self.is_labels
+        facts = (
+            axes,
+            dtype,
+            self.spacing,
+            self.z_is_guessed,
+            self.origin,
+            self.channels,
+            self.is_labels,
+        )
         order = None if axes == self.axes else self._order
         if is_on_card:
             return _native.graph_of_tensor(_gpu_arrays.capsule(array, order), facts, self)

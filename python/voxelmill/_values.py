@@ -64,7 +64,7 @@ def evaluate(
     words = {}
     for name, given in values.items():
         value = _as_array(given)
-        if isinstance(value, Image) or getattr(value, "shape", ()):
+        if isinstance(value, Image) or len(getattr(value, "shape", ())) > 0:
             images[name] = value
             words[name] = f"{name}_"
         else:
@@ -73,7 +73,9 @@ def evaluate(
         raise InputError("There are only numbers to calculate with. Give an image or an array.")
     main = next(iter(images))
     if len(images) > 1:
-        main = max(images, key=lambda name: (len(images[name].shape), isinstance(images[name], Image)))
+        main = max(
+            images, key=lambda name: (len(images[name].shape), isinstance(images[name], Image))
+        )
     operand = Operand(images.pop(main), axes)
     words[main] = "image"
     others = {words[name]: beside(operand, image) for name, image in images.items()}

@@ -139,3 +139,35 @@ def test_no_store_is_replaced_under_an_input_or_another_output(cpu, tmp_path):
         with pytest.raises(vm.InputError, match=r"an input|lies inside"):
             vm.save(outputs, overwrite=True)
         assert files_in(store) == before
+
+
+@pytest.mark.parametrize("dtype", ["bool", "uint8", "uint16", "float32", "int64"])
+def test_the_default_codec_is_blosc_with_a_checksum(tmp_path, dtype):
+    array, path = noise((3, 301, 275), dtype), tmp_path / "a.ome.zarr"
+    vm.lazy(array).save(path)
+    stored = zarr.open_array(path / "0", mode="r")
+    assert [codec.to_dict()["name"] for codec in stored.compressors] == ["blosc", "crc32c"]
+    assert_same(stored[:], array)
+    shard = shards_in(path)[0]
+    damaged = bytearray(shard.read_bytes())
+    damaged[40] ^= 1
+    shard.write_bytes(damaged)
+    with pytest.raises(vm.FileError, match="checksum"):
+        vm.open(path).compute()
+
+
+def test_a_run_that_began_with_zstd_resumes_with_it(movie, tmp_path):
+    path = tmp_path / "a.ome.zarr"
+    vm.open(movie).save(path, compression="zstd")
+    whole = files_in(path)
+    shards_in(path)[0].unlink()
+    vm.open(movie).save(path, resume=True)
+    assert files_in(path) == whole
+
+
+def test_the_pyramid_is_the_same_with_and_without_room_for_its_halves(tmp_path):
+    image = vm.lazy(noise((70, 600, 700), "uint16"), spacing=1)
+    image.save(tmp_path / "roomy.zarr")
+    with vm.using(device="cpu", host_memory="40MB"):
+        image.save(tmp_path / "tight.zarr")
+    assert files_in(tmp_path / "tight.zarr") == files_in(tmp_path / "roomy.zarr")

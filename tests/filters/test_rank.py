@@ -194,3 +194,26 @@ def test_a_whole_number_of_pixels_in_micrometres_is_not_rounded_down(cpu):
     array = noise((12, 12))
     image = vm.lazy(array, spacing=0.1)
     assert_same(vm.median(image, 0.3, unit="um").compute(), vm.median(array, 3))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_extremes_of_large_balls_equal_scipys(device, seed):
+    random = np.random.default_rng(seed)
+    dtype = ["bool", "uint8", "int16", "float32"][seed % 4]
+    array = noise((7, 30, int(random.integers(40, 300))), dtype)
+    if dtype == "bool":
+        array = random.random(array.shape) < 0.002
+    radius = (int(random.integers(1, 3)), *random.integers(3, 12, 2).tolist())
+    grid = np.ogrid[tuple(slice(-reach, reach + 1) for reach in radius)]
+    scale = np.prod(radius)
+    ball = sum((at * (scale // reach)) ** 2 for at, reach in zip(grid, radius, strict=True))
+    footprint = ball <= scale**2
+    image = vm.maximum(vm.lazy(array), radius, mode="nearest")
+    assert_same(
+        assert_tiles_agree(image),
+        ndimage.maximum_filter(array, footprint=footprint, mode="nearest"),
+    )
+    assert_same(
+        vm.minimum(array, radius, mode="nearest"),
+        ndimage.minimum_filter(array, footprint=footprint, mode="nearest"),
+    )

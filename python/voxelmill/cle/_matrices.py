@@ -58,7 +58,9 @@ class AffineTransform:
     """
 
     def __init__(self, matrix: Any = None) -> None:
-        self._matrix: NDArray[np.float64] = (_IDENTITY if matrix is None else matrix_of(matrix)).copy()
+        self._matrix: NDArray[np.float64] = (
+            _IDENTITY if matrix is None else matrix_of(matrix)
+        ).copy()
 
     def _then(self, entries: dict[tuple[int, int], float]) -> "AffineTransform":
         step = _IDENTITY.copy()

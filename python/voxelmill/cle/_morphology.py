@@ -105,7 +105,9 @@ def _planes(ndim: int) -> list[list[Any]]:
     """Give the 4 lines or 9 planes through a pixel, as footprints."""
     offsets = np.indices((3,) * ndim) - 1
     normals = [n for n in itertools.product((1, 0, -1), repeat=ndim) if n > (0,) * ndim]
-    return [(np.tensordot(n, offsets, 1) == 0).tolist() for n in normals if np.count_nonzero(n) <= 2]
+    return [
+        (np.tensordot(n, offsets, 1) == 0).tolist() for n in normals if np.count_nonzero(n) <= 2
+    ]
 
 
 def _over_planes(image: Image, inner: Callable[..., Any], outer: str) -> Image:

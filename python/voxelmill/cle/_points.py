@@ -22,7 +22,7 @@ __all__ = [
 def _drawn(shape: Sequence[int], places: Column, values: Column) -> Image:
     """Draw values at (z, y, x) places. Of several at one place, the last counts."""
     lengths = (1, 1, *shape)[-3:]
-    inside = ((places >= 0) & (places.T < lengths).T).all(0)
+    inside = ((places >= 0) & (lengths > places.T).T).all(0)
     indices = np.ravel_multi_index(tuple(places[:, inside]), lengths)
     ids, last = np.unique(indices[::-1] + 1, return_index=True)
     grid = constant(shape, 0, np.uint8)

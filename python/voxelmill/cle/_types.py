@@ -50,13 +50,12 @@ UINT32: Rule = lambda *_: np.dtype(np.uint32)  # noqa: E731
 
 def cast(image: Image, dtype: DTypeLike) -> Image:
     """Convert as OpenCL does: towards zero, saturating, and with NaN as 0."""
-    expression = _conversion(image.dtype, dtype)
+    expression = _conversion(image.dtype, np.dtype(dtype))
     return image._apply("calculate", expression=expression) if expression else image
 
 
 @functools.cache
-def _conversion(source: DType, dtype: DTypeLike) -> str | None:
-    target: DType = np.dtype(dtype)
+def _conversion(source: DType, target: DType) -> str | None:
     if source == target:
         return None
     if target.kind == "f" or np.can_cast(source, target):

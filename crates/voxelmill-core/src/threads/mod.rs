@@ -162,9 +162,9 @@ fn spin_while<T>(may_spin: impl Fn() -> bool, mut poll: impl FnMut() -> Option<T
         && waited < SPIN_TIME
     {
         if waited < BUSY_TIME {
-            std::hint::spin_loop()
+            std::hint::spin_loop();
         } else {
-            thread::yield_now()
+            thread::yield_now();
         }
         found = poll();
     }

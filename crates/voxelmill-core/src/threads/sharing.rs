@@ -37,7 +37,7 @@ pub fn share(pieces: usize, threads: usize, work: &Work<'_>) -> Result<()> {
     }
     let shared = Arc::new(Shared {
         // SAFETY: only the lifetime changes. This call does not return until every piece is done.
-        work: unsafe { std::mem::transmute::<*const Work<'_>, *const Work<'static>>(work) },
+        work: unsafe { std::mem::transmute::<&Work<'_>, *const Work<'static>>(work) },
         pieces,
         taken: AtomicUsize::new(0),
         done: AtomicUsize::new(0),

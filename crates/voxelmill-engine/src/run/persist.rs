@@ -106,8 +106,8 @@ fn copy_if_small(source: &dyn Source) -> Option<Image> {
         return None;
     }
     let mut bytes = vec![0; info.bytes()];
-    let into = ViewMut::dense(&mut bytes, info.shape, info.dtype.size());
-    source.read(&Region::whole(info.shape), into).ok()?;
+    let view = ViewMut::dense(&mut bytes, info.shape, info.dtype.size());
+    source.read(&Region::whole(info.shape), view).ok()?;
     Some(Image::of_values(info.clone(), bytes))
 }
 

@@ -83,7 +83,7 @@ pub fn project(project: &ProjectTiles, work: GpuWork<'_>) -> Result<()> {
         args.extend([starts.into(), ends.into(), lanes, lanes_apart].map(Arg::Size));
         match project.method {
             Reducer::HighestKey(order) | Reducer::PlaceOfHighest(order) => {
-                args.extend(order.args())
+                args.extend(order.args());
             }
             Reducer::IntegerSum => args.extend(warning_flag.map(Arg::Buffer)),
             _ => args.push(Arg::U64(project.reciprocal_count().to_bits())),
