@@ -31,6 +31,7 @@ FAMILIES = [
     "startup",
     "files",
     "stores",
+    "readers",
     "batch",
     "host_memory",
     "cluster",

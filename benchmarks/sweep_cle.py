@@ -116,7 +116,7 @@ CASES = [
     _function("crop", "image", start_x=9, start_y=9, width=400, height=400),
     _function("greater_constant", "image", scalar=45),
     _function("rotate", "float32", angle_z=30, share=0.98),
-    _function("closing_labels", "labels", radius=2, share=0.9),
+    _function("closing_labels", "labels", radius=1, share=0.9),
     _function("multiply_images", "float32", "float32"),
     _case("pointlist_to_labelled_spots", _spots),
     _function("binary_not", "mask"),

@@ -34,6 +34,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _adapters, _options
+from ._acquisition import Optics
 from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand
@@ -85,6 +86,7 @@ KINDS = {
     "channel": Kind("int | str", "int or str"),
     "drift": Kind("Drift | ArrayLike", '"auto", Drift or array', "_options.drift({0})"),
     "table": Kind("Any", "dict of columns or data frame", "_options.table({0})"),
+    "optics": Kind("Optics | Mapping[str, Any] | str", "Optics or dict", "_options.optics({0})"),
     "image": Kind("Any", "Image or array"),
     "images": Kind("Any", "Image, array, list or dict"),
 }
@@ -149,6 +151,8 @@ class Function:
         annotation = (
             image_type if param["kind"] in ("image", "images") else kind_of(param).annotation
         )
+        if param["may_be_auto"] and annotation != "Any":
+            annotation += ' | Literal["auto"]'
         for given in self.adapter.args.kwonlyargs if self.adapter else []:
             if given.arg == param["name"] and given.annotation:
                 annotation = ast.unparse(given.annotation)

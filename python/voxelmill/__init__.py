@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 else:
     # The command needs neither NumPy nor the functions, which take longer to import than it runs.
     def _load() -> dict[str, object]:
+        if "__all__" in globals():
+            return globals()
         public = vars(_importlib.import_module("._public", __name__))
         names = {name: value for name, value in public.items() if name[0] != "_"}
         # A star import must not take the built-in `bin` away.

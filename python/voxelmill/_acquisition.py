@@ -37,3 +37,29 @@ class Wavelengths(NamedTuple):
 
     excitation: float | None
     emission: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Optics:
+    """What is known of the microscope. A fact that is not known is ``None``.
+
+    Attributes
+    ----------
+    na : float
+        The detection objective's numerical aperture.
+    immersion_index, sample_index : float
+        The refractive indices of the immersion medium and of the sample.
+    modality : {"widefield", "confocal", "light_sheet"}
+        How the image was formed.
+    pinhole : float
+        The diameter of a confocal pinhole, in Airy units.
+    sheet_thickness : float
+        The full width at half maximum of a light sheet, in µm.
+    """
+
+    na: float | None = None
+    immersion_index: float | None = None
+    sample_index: float | None = None
+    modality: str | None = None
+    pinhole: float | None = None
+    sheet_thickness: float | None = None

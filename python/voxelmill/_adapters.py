@@ -61,10 +61,13 @@ def correct_flat_field(operand: Operand, flat: Any, dark: Any, background: float
     return operand.apply("correct_flat_field", flat=flat, dark=dark, background=background)
 
 
-def theoretical_psf(spacing: Any, shape: Any, **options: Any) -> Image:
+def theoretical_psf(like: Any, spacing: Any, shape: Any, **options: Any) -> Image:
     """Name the axes of the sizes, which are y and x if there are two."""
     given = plain(spacing)
     axes = "yx" if isinstance(given, list | dict) and len(given) == 2 else "zyx"
+    if like is not None:
+        options["like"] = lazy(like)
+        axes = spatial(options["like"].axes)
     options |= {"spacing": by_name("spacing", given, axes), "shape": by_name("shape", shape, axes)}
     return Image(_native.Graph.apply("theoretical_psf", [], options))
 

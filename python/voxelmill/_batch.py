@@ -117,6 +117,7 @@ def run(
     spacing: Mapping[str, float] | None = None,
     scene: int | str | None = None,
     level: int | None = None,
+    incomplete: bool | None = None,
     as_one: bool = False,
     compression: str | None = None,
     ome_zarr_version: str | None = None,
@@ -140,7 +141,7 @@ def run(
         Images, or patterns of them. Each scene of each file is an input of its own.
     out : path
         The folder for the outputs.
-    axes, spacing, scene, level : optional
+    axes, spacing, scene, level, incomplete : optional
         As in `open`, with `spacing` by axis. Each replaces that key of the file's ``[input]``.
     as_one : bool
         Whether the files of each pattern are one image.
@@ -176,7 +177,13 @@ def run(
             f'spacing must be by axis, as in {{"y": 0.1, "x": 0.1}}, but is {spacing!r}.'
         )
     sizes = ",".join(f"{axis}={size}" for axis, size in (spacing or {}).items()) or None
-    reading = {"axes": axes, "spacing": sizes, "scene": scene, "level": level}
+    reading = {
+        "axes": axes,
+        "spacing": sizes,
+        "scene": scene,
+        "level": level,
+        "incomplete": incomplete,
+    }
     try:
         seconds = None if idle_timeout is None else float(idle_timeout)
     except (TypeError, ValueError):

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from . import _native, _running
-from ._acquisition import Geometry, Wavelengths
+from ._acquisition import Geometry, Optics, Wavelengths
 from ._arguments import LONGEST, PathLike, path_of, spacing_of
 from ._errors import InputError, warn
 from ._image import Image, lazy
 
-__all__ = ["Geometry", "Wavelengths", "levels", "open", "save", "scenes"]
+__all__ = ["Geometry", "Optics", "Wavelengths", "levels", "open", "save", "scenes"]
 
 
 def open(
@@ -22,14 +22,15 @@ def open(
     axes: str | None = None,
     spacing: Any = None,
     squeeze: bool = True,
+    incomplete: bool = False,
 ) -> Image:
     """Open a file as an `Image`, without reading its pixels.
 
     Parameters
     ----------
     path : str or path
-        A TIFF, CZI, ND2, LIF, Imaris, LSM, STK or NPY file; a Zarr or OME-Zarr store, as a folder
-        or an ``https://`` or ``s3://`` address; or a folder or pattern of files of one image.
+        A microscope's file, a store or an address; or a folder, a pattern or a template such as
+        ``"plate/{well}_s{field}_w{c}.tif"``, whose files make one experiment.
     scene : int or str, optional
         Which position or well; needed if there are several. See `scenes`.
     level : int
@@ -41,6 +42,9 @@ def open(
         Replaces the file's calibration, as in `lazy`.
     squeeze : bool
         Whether ``t``, ``c`` and ``z`` of length one are left out.
+    incomplete : bool
+        Whether to take the whole timepoints of an acquisition that stopped, or the one file of a
+        set whose others are gone.
     """
     if not _is_index(level):
         raise InputError(f"level must be a whole number from 0, but is {level!r}.")
@@ -49,12 +53,12 @@ def open(
     if not isinstance(axes, str | None):
         raise InputError(f'axes must be text such as "zyx", but is {axes!r}.')
     path = path_of(path)
-    squeeze = bool(squeeze)
+    switches = bool(squeeze), bool(incomplete)
     pairs = []
     if spacing is not None:
-        found = _native.Graph.axes_of(path, scene, axes, squeeze)
+        found = _native.Graph.axes_of(path, scene, axes, switches)
         pairs = spacing_of(spacing, axes.lower() if axes else found)
-    graph, notices = _native.Graph.open(path, scene, level, axes, pairs, squeeze)
+    graph, notices = _native.Graph.open(path, scene, level, axes, pairs, switches)
     warn(json.loads(notices))
     return Image(graph)
 
@@ -98,8 +102,9 @@ def save(
     ----------
     outputs : dict
         The `Image` or array for each path: ``.ome.zarr`` for OME-Zarr, ``.ome.tif`` for OME-TIFF,
-        ``.tif`` for ImageJ, ``.png`` for a preview, ``IMAGE.zarr/labels/NAME`` for the labels of a
-        stored image.
+        ``.tif`` for ImageJ, ``.xml`` for BigDataViewer, ``.png`` for a preview,
+        ``IMAGE.zarr/labels/NAME`` for the labels of a stored image, and ``PLATE.zarr/B/7/0`` for a
+        field of a plate. OME-Zarr also goes to ``s3://``, ``gs://`` and ``az://``.
     overwrite : bool
         Whether existing files may be replaced. A file that is being read never is.
     resume : bool

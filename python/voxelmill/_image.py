@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from . import _indexing, _native, _reconstructions, _running, _settings
-from ._acquisition import Geometry, Wavelengths
+from ._acquisition import Geometry, Optics, Wavelengths
 from ._arguments import PathLike, element_type, name_of, path_of, type_named
 from ._arithmetic import Arithmetic
 from ._errors import InputError
@@ -83,7 +83,19 @@ class Image(Arithmetic):
     @property
     def wavelengths(self) -> tuple[Wavelengths, ...]:
         """Each channel's excitation and emission in nm, or nothing if the file states none."""
-        return tuple(Wavelengths(**channel) for channel in self._info["wavelengths"])
+        pairs = [(each["excitation"], each["emission"]) for each in self._info["wavelengths"]]
+        return tuple(Wavelengths(*pair) for pair in pairs) if any(map(any, pairs)) else ()
+
+    @property
+    def colors(self) -> tuple[str | None, ...]:
+        """Each channel's colour as ``#RRGGBB``, or nothing if the file states none."""
+        colors = tuple(each.get("color") for each in self._info["wavelengths"])
+        return colors if any(colors) else ()
+
+    @property
+    def optics(self) -> Optics:
+        """The objective, modality and pinhole, as far as they are known."""
+        return Optics(**self._info["optics"])
 
     @property
     def geometry(self) -> Geometry | None:
@@ -152,7 +164,8 @@ class Image(Arithmetic):
         """Compute the pixels now, and give an equal `Image` that reads them.
 
         They stay on the device while there is room, and otherwise in host memory or a scratch file.
-        The result keeps its recipe, so outputs record the steps and a pickle repeats them.
+        A result from files keeps its recipe, so outputs record the steps and a pickle repeats them.
+        One from an array is pickled by value.
 
         Examples
         --------
@@ -162,7 +175,11 @@ class Image(Arithmetic):
         """
         from ._persisted import persist
 
-        return Image(persist(self)._graph.as_copy_of(self._graph))
+        kept = persist(self)
+        # An array may change, and its recipe would then give other pixels.
+        if self._graph.fingerprint() is None:
+            return kept
+        return Image(kept._graph.as_copy_of(self._graph))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -99,6 +99,7 @@ def lattice(
     axes: str | None = None,
     dtype: DTypeLike | None = None,
     format: Literal["ome.tif", "tif", "ome.zarr"] = "ome.tif",
+    one_store: bool = False,
     compression: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -130,6 +131,8 @@ def lattice(
     psf_skewed, psf_step : optional
         Whether the bead was scanned as the sample was, and the µm between its planes, where its
         file and settings do not tell.
+    one_store : bool
+        Whether each output is also gathered into one OME-Zarr image of the whole experiment.
     psf_prepared : bool
         Whether to use the whole PSF, without `prepare_psf`.
     angle, step, pixel_size, skew, reverse, objective : optional
@@ -177,6 +180,7 @@ def lattice(
         "psf_skewed": psf_skewed,
         "psf_step": psf_step,
         "psf_prepared": psf_prepared,
+        "one_store": one_store,
         "angle": angle,
         "step": step,
         "pixel_size": pixel_size,

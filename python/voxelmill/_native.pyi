@@ -30,10 +30,12 @@ class Graph:
         level: int,
         axes: str | None,
         spacing: Sequence[tuple[str, float]],
-        squeeze: bool,
+        switches: tuple[bool, bool],
     ) -> tuple[Graph, str]: ...
     @staticmethod
-    def axes_of(path: str, scene: int | str | None, axes: str | None, squeeze: bool) -> str: ...
+    def axes_of(
+        path: str, scene: int | str | None, axes: str | None, switches: tuple[bool, bool]
+    ) -> str: ...
     @staticmethod
     def levels(path: str, scene: int | str | None) -> int: ...
     @staticmethod

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _adapters, _options
+from ._acquisition import Optics
 from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand
@@ -91,6 +92,7 @@ __all__ = [
     "voronoi_otsu",
     "white_tophat",
     "with_geometry",
+    "with_metadata",
 ]
 
 
@@ -911,7 +913,7 @@ def deconvolve(
 @overload
 def deconvolve(
     image: NDArray[Any],
-    psf: NDArray[Any],
+    psf: NDArray[Any] | Literal["auto"],
     iterations: int | None = None,
     *,
     method: Literal["rl", "biggs", "wiener_butterworth", "omw"] = "rl",
@@ -976,7 +978,8 @@ def deconvolve(
     psf : Image, array, list or dict
         The point spread function: one for all channels, or one for each, by name or index or else
         in order. It is centred on its peak and normalised. If its spacing is known and differs from
-        the data's, it is resampled, with a warning.
+        the data's, it is resampled, with a warning. ``"auto"`` is the `theoretical_psf` of the
+        image's own optics.
     iterations : int, optional
         By default 10 for ``"rl"`` and ``"biggs"``, and 2 for the two Wiener methods.
     method : {"rl", "biggs", "wiener_butterworth", "omw"}
@@ -4390,37 +4393,59 @@ def subtract_background(
 
 def theoretical_psf(
     *,
-    na: float,
-    wavelength: float,
-    refractive_index: float,
-    spacing: Sizes,
+    like: Any = None,
+    na: float | None = None,
+    wavelength: float | None = None,
+    refractive_index: float | None = None,
+    spacing: Sizes | None = None,
     shape: Sizes | None = None,
+    modality: Literal["widefield", "confocal", "light_sheet"] | None = None,
     sheet_thickness: float | None = None,
+    pinhole: float | None = None,
+    excitation: float | None = None,
+    sample_index: float | None = None,
+    depth: float | None = None,
 ) -> Image:
     """Compute the PSF of an ideal objective, for when no bead was measured.
 
-    The model is scalar diffraction without aberrations, averaged over each camera pixel.
+    The model is scalar diffraction, averaged over each camera pixel. Its only aberration is that of
+    a sample whose refractive index differs from the immersion's (Gibson and Lanni).
 
     Parameters
     ----------
-    na : float
+    like : Image or array, optional
+        An image whose optics, wavelengths and spacing stand for the options that are left out. The
+        PSF then has its channels, and is no larger than it needs.
+    na : float, optional
         The detection objective's numerical aperture.
-    wavelength : float
+    wavelength : float, optional
         The emission wavelength in nm.
-    refractive_index : float
-        That of the immersion medium and the sample: 1.33 for water.
-    spacing : float, tuple or dict
+    refractive_index : float, optional
+        That of the immersion medium: 1 for air, 1.33 for water and 1.518 for oil.
+    spacing : float, tuple or dict, optional
         In µm, along z, y and x. Along y and x alone, it gives the focal plane.
     shape : float, tuple or dict, optional
         In voxels. By default the PSF reaches far enough along z to hold a widefield microscope's
         haze, and `deconvolve` uses as much of it as the stack is deep.
+    modality : {"widefield", "confocal", "light_sheet"}, optional
+        By default confocal with a pinhole, a light sheet with a thickness, and otherwise widefield.
     sheet_thickness : float, optional
-        The full width at half maximum of a Gaussian light sheet, in µm. Without it, widefield.
+        The full width at half maximum of a Gaussian light sheet, in µm.
+    pinhole : float, optional
+        The diameter of a confocal pinhole, in Airy units.
+    excitation : float, optional
+        The excitation wavelength of a confocal microscope in nm. By default, the emission's.
+    sample_index : float, optional
+        The refractive index of the sample, if it differs from the immersion's.
+    depth : float, optional
+        How far below the coverslip the point lies in such a sample, in µm. By default, half the
+        depth of `like`.
 
     Returns
     -------
     Image
-        float32 with a sum of one, which knows its spacing. ``np.asarray`` gives the values.
+        float32 with a sum of one in each channel, which knows its spacing. ``np.asarray`` gives the
+        values.
 
     Examples
     --------
@@ -4429,12 +4454,18 @@ def theoretical_psf(
     (101, 101, 101)
     """
     return _adapters.theoretical_psf(
+        like=like,
         na=na,
         wavelength=wavelength,
         refractive_index=refractive_index,
         spacing=spacing,
         shape=shape,
+        modality=modality,
         sheet_thickness=sheet_thickness,
+        pinhole=pinhole,
+        excitation=excitation,
+        sample_index=sample_index,
+        depth=depth,
     )
 
 
@@ -4997,5 +5028,64 @@ def with_geometry(
             skew=skew,
             reverse=reverse,
             objective=objective,
+        )
+    )
+
+
+def with_metadata(
+    image: Any,
+    *,
+    spacing: Sizes | None = None,
+    origin: Sizes | None = None,
+    channels: str | Sequence[str] | None = None,
+    optics: Optics | Mapping[str, Any] | str | None = None,
+    excitation: float | Sequence[float] | Mapping[Any, float] | None = None,
+    emission: float | Sequence[float] | Mapping[Any, float] | None = None,
+    colors: str | Sequence[str] | None = None,
+    axes: str | None = None,
+) -> Image:
+    """Add or correct what is known of an image. What is left out stays as it is.
+
+    The result is an `Image` even for an array, which has no place for it.
+
+    Parameters
+    ----------
+    image : Image or array
+        The input.
+    spacing : float, tuple or dict, optional
+        The distance between voxels in µm, or in seconds for t.
+    origin : float, tuple or dict, optional
+        The position of the first voxel, along axes that have a spacing.
+    channels : str or sequence of str, optional
+        One name for each channel, in order.
+    optics : Optics or dict, optional
+        Any of na, immersion_index, sample_index, modality (widefield, confocal or light_sheet),
+        pinhole in Airy units and sheet_thickness in µm, as in ``na=1.4,modality=confocal``.
+    excitation : float, list or dict, optional
+        The excitation wavelength in nm, for all channels or for each.
+    emission : float, list or dict, optional
+        The emission wavelength in nm, for all channels or for each.
+    colors : str or sequence of str, optional
+        The colour of each channel, as ``#RRGGBB`` or a name such as green or magenta.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> image = vm.with_metadata(np.zeros((4, 5)), spacing=0.1, optics={"na": 1.4})
+    >>> image.spacing, image.optics.na
+    ({'y': 0.1, 'x': 0.1}, 1.4)
+    """
+    operand = Operand(lazy(image, axes=axes), None)
+    return lazy(
+        operand.apply(
+            "with_metadata",
+            spacing=operand.sizes("spacing", spacing),
+            origin=operand.sizes("origin", origin),
+            channels=channels,
+            optics=_options.optics(optics),
+            excitation=excitation,
+            emission=emission,
+            colors=colors,
         )
     )

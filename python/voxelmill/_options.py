@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ._acquisition import Optics
 from ._arguments import element_type, in_order, plain, spatial
 from ._errors import InputError
 from ._findings import Drift
@@ -161,6 +162,8 @@ def kernel(operand: Operand, name: str, given: Any) -> Image:
 
 def kernels(operand: Operand, name: str, given: Any) -> Any:
     """Wrap one kernel for all channels, or a list or dict with one for each."""
+    if name == "psf" and isinstance(given, str) and given == "auto":
+        return given
     if isinstance(given, Mapping):
         return {str(key): kernel(operand, name, item) for key, item in given.items()}
     is_list = (
@@ -171,3 +174,10 @@ def kernels(operand: Operand, name: str, given: Any) -> Any:
     return (
         [kernel(operand, name, item) for item in given] if is_list else kernel(operand, name, given)
     )
+
+
+def optics(given: Any) -> Any:
+    """Give the known facts of an `Optics` as a dict. Anything else passes."""
+    if not isinstance(given, Optics):
+        return given
+    return {key: value for key, value in vars(given).items() if value is not None}

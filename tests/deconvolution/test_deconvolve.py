@@ -308,7 +308,7 @@ def test_an_image_longer_than_any_transform_is_tiled(opencl):
         ({"psf": np.ones((3, 3, 3))}, "3 voxels along z"),
         ({"psf": "bead.tif"}, "vm.open"),
         ({"psf": {"GFP": np.ones((3, 3))}}, "GFP"),
-        ({"psf": {}}, "0 entries"),
+        ({"psf": {}}, "psf must be an image"),
         ({"iterations": -1}, "iterations"),
         ({"iterations": 2.5}, "iterations"),
         ({"method": "wiener"}, "one of rl, biggs"),

@@ -1,5 +1,6 @@
 """Images that are computed once, and read by later runs."""
 
+import copy
 import pickle
 
 import numpy as np
@@ -22,7 +23,7 @@ def test_the_input_is_read_once_and_may_then_change(device):
     reads.clear()
     array[:] = 0
     assert_same_bits((kept + 1).compute(), (vm.lazy(expected) + 1).compute())
-    assert_same_bits(kept.compute(), expected)
+    assert_same_bits(copy.deepcopy(kept).compute(), expected)
     assert (reads, kept.spacing) == ([], dict.fromkeys("zyx", 0.5))
 
 
@@ -36,7 +37,7 @@ def test_it_outlasts_a_release_and_a_tight_budget(device):
     assert_same_bits(vm.maximum(kept, 1).compute(), expected)
 
 
-def test_labels_stay_labels_and_a_pickle_repeats_the_steps(device):
+def test_labels_stay_labels_and_outlast_a_pickle(device):
     kept = vm.label(vm.lazy(np.eye(6, dtype=bool)[::2])).persist()
     again = pickle.loads(pickle.dumps(kept))
     assert kept.is_labels

@@ -1,13 +1,16 @@
 """Seeded mutation of files, and absurd ones, in a process whose memory is capped."""
 
 import json
+import shutil
 
 import h5py
 import numpy as np
 import pytest
 import tifffile
+from PIL import Image
 
 import voxelmill as vm
+from support import formats
 from support.files import write_imaris
 from support.inputs import noise
 from support.processes import linux_only, python
@@ -78,6 +81,89 @@ def test_a_mutated_file_gives_pixels_or_a_file_error(tmp_path, write):
     assert 0.05 < python(READER + code, cwd=tmp_path)["read"] < 0.95
 
 
+SMALL = noise((2, 2, 2, 4, 5)) % 3
+
+
+def hdf5(path):
+    with h5py.File(path, "w") as file:
+        file.create_dataset(
+            "a", data=SMALL[0], chunks=(1, 2, 4, 5), scaleoffset=0, compression="lzf"
+        )
+
+
+def zipped(path):
+    vm.save({path.with_suffix(".zarr"): SMALL[0, 0]})
+    shutil.make_archive(path.with_suffix(""), "zip", path.with_suffix(".zarr"))
+
+
+def write_n5(path):
+    formats.write_n5(path, SMALL[0, 0], (2, 4, 3), resolution=[1, 2, 3], units=["um"] * 3)
+
+
+# What is opened, how it is written, and the file within or beside it that is damaged.
+SEEDS = {
+    "a.dv": (lambda path: formats.write_deltavision(path, SMALL), ""),
+    "a.mrc": (lambda path: formats.write_mrc(path, SMALL[0, 0]), ""),
+    "a.nii": (lambda path: formats.write_nifti(path, SMALL[0, 0]), ""),
+    "a.nrrd": (lambda path: formats.write_nrrd(path, SMALL[0], "gzip", spacings="1 2 3"), ""),
+    "a.png": (lambda path: Image.fromarray(SMALL[0, 0, 0]).save(path), ""),
+    "a.jpg": (lambda path: Image.fromarray(noise((16, 16, 3), "uint8")).save(path), ""),
+    "a.h5": (hdf5, ""),
+    "a.zip": (zipped, ""),
+    "a.xml": (lambda path: formats.write_bdv(path, [SMALL], "hdf5"), ""),
+    "a.n5": (write_n5, "attributes.json"),
+    "b.n5": (write_n5, "0/0/0"),
+    "a.ndtiff": (lambda path: formats.write_ndtiff(path, [SMALL]), "NDTiff.index"),
+}
+SAMPLES = [
+    "metamorph/9987_B02.TIF",
+    "metamorph/MetamorphImage.tif",
+    "olympus/test.oib",
+    "slides/small.svs",
+    "tiff/small_la.tiff",
+]
+DAMAGE = """
+    path = os.environ["SEED"]
+    file, rng = Path(path, os.environ["WITHIN"]), np.random.default_rng(0)
+    seed = file.read_bytes()
+
+    def of(data):
+        file.unlink()
+        file.write_bytes(data)
+        try:
+            for end in (slice(40), slice(-40, None)):
+                image = vm.open(path, scene=0)
+                image[(end,) * image.ndim].compute()
+        except (vm.FileError, vm.BudgetError):
+            return False
+        return True
+
+    # Large files keep their headers at either end.
+    ends = [slice(None)] if len(seed) < 20_000 else [slice(3000), slice(-8000, None)]
+    read = []
+    for number in range(int(os.getenv("VOXELMILL_TEST_MUTATIONS", 300))):
+        data, end = bytearray(seed), ends[number % len(ends)]
+        data[end] = mutated(rng, seed[end])
+        read.append(of(data))
+    cuts = [of(seed[: len(seed) * share // 10]) for share in range(7)]
+    report(is_whole=of(seed), read=sum(read) / len(read), cuts=cuts)
+"""
+
+
+@pytest.mark.parametrize("name", [*SEEDS, *SAMPLES])
+def test_other_formats_that_are_mutated_or_cut(sample, tmp_path, name):
+    path, (write, within) = tmp_path / name.rpartition("/")[2], SEEDS.get(name, (None, ""))
+    if write:
+        write(path)
+    else:
+        path.write_bytes(sample(f"more_formats/{name}").read_bytes())
+    found = python(READER + DAMAGE, cwd=tmp_path, SEED=path.name, WITHIN=within)
+    assert found["is_whole"]
+    assert found["read"] < 1 or not write
+    # An index may end after any plane, as that of a run that stopped does.
+    assert not any(found["cuts"]) or name == "a.ndtiff"
+
+
 def test_mutated_ome_zarr_metadata(tmp_path):
     vm.lazy(noise((3, 4, 300)), spacing=0.5).save(tmp_path / "a.zarr")
     document = json.loads((tmp_path / "a.zarr/zarr.json").read_text())
@@ -109,7 +195,7 @@ def test_any_names_open_in_some_order_or_are_refused(tmp_path):
         names = {stem + "".join(rng.choice(pieces, rng.integers(3))) + ".tif" for _ in range(3)}
         for name in names:
             (folder / name).hardlink_to(tmp_path / "plane.tif")
-        assert len(vm.scenes(folder / "*")) == 1
+        assert 1 <= len(vm.scenes(folder / "*")) <= len(names)
         try:
             vm.scenes(folder)
         except vm.FileError as error:

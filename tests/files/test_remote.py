@@ -1,4 +1,4 @@
-"""Zarr over HTTP and S3, from a server on this machine."""
+"""Zarr and TIFF over HTTP and S3, from a server on this machine."""
 
 import collections
 import os
@@ -32,6 +32,8 @@ def server(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     with Server(tmp_path) as running:
         monkeypatch.setenv("AWS_ENDPOINT_URL", running.url)
+        for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"):
+            monkeypatch.setenv(name, os.devnull)
         yield running
 
 
@@ -137,18 +139,41 @@ PASSING = {
 
 
 @pytest.mark.parametrize("cause", PASSING)
-def test_a_fault_is_retried_a_few_times(server, monkeypatch, cause):
-    url = publish(server, shards=(6, 48, 64))
-    # Only what stalls on purpose may time out, however busy this machine is.
-    if cause == "stalled":
-        monkeypatch.setenv("VOXELMILL_HTTP_TIMEOUT", "0.7")
-    image, faults = vm.open(url), iter([True])
+def test_a_fault_is_retried_patiently(server, monkeypatch, cause):
+    monkeypatch.setenv("VOXELMILL_HTTP_TIMEOUT", "0.5")
+    image, faults = vm.open(publish(server, shards=(6, 48, 64))), iter([True] * 3)
     server.fault = lambda request: next(faults, False) and PASSING[cause](request)
     assert_same(image[0, 0, :9].compute(), VOLUME[0, 0, :9])
     server.fault, server.paths = PASSING[cause], []
-    with pytest.raises(vm.FileError, match=rf"a\.zarr/c/0/0/0.*{cause}.*4 attempts"):
+    with pytest.raises(vm.FileError, match=rf"a\.zarr/c/0/0/0.*{cause}.*attempts"):
         image[0, 0, :9].compute()
-    assert len(server.paths) == 4
+    assert len(server.paths) > 4
+
+
+def test_a_server_that_never_answered_is_not_tried_again(server):
+    server.fault = lambda request: setattr(request, "close_connection", True) or True
+    with pytest.raises(vm.FileError, match="connection failed.*Check the address"):
+        vm.open(publish(server))
+    assert len(server.paths) == 1
+
+
+@pytest.mark.parametrize("compression", ["none", "zstd"])
+def test_a_tiff_is_read_by_ranges(server, tmp_path, compression):
+    volume, sent = noise((12, 300, 400)), []
+    vm.lazy(volume, spacing=0.5).save(tmp_path / "a.ome.tif", compression=compression)
+    server.fault = lambda request: sent.append(len(request.answer()[1]))
+    image = vm.open(f"{server.url}/a.ome.tif")
+    assert_same(
+        pickle.loads(pickle.dumps(image[7, 100:150, 5:9])).compute(), volume[7, 100:150, 5:9]
+    )
+    assert sum(sent) < volume.nbytes / 2
+    with vm.using(memory="300KB"):
+        assert_same(vm.median(image, 1).compute(), median_of_seven(volume))
+    vm.lazy(volume + 1, spacing=0.5).save(tmp_path / "a.ome.tif", overwrite=True)
+    with pytest.raises(vm.FileError, match="has changed"):
+        image.compute()
+    with pytest.raises(vm.FileError, match="no such file"):
+        vm.open(f"{server.url}/b.tif")
 
 
 @pytest.mark.parametrize(
@@ -196,7 +221,31 @@ def test_mutated_answers_give_the_right_pixels_or_a_file_error(server):
             outcomes.add(np.array_equal(image[0, 0, :9].compute(), VOLUME[0, 0, :9]))
         except vm.FileError:
             outcomes.add("refused")
-    assert outcomes - {"refused"} == {True}
+    assert outcomes - {True} == {"refused"}
+
+
+@pytest.mark.parametrize("scheme", ["gs", "az"])
+def test_public_buckets_of_google_and_azure(server, monkeypatch, scheme):
+    def stamp(request):
+        status, body, headers = request.answer()
+        return request.reply(
+            status, body, {**headers, "Last-Modified": "Tue, 01 Dec 2026 10:00:00 GMT"}
+        )
+
+    publish(server, "bucket/a.zarr", shards=(6, 32, 32))
+    server.fault = stamp
+    variables = {
+        "GOOGLE_BASE_URL": server.url,
+        "AZURE_STORAGE_ENDPOINT": server.url,
+        "AZURE_STORAGE_ACCOUNT_NAME": "lab",
+    }
+    for name, value in {
+        **variables,
+        "GOOGLE_NO_SIGN_REQUEST": "1",
+        "AZURE_NO_SIGN_REQUEST": "1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    assert_same(vm.open(f"{scheme}://bucket/a.zarr").compute(), VOLUME)
 
 
 @linux_only

@@ -94,7 +94,8 @@ class _Request(BaseHTTPRequestHandler):
             self.headers["x-amz-date"],
             [f"{n}:{self.headers[n]}" for n in names.split(";")],
         )
-        request = "\n".join(["GET", self.path, "", *lines, "", names, hashlib.sha256().hexdigest()])
+        payload = self.headers["x-amz-content-sha256"]
+        request = "\n".join(["GET", self.path, "", *lines, "", names, payload])
         digest = hashlib.sha256(request.encode()).hexdigest()
         key = f"AWS4{KEYS['AWS_SECRET_ACCESS_KEY']}".encode()
         for text in (time[:8], region, "s3", "aws4_request"):

@@ -80,13 +80,8 @@ def test_time_and_channels_keep_their_places(tmp_path, axes):
 @pytest.mark.parametrize(
     ("names", "cause"),
     [
-        ("dapi gfp", "dapi.tif is followed by gfp.tif"),
+        ("left right", "left.tif is followed by right.tif"),
         ("t1 t2 t4", "t2.tif is followed by t4.tif"),
-        ("t0_z0 t0_z1 t1_z0 t1_z1", "t0_z1.tif is followed by t1_z0.tif"),
-        ("pos1 pos2", "fields of view"),
-        ("plate_B02 plate_B03", "fields of view"),
-        ("A1 A2 A3", "fields of view"),
-        ("r01c01f01 r01c02f01", "fields of view"),
         ("cell_488 cell_561", "cell_488.tif is followed by cell_561.tif"),
     ],
 )
@@ -94,6 +89,22 @@ def test_names_that_are_no_sequence_need_axes(tmp_path, names, cause):
     planes = planes_named(tmp_path, names.split())
     with pytest.raises(vm.InputError, match=f"{cause}.*axes="):
         vm.open(tmp_path / "*.tif")
+    assert_same(vm.open(tmp_path / "*.tif", axes="tyx").compute(), planes)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "dapi gfp",
+        "t0_z0 t0_z1 t1_z0 t1_z1",
+        "pos1 pos2",
+        "plate_B02 plate_B03",
+        "A1 A2 A3",
+        "r01c01f01 r01c02f01",
+    ],
+)
+def test_axes_stacks_channels_grids_and_fields_in_their_order(tmp_path, names):
+    planes = planes_named(tmp_path, names.split())
     assert_same(vm.open(tmp_path / "*.tif", axes="tyx").compute(), planes)
 
 

@@ -36,12 +36,15 @@ pub fn flag(param: &Param) -> Arg {
 pub fn help(param: &Param) -> String {
     let spelling = match param.kind {
         Kind::Images if param.role == Role::Variables => Some("NAME=PATH, once for each".into()),
+        Kind::Images if param.may_be_auto => {
+            Some("auto, or PATH or NAME=PATH, once for each".into())
+        }
         Kind::Images => Some("PATH or NAME=PATH, once for each".into()),
         Kind::Numbers | Kind::Names => Some("separated by commas".into()),
         Kind::NumberByChannel => Some("a number, or one for each channel as 100,110".into()),
         Kind::Drift => Some("auto, or the table from estimate-drift".into()),
         Kind::Table => Some("JSON, with a list for each column".into()),
-        Kind::Image | Kind::Text | Kind::Number | Kind::Whole | Kind::Stored => None,
+        Kind::Image | Kind::Text | Kind::Number | Kind::Whole | Kind::Optics | Kind::Stored => None,
         _ => Some(param.expectation()),
     };
     let default = match param.fallback {
@@ -86,7 +89,10 @@ impl Given {
             if !matches!(matches.try_contains_id(param.name), Ok(true)) {
                 continue;
             }
-            let value = if param.is_image() {
+            let words = || matches.get_many::<OsString>(param.name).into_iter().flatten();
+            let value = if param.may_be_auto && words().eq(["auto"]) {
+                "auto".into()
+            } else if param.is_image() {
                 given.open(param, matches, console)?
             } else {
                 value_of(param, matches)?

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use clap::{Arg, ArgMatches};
 use serde::Serialize;
-use voxelmill::batch::{Destination, Files, NAME, Observer, Options, Outcome, Summary, Workflow};
+use voxelmill::batch::{
+    Destination, Files, NAME, Observer, Options, Outcome, Summary, WELL, Workflow,
+};
 use voxelmill_core::{Error, Notice, Result};
 use voxelmill_engine::{Monitor, Progress, Report};
 use voxelmill_io::is_zarr;
@@ -112,7 +114,10 @@ pub fn run(
             input.join("*.tif").display()
         )));
     }
-    let destination = match output.ancestors().find(|above| !has_name(above)) {
+    let destination = match output
+        .ancestors()
+        .find(|above| !has_name(above) && !above.to_string_lossy().contains(WELL))
+    {
         Some(folder) if folder != output => Destination::Folder(folder.into()),
         _ if options.watch => {
             return Err(Error::input(

@@ -58,12 +58,16 @@ pub fn json() -> Arg {
     switch("json", "Print the result as JSON on standard output")
 }
 
-pub fn for_reading() -> [Arg; 4] {
+pub fn for_reading() -> [Arg; 5] {
     [
         option("axes", "Relabel the file's dimensions, such as tyx"),
         option("spacing", "Set the spacing in µm (seconds for t), such as z=0.5,y=0.1,x=0.1"),
         option("scene", "One position or well, by name or index; all by default"),
         option("level", "The level of a pyramid, from 0 for the full resolution [default: 0]"),
+        switch(
+            "incomplete",
+            "Take the whole timepoints of a stopped acquisition, or one file of a set",
+        ),
     ]
     .map(|arg| arg.help_heading("Input"))
 }
@@ -175,7 +179,10 @@ pub fn spacing(matches: &ArgMatches) -> Result<Vec<(voxelmill_core::Axis, f64)>>
 
 /// The flags of [`for_reading`] that were given.
 pub fn reading(matches: &ArgMatches) -> Reading {
-    let given = |&key: &&str| Some((key.into(), text(matches, key)?.into()));
+    let given = |&key: &&str| match key {
+        "incomplete" => is_set(matches, key).then(|| (key.into(), "true".into())),
+        _ => Some((key.into(), text(matches, key)?.into())),
+    };
     READING_KEYS.iter().filter_map(given).collect()
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::{ArgMatches, Command};
 use serde_json::json;
-use voxelmill_core::{Axis, Geometry, Result, Wavelengths, format_bytes};
+use voxelmill_core::{Axis, Geometry, Light, Result, format_bytes};
 
 use super::console::{Console, table};
 use super::flags;
@@ -45,9 +45,22 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
                 or_unknown(info.channels.iter().map(|name| format!("{name:?}")).collect()),
             ),
         ];
-        if !info.wavelengths.is_empty() {
-            rows.push(("wavelengths", or_unknown(info.wavelengths.iter().map(light).collect())));
+        let origin: Vec<_> =
+            spacing.iter().map(|&(axis, _)| (axis, info.origin[axis.index()])).collect();
+        if origin.iter().any(|&(_, at)| at != 0.0) {
+            rows.push(("origin", or_unknown(origin.iter().map(with_unit).collect())));
         }
+        let mut lights =
+            info.light.iter().map(|each| Light { color: None, ..*each }).collect::<Vec<_>>();
+        if lights.iter().all(|each| *each == Light::default()) {
+            lights.clear();
+        } else {
+            rows.push(("wavelengths", or_unknown(lights.iter().map(light).collect())));
+        }
+        let optics = json!(info.optics);
+        let facts = optics.as_object().into_iter().flatten();
+        let facts = facts.map(|(key, value)| format!("{key}={value}").replace('"', "")).collect();
+        rows.extend((!info.optics.is_empty()).then(|| ("optics", or_unknown(facts))));
         rows.extend(info.geometry.map(|geometry| ("geometry", light_sheet(&geometry))));
         rows.extend(info.is_labels.then(|| ("values", "labels".into())));
         rows.extend((opened.levels > 1).then(|| ("levels", opened.levels.to_string())));
@@ -59,7 +72,10 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
             "dtype": info.dtype.name(),
             "spacing": spacing.iter().map(|(axis, spacing)| (axis.letter(), spacing)).collect::<BTreeMap<_, _>>(),
             "channels": info.channels,
-            "wavelengths": info.wavelengths,
+            "origin": origin.iter().map(|(axis, at)| (axis.letter(), at)).collect::<BTreeMap<_, _>>(),
+            "wavelengths": lights,
+            "colors": info.light.iter().map(|each| each.color).collect::<Vec<_>>(),
+            "optics": optics,
             "geometry": info.geometry,
             "is_labels": info.is_labels,
             "levels": opened.levels,
@@ -71,7 +87,7 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
 }
 
 /// Excitation, then emission.
-fn light(wavelengths: &Wavelengths) -> String {
+fn light(wavelengths: &Light) -> String {
     let nm = |value: Option<f64>| value.map_or("?".into(), |value| format!("{value:.0}"));
     format!("{} → {} nm", nm(wavelengths.excitation), nm(wavelengths.emission))
 }

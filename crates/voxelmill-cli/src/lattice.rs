@@ -62,6 +62,7 @@ fn options() -> Vec<Arg> {
             "Any of deconvolved, sheared, coverslip, mip_z, mip_y, mip_x, projections (those three) and montage [default: coverslip,mip_z]",
         ),
         option("dtype", "The outputs' type [default: float32 if deconvolved, else the input's]"),
+        switch("one_store", "Also gather each output into one OME-Zarr image of the experiment"),
         option("format", "ome.tif (the default), tif for ImageJ, or ome.zarr"),
     ];
     let run = [
@@ -86,7 +87,7 @@ fn options() -> Vec<Arg> {
 fn command() -> Command {
     let psf = flags::option(
         "psf",
-        "Deconvolve with this bead, or folder of beads by wavelength; CHANNEL is an index, name or wavelength",
+        "Deconvolve with this bead, a folder of beads by wavelength, or auto; CHANNEL is an index, name or wavelength",
     );
     Command::new("lattice")
         .about("Deskew, deconvolve and project a whole light-sheet experiment")

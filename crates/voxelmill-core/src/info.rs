@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Axes, Axis, Coverage, DType, Error, Geometry, Result, Shape, voxels};
+use crate::{Axes, Axis, Coverage, DType, Error, Geometry, Light, Optics, Result, Shape, voxels};
 
 /// An image's axes, shape, type and calibration. Five-element arrays are indexed by [`Axis::index`].
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +17,8 @@ pub struct ImageInfo {
     /// One name per channel, or none.
     pub channels: Vec<String>,
     /// One entry per channel, or none.
-    pub wavelengths: Vec<Wavelengths>,
+    pub light: Vec<Light>,
+    pub optics: Optics,
     pub geometry: Option<Geometry>,
     /// Where the data is, if some voxels are only fill.
     pub coverage: Option<Arc<Coverage>>,
@@ -27,13 +28,8 @@ pub struct ImageInfo {
     pub z_is_guessed: bool,
     /// The axes whose letters were guessed when a file was opened. Outputs record them.
     pub guessed: Axes,
-}
-
-/// A channel's wavelengths in nm, where they are known.
-#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Wavelengths {
-    pub excitation: Option<f64>,
-    pub emission: Option<f64>,
+    /// A spacing that a file states and that is not believed. Opening turns it into a warning.
+    pub doubted: Option<(Axis, f64)>,
 }
 
 impl ImageInfo {
@@ -46,7 +42,9 @@ impl ImageInfo {
             spacing: [None; 5],
             origin: [0.0; 5],
             channels: Vec::new(),
-            wavelengths: Vec::new(),
+            light: Vec::new(),
+            optics: Optics::default(),
+            doubted: None,
             geometry: None,
             coverage: None,
             is_labels: false,
@@ -100,8 +98,8 @@ impl ImageInfo {
         if axis == Axis::C && self.channels.len() > 1 {
             self.channels.clear();
         }
-        if axis == Axis::C && self.wavelengths.len() > 1 {
-            self.wavelengths.clear();
+        if axis == Axis::C && self.light.len() > 1 {
+            self.light.clear();
         }
         self
     }

@@ -1,7 +1,7 @@
 //! Turning what files state into µm and seconds.
 
 use voxelmill_core::Resampling;
-use voxelmill_core::{Axis, ImageInfo, Shape, Wavelengths};
+use voxelmill_core::{Axis, ImageInfo, Light, Modality, Shape};
 
 /// `value` in µm, or in seconds for `t`. `None` if `unit` does not measure that axis.
 pub fn convert(axis: Axis, value: f64, unit: &str) -> Option<f64> {
@@ -48,8 +48,14 @@ fn seconds(unit: &str) -> Option<(f64, f64)> {
 /// spacing.
 pub fn drop_implausible(info: &mut ImageInfo) {
     for axis in Axis::ALL {
-        let plausible = if axis == Axis::T { 1e-12..1e8 } else { 1e-6..1e4 };
+        let plausible = if axis == Axis::T { 1e-12..1e8 } else { 1e-6..1e6 };
         let index = axis.index();
+        // Programs write 0, or 1 metre, for a size that they do not know.
+        let is_doubtful = |size: &f64| {
+            size.is_normal() && *size > 0.0 && *size != 1e6 && !plausible.contains(size)
+        };
+        let doubted = info.spacing[index].filter(|size| is_doubtful(size) && info.shape[index] > 1);
+        info.doubted = doubted.map(|size| (axis, size)).or(info.doubted);
         info.spacing[index] = info.spacing[index].filter(|spacing| plausible.contains(spacing));
         if info.spacing[index].is_none() || !info.origin[index].is_normal() {
             info.origin[index] = 0.0;
@@ -59,18 +65,19 @@ pub fn drop_implausible(info: &mut ImageInfo) {
 
 /// Sets the wavelengths from one entry per channel. Drops implausible values, and the whole list if
 /// no value is left.
-pub fn set_wavelengths(info: &mut ImageInfo, stated: impl IntoIterator<Item = Wavelengths>) {
+pub fn set_light(info: &mut ImageInfo, stated: impl IntoIterator<Item = Light>) {
     // Rounding removes the noise of converting from metres.
     let plausible = |nm: Option<f64>| {
         nm.filter(|nm| (100.0..20_000.0).contains(nm)).map(|nm| (nm * 1e6).round() / 1e6)
     };
-    let checked = |Wavelengths { excitation, emission }| Wavelengths {
+    let checked = |Light { excitation, emission, color }| Light {
+        color,
         excitation: plausible(excitation),
         emission: plausible(emission),
     };
-    info.wavelengths = stated.into_iter().map(checked).collect();
-    if info.wavelengths.iter().all(|channel| *channel == Wavelengths::default()) {
-        info.wavelengths.clear();
+    info.light = stated.into_iter().map(checked).collect();
+    if info.light.iter().all(|channel| *channel == Light::default()) {
+        info.light.clear();
     }
 }
 
@@ -109,4 +116,61 @@ pub fn coarsen(info: &mut ImageInfo, shape: Shape) {
 /// Whether pixels of this many µm are a screen's or a printer's default rather than a measurement.
 pub fn is_print_resolution(spacing: f64) -> bool {
     25_400.0 / spacing < 1201.0
+}
+
+/// Sets the pixel's height and width from a picture's resolution, unless that is for printing.
+pub fn set_resolution(info: &mut ImageInfo, sizes: [Option<f64>; 2]) {
+    for (axis, size) in [Axis::Y, Axis::X].into_iter().zip(sizes) {
+        info.spacing[axis.index()] = size.and_then(|size| believe(info, axis, size));
+    }
+    drop_implausible(info);
+}
+
+/// `size` in µm, unless it is as coarse as a printer's. If it is no usual default, that is noted.
+pub fn believe(info: &mut ImageInfo, axis: Axis, size: f64) -> Option<f64> {
+    const USUAL_DPI: [f64; 20] = [
+        1.0, 2.54, 25.4, 72.0, 75.0, 90.0, 96.0, 100.0, 120.0, 144.0, 150.0, 180.0, 200.0, 240.0,
+        254.0, 300.0, 350.0, 400.0, 600.0, 1200.0,
+    ];
+    let dpi = 25_400.0 / size;
+    if !is_print_resolution(size) {
+        return Some(size);
+    } else if dpi > 1.0 && !USUAL_DPI.iter().any(|usual| (dpi / usual - 1.0).abs() < 0.02) {
+        info.doubted = Some((axis, size));
+    }
+    None
+}
+
+/// The modality that a file's word for its way of acquiring stands for.
+pub fn modality(mode: &str) -> Option<Modality> {
+    let mode = mode.to_lowercase().replace([' ', '-', '_'], "");
+    let words = [
+        ("sheet", Modality::LightSheet),
+        ("spim", Modality::LightSheet),
+        ("confocal", Modality::Confocal),
+        ("spinningdis", Modality::Confocal),
+        ("widefield", Modality::Widefield),
+    ];
+    words.into_iter().find(|(word, _)| mode.contains(word)).map(|(_, modality)| modality)
+}
+
+/// The modality of the channels that state one, if they agree.
+pub fn common_modality<'a>(modes: impl Iterator<Item = &'a str>) -> Option<Modality> {
+    let mut stated = modes.filter_map(modality);
+    let first = stated.next()?;
+    stated.all(|other| other == first).then_some(first)
+}
+
+/// The refractive index of an immersion medium, by its name.
+pub fn immersion_index(medium: &str) -> Option<f64> {
+    let medium = medium.to_lowercase();
+    let media = [
+        ("sil", 1.406),
+        ("oil", 1.518),
+        ("water", 1.333),
+        ("glyc", 1.46),
+        ("air", 1.0),
+        ("dry", 1.0),
+    ];
+    media.into_iter().find(|(word, _)| medium.contains(word)).map(|(_, index)| index)
 }

@@ -173,6 +173,9 @@ pub fn notices(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Vec<Not
 
 fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<OutputPlan> {
     let format = format_of(path)?;
+    if remote::is_url(path) {
+        remote::Address::parse(path)?;
+    }
     if info.bytes() == 0 {
         return Err(Error::input(format!(
             "Cannot save an empty image, of shape {:?}, as {}. Check the slices that made it.",
@@ -223,8 +226,8 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
 fn as_stored(info: &ImageInfo) -> ImageInfo {
     let mut info = info.clone();
     info.is_labels &= extras::can_be_labels(info.dtype);
-    if info.wavelengths.len() != info.shape[Axis::C.index()] {
-        info.wavelengths.clear();
+    if info.light.len() != info.shape[Axis::C.index()] {
+        info.light.clear();
     }
     info
 }
@@ -247,12 +250,12 @@ fn refuse_zarr_options(path: &Path, options: &WriteOptions) -> Result<()> {
 fn format_of(path: &Path) -> Result<Format> {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
     let ends_with = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    if remote::is_url(path) {
+    if remote::is_url(path) && !ends_with(&[".zarr"]) {
         Err(Error::input(format!(
-            "Cannot write to {}: voxelmill only reads from servers. Save to a disk, and upload that.",
-            path.display()
+            "Cannot write to {}: only OME-Zarr goes to a bucket. End the name in .ome.zarr, or save to a disk and upload that.",
+            remote::Address::parse(path)?.as_path().display()
         )))
-    } else if ends_with(&[".zarr"]) {
+    } else if ends_with(&[".zarr", ".xml"]) {
         Ok(Format::Zarr)
     } else if ends_with(&[".ome.btf"]) {
         Ok(Format::Tiff(Flavour::Ome { always_big: true }))
@@ -262,7 +265,7 @@ fn format_of(path: &Path) -> Result<Format> {
         Ok(Format::Tiff(Flavour::ImageJ))
     } else if ends_with(&[".png"]) {
         Ok(Format::Png)
-    } else if zarr::store_labelled_by(path).is_some() {
+    } else if zarr::store_labelled_by(path).is_some() || zarr::is_field_of_plate(path) {
         Ok(Format::Zarr)
     } else if path.parent().is_some_and(|folder| folder.ends_with("labels")) {
         Err(Error::input(format!(
@@ -271,13 +274,13 @@ fn format_of(path: &Path) -> Result<Format> {
         )))
     } else {
         Err(Error::input(format!(
-            "The name {} gives no format that voxelmill writes. End it in .ome.zarr or .zarr for OME-Zarr, in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, in .tif or .tiff for ImageJ TIFF, or in .png for a preview.",
+            "The name {} gives no format that voxelmill writes. End it in .ome.zarr or .zarr for OME-Zarr, in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, in .tif or .tiff for ImageJ TIFF, in .xml for BigDataViewer, or in .png for a preview.",
             path.display()
         )))
     }
 }
 
-fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
+pub(crate) fn refuse_inputs(path: &Path, inputs: &[PathBuf]) -> Result<()> {
     // The comparison opens both files, which would block on a pipe.
     let is_output = |input: &&PathBuf| {
         path.is_file() && input.is_file() && same_file::is_same_file(path, input).unwrap_or(false)

@@ -18,7 +18,7 @@ pub struct DiskDemand {
 impl DiskDemand {
     /// Counts an output, unless it replaces or resumes one that already takes up its space.
     pub fn add(&mut self, path: &Path, info: &ImageInfo, compression: Option<Compression>) {
-        if path.exists() || path.with_added_extension("partial").exists() {
+        if crate::is_url(path) || path.exists() || path.with_added_extension("partial").exists() {
             return;
         }
         let is_png = path.extension().is_some_and(|end| end.eq_ignore_ascii_case("png"));

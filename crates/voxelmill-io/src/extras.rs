@@ -3,7 +3,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use voxelmill_core::{Axes, Axis, Coverage, DType, Geometry, ImageInfo, Wavelengths};
+use voxelmill_core::{Axes, Axis, Coverage, DType, Geometry, ImageInfo, Light, Optics};
 
 use crate::calibration;
 
@@ -16,8 +16,10 @@ pub struct Extras {
     geometry: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
     coverage: Value,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    wavelengths: Vec<Wavelengths>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    optics: Value,
+    #[serde(rename = "wavelengths", skip_serializing_if = "Vec::is_empty")]
+    light: Vec<Light>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     labels: bool,
     /// The letters of the axes that are only a guess.
@@ -30,7 +32,8 @@ impl Extras {
         Self {
             geometry: serde_json::json!(info.geometry),
             coverage: serde_json::json!(info.coverage.as_deref()),
-            wavelengths: info.wavelengths.clone(),
+            optics: serde_json::json!(Some(info.optics).filter(|optics| !optics.is_empty())),
+            light: info.light.clone(),
             labels: info.is_labels,
             guessed: still_guessed(info, info.guessed.iter()).to_string(),
         }
@@ -45,9 +48,11 @@ impl Extras {
         // `Image` later drops a coverage that does not match the shape.
         let coverage = Coverage::deserialize(self.coverage).ok();
         info.coverage = coverage.filter(Coverage::is_valid).map(Into::into);
-        if info.wavelengths.is_empty() && self.wavelengths.len() == info.shape[Axis::C.index()] {
-            calibration::set_wavelengths(info, self.wavelengths);
+        if info.light.is_empty() && self.light.len() == info.shape[Axis::C.index()] {
+            calibration::set_light(info, self.light);
         }
+        info.optics =
+            info.optics.or(Optics::deserialize(self.optics).unwrap_or_default().plausible());
         info.is_labels |= self.labels && can_be_labels(info.dtype);
         info.guessed = still_guessed(info, Axes::parse_order(&self.guessed).unwrap_or_default());
     }

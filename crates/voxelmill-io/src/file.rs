@@ -1,27 +1,43 @@
 //! A file that is read at stated positions, with errors that name it.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use voxelmill_core::{Error, Result, read_exact_at};
 
 use crate::handle::Handle;
+use crate::open::Hints;
+use crate::remote::{self, RemoteFile};
 
 /// The most metadata that is read as one block.
 pub const METADATA_LIMIT: usize = 256 << 20;
 
 /// A file open for reading.
 pub struct InputFile {
-    handle: Handle,
-    /// Absolute.
+    bytes: Bytes,
+    /// Absolute, or an address.
     pub path: PathBuf,
     pub length: usize,
+    pub hints: Hints,
+}
+
+enum Bytes {
+    Disk(Handle),
+    Remote(RemoteFile),
+    /// Part of another file, from a position on.
+    Within(Arc<InputFile>, usize),
+    Memory(Vec<u8>),
 }
 
 impl InputFile {
     pub fn open(path: &Path) -> Result<Self> {
+        if remote::is_url(path) {
+            let file = RemoteFile::open(path)?;
+            return Ok(Self::of(path.into(), file.length, Bytes::Remote(file)));
+        }
         let failed = |cause| Error::read_io(path, cause);
         // Check before opening, since opening a pipe would block forever.
         if !fs::metadata(path).map_err(failed)?.is_file() {
@@ -30,25 +46,68 @@ impl InputFile {
         let file = File::open(path).map_err(failed)?;
         let length = file.metadata().map_err(failed)?.len() as usize;
         let handle = Handle::new(file).map_err(failed)?;
-        Ok(Self { handle, path: path::absolute(path).map_err(failed)?, length })
+        Ok(Self::of(path::absolute(path).map_err(failed)?, length, Bytes::Disk(handle)))
+    }
+
+    fn of(path: PathBuf, length: usize, bytes: Bytes) -> Self {
+        Self { bytes, path, length, hints: Hints::default() }
     }
 
     /// Wraps a scratch file in `folder`, which has no name and may still grow.
     pub fn scratch(file: File, folder: PathBuf) -> Self {
-        Self { handle: Handle::held(file), path: folder, length: usize::MAX }
+        Self::of(folder, usize::MAX, Bytes::Disk(Handle::held(file)))
+    }
+
+    /// A member of an archive. `path` is for messages.
+    pub fn within(archive: &Arc<Self>, position: usize, length: usize, path: PathBuf) -> Self {
+        Self::of(path, length, Bytes::Within(archive.clone(), position))
+    }
+
+    pub fn in_memory(bytes: Vec<u8>, path: PathBuf) -> Self {
+        Self::of(path, bytes.len(), Bytes::Memory(bytes))
+    }
+
+    /// What a server says of the file's state. None for a file on a disk.
+    pub fn revision(&self) -> Option<String> {
+        let Bytes::Remote(file) = &self.bytes else { return None };
+        Some(format!("{} {}", file.length, file.revision))
     }
 
     pub fn read_at(&self, position: usize, into: &mut [u8]) -> Result<()> {
-        self.read_exact_at(position, into).map_err(|cause| Error::read_io(&self.path, cause))
+        if !matches!(self.bytes, Bytes::Disk(_)) {
+            self.require(position, into.len(), "its data")?;
+        }
+        match &self.bytes {
+            Bytes::Disk(_) => self
+                .read_exact_at(position, into)
+                .map_err(|cause| Error::read_io(&self.path, cause)),
+            Bytes::Remote(file) => file.read_at(position, into),
+            Bytes::Within(archive, start) => archive.read_at(start + position, into),
+            Bytes::Memory(bytes) => {
+                into.copy_from_slice(&bytes[position..][..into.len()]);
+                Ok(())
+            }
+        }
     }
 
     pub fn read_exact_at(&self, position: usize, into: &mut [u8]) -> io::Result<()> {
-        self.handle.with(&self.path, |file| read_exact_at(file, into, position as u64))
+        match &self.bytes {
+            Bytes::Disk(handle) => {
+                handle.with(&self.path, |file| read_exact_at(file, into, position as u64))
+            }
+            _ => self.read_at(position, into).map_err(io::Error::other),
+        }
+    }
+
+    /// For libraries that read in order, from `position` on.
+    pub fn reader(&self, position: usize) -> BufReader<Cursor<'_>> {
+        BufReader::with_capacity(32 << 10, Cursor { file: self, position })
     }
 
     /// Fails if the file has been cut or extended since it was opened.
     pub fn require_same_length(&self) -> Result<()> {
-        let now = self.handle.with(&self.path, File::metadata);
+        let Bytes::Disk(handle) = &self.bytes else { return Ok(()) };
+        let now = handle.with(&self.path, File::metadata);
         if now.map_err(|cause| Error::read_io(&self.path, cause))?.len() == self.length as u64 {
             return Ok(());
         }
@@ -80,6 +139,11 @@ impl InputFile {
         Ok(block)
     }
 
+    /// The whole file as text. Bytes that are not UTF-8 become U+FFFD.
+    pub fn text(&self) -> Result<String> {
+        Ok(encoding_rs::UTF_8.decode(&self.metadata(0, self.length)?).0.into())
+    }
+
     pub fn damaged(&self, how: impl std::fmt::Display) -> Error {
         damaged(&self.path, how)
     }
@@ -89,6 +153,32 @@ impl InputFile {
             "voxelmill does not read {what}. Export it as OME-TIFF, uncompressed or with LZW, deflate or zstd."
         );
         Error::read(&self.path, reason)
+    }
+}
+
+pub struct Cursor<'a> {
+    file: &'a InputFile,
+    position: usize,
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let count = into.len().min(self.file.length.saturating_sub(self.position));
+        self.file.read_exact_at(self.position.min(self.file.length), &mut into[..count])?;
+        self.position += count;
+        Ok(count)
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position as usize),
+            SeekFrom::End(offset) => self.file.length.checked_add_signed(offset as isize),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset as isize),
+        };
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position as u64)
     }
 }
 

@@ -2,26 +2,37 @@
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
+mod array;
+mod bdv;
 mod calibration;
 mod codec;
 mod create;
+mod deltavision;
 mod demand;
 mod dimensions;
 mod extras;
 mod file;
 mod halve;
 mod handle;
+mod hdf5;
 mod imaris;
+pub mod janelia;
 mod listing;
 mod litter;
+mod n5;
 mod natural;
+mod ndtiff;
 mod npy;
+mod nrrd;
 mod open;
+mod packed;
 mod pattern;
+mod picture;
 mod png;
 mod publish;
 mod raw;
 mod recent;
+mod recognise;
 mod relabel;
 mod remote;
 mod revision;
@@ -29,6 +40,7 @@ mod series;
 mod spill;
 mod tiff;
 mod vendor;
+mod well;
 mod zarr;
 
 pub use crate::png::write_grey_png;
@@ -38,12 +50,14 @@ pub use create::{
 };
 pub use demand::DiskDemand;
 pub use litter::is_file_manager_file;
-pub use open::{OpenOptions, Opened, Outline, Scene, open, outline, provenance, scenes};
+pub use open::{Hints, OpenOptions, Opened, Outline, Scene, open, outline, provenance, scenes};
 pub use pattern::{expand_pattern, is_pattern};
 pub use publish::pending::PendingFile;
 pub use publish::{FileSystem, Publisher};
+pub use recognise::has_image_ending;
 pub use remote::is_url;
 pub use revision::{RESULTS_REVISION, outdated_error};
+pub use well::Well;
 pub use zarr::{Contributor, SharedOutput, is_node as is_zarr};
 
 /// What outputs name as their maker.

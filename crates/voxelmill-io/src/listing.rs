@@ -11,7 +11,8 @@ use voxelmill_core::host::{PerProcess, lock};
 use voxelmill_core::{Error, Result};
 
 use crate::file::FileState;
-use crate::open::{Container, Scene};
+use crate::open::{Container, Hints, Scene};
+use crate::recognise::recognise;
 use crate::remote;
 
 /// A file with fewer scenes is parsed again for each.
@@ -26,6 +27,7 @@ pub struct Listing {
     pub names: Vec<String>,
     /// The scenes that have each name.
     by_name: HashMap<String, Vec<usize>>,
+    hints: Hints,
 }
 
 struct CacheEntry {
@@ -46,19 +48,16 @@ struct Cache {
 static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new(Mutex::default);
 
 impl Listing {
-    /// Parses the file with `recognise`, and keeps the result if it has many scenes.
-    pub fn read(
-        path: &Path,
-        recognise: fn(&Path) -> Result<Box<dyn Container>>,
-    ) -> Result<Arc<Self>> {
+    /// Parses the file, and keeps the result if it has many scenes.
+    pub fn read(path: &Path, hints: Hints) -> Result<Arc<Self>> {
         let began = Instant::now();
-        let container = recognise(path)?;
+        let container = recognise(path, hints)?;
         let names = container.scene_names();
         let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
         for (index, name) in names.iter().enumerate() {
             by_name.entry(name.clone()).or_default().push(index);
         }
-        let listing = Arc::new(Self { container, names, by_name });
+        let listing = Arc::new(Self { container, names, by_name, hints });
         if listing.names.len() >= MIN_SCENES {
             keep(key_of(path), &listing, began.elapsed());
         }
@@ -66,11 +65,14 @@ impl Listing {
     }
 
     /// The listing that was kept for `path`, if the files that it was read from are unchanged.
-    pub fn kept(path: &Path) -> Option<Arc<Self>> {
+    pub fn kept(path: &Path, hints: Hints) -> Option<Arc<Self>> {
         let path = key_of(path);
         let (listing, states) = {
             let mut cache = lock(CACHE.get());
-            let kept = cache.kept.iter_mut().find(|kept| kept.path == path)?;
+            let kept = cache
+                .kept
+                .iter_mut()
+                .find(|kept| kept.path == path && kept.listing.hints == hints)?;
             kept.last_use = Instant::now();
             (kept.listing.clone(), kept.states.clone())
         };

@@ -1,25 +1,15 @@
 //! NumPy's `.npy` files.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use voxelmill_core::{DType, ImageInfo, Layout, Region, Result, Source, ViewMut};
+use voxelmill_core::{DType, Result};
 
+use crate::array::{Array, OneArray};
 use crate::dimensions::{Dimensions, StorageOrder, parse_typestr};
 use crate::file::InputFile;
-use crate::open::{Container, StoredScene};
-use crate::raw::RawArray;
+use crate::open::Container;
 
 pub const SIGNATURE: &[u8] = b"\x93NUMPY";
-
-#[derive(Clone)]
-struct Npy {
-    file: Arc<InputFile>,
-    info: ImageInfo,
-    axes_guessed: bool,
-    order: StorageOrder,
-    array: RawArray,
-}
 
 pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
     let start = file.metadata(0, 12)?;
@@ -48,8 +38,8 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
     {
         return Err(file.damaged("it is longer than its header says"));
     }
-    let array = RawArray { position, shape: order.shape(info.shape), dtype, swapped };
-    Ok(Box::new(Npy { file: Arc::new(file), info, axes_guessed: guessed, order, array }))
+    let array = Array::raw(Arc::new(file), position, info, order, swapped)?;
+    Ok(Box::new(OneArray { format: "NPY", array, axes_guessed: guessed }))
 }
 
 /// The header from the value of `key` on.
@@ -67,40 +57,4 @@ fn tuple(text: &str) -> Option<Vec<usize>> {
     // Python 2 ended long integers with `L`.
     let number = |item: &str| item.trim().trim_end_matches('L').parse().ok();
     items.trim().split_terminator(',').map(number).collect()
-}
-
-impl Container for Npy {
-    fn format(&self) -> &'static str {
-        "NPY"
-    }
-
-    fn scene_names(&self) -> Vec<String> {
-        vec!["Image:0".into()]
-    }
-
-    fn documents(&self) -> Vec<PathBuf> {
-        vec![self.file.path.clone()]
-    }
-
-    fn open_scene(&self, _: usize, _: usize) -> Result<StoredScene> {
-        Ok(StoredScene::new(self.clone(), self.axes_guessed))
-    }
-}
-
-impl Source for Npy {
-    fn info(&self) -> &ImageInfo {
-        &self.info
-    }
-
-    fn layout(&self) -> Layout {
-        RawArray::LAYOUT
-    }
-
-    fn read(&self, region: &Region, into: ViewMut<'_>) -> Result<()> {
-        self.array.read(&self.file, &self.order.region(region), into.permuted(self.order.0))
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.file.path.clone()]
-    }
 }

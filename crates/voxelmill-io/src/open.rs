@@ -8,11 +8,11 @@ use voxelmill_core::{
     Axes, Axis, Correction, DType, Error, ImageInfo, Notice, NoticeKind, Result, Source,
 };
 
-use crate::file::InputFile;
 use crate::listing::Listing;
-use crate::relabel::Relabelled;
+use crate::recognise::recognise;
+use crate::relabel::{self, Relabelled};
+use crate::remote;
 use crate::spill::Spilling;
-use crate::{imaris, npy, remote, series, tiff, vendor, zarr};
 
 /// One of the positions, wells or series of a file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +36,16 @@ pub struct OpenOptions {
     /// The image comes from a stored recipe, perhaps of an earlier release. Ambiguous axes and
     /// conflicting spacings are then accepted, as they were the first time.
     pub is_from_recipe: bool,
+    pub hints: Hints,
+}
+
+/// The choices that decide which scenes a file has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hints {
+    /// Takes what is whole of an acquisition that stopped, or of a set that lacks files.
+    pub is_incomplete: bool,
+    /// Takes the files of a folder, or the pages of a slide, simply in their order.
+    pub is_literal: bool,
 }
 
 impl Default for OpenOptions {
@@ -47,6 +57,7 @@ impl Default for OpenOptions {
             spacing: [None; 5],
             squeeze: true,
             is_from_recipe: false,
+            hints: Hints::default(),
         }
     }
 }
@@ -62,6 +73,8 @@ pub struct Opened {
     pub revision: String,
     /// The ways in which an earlier release read the same file differently.
     pub corrections: Vec<Correction>,
+    /// See [`Container::is_interpreted`].
+    pub is_interpreted: bool,
 }
 
 /// A file whose format is known and whose scenes are listed. Each format implements this.
@@ -77,6 +90,11 @@ pub trait Container: Send + Sync {
     /// Opens a scene at a pyramid level. If the scene lacks `level`, any level may be returned, and
     /// [`open`] reports the error.
     fn open_scene(&self, index: usize, level: usize) -> Result<StoredScene>;
+
+    /// Whether [`Hints::is_literal`] would give another image.
+    fn is_interpreted(&self) -> bool {
+        false
+    }
 
     /// The recipe that voxelmill recorded in the file, as JSON.
     fn provenance(&self) -> Option<String> {
@@ -127,9 +145,20 @@ impl StoredScene {
     }
 }
 
+/// The warning for an acquisition of which only `frames` timepoints are whole.
+pub fn stopped_early(path: &Path, frames: usize, planned: usize) -> Option<Notice> {
+    let message = format!(
+        "{} ends after {frames} of its {planned} planned time points, so the image has the {frames} that are whole.",
+        path.display()
+    );
+    (frames < planned).then(|| Notice::new(NoticeKind::Adjusted, message))
+}
+
 /// Opens an image without reading its pixels.
 pub fn open(path: &Path, options: &OpenOptions) -> Result<Opened> {
-    let (mut scene, format) = stored_scene(path, options)?;
+    let (mut scene, listing) = stored_scene(path, options)?;
+    let (format, is_interpreted) = (listing.container.format(), listing.container.is_interpreted());
+    let doubted = scene.source.info().doubted;
     let was_saved_as_guess = scene.source.info().guessed.count() > 0;
     let source = Relabelled::new(scene.source, scene.guessed, scene.keeps_t_and_c, options, path)?;
     let info = source.info();
@@ -161,6 +190,17 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Opened> {
             )));
         }
     }
+    if let Some((axis, size)) = doubted
+        && info.axes.contains(axis)
+        && info.spacing[axis.index()].is_none()
+    {
+        let message = format!(
+            "{} states a spacing of {} along {axis}, which is not used: it has no unit, or is a printer's or no instrument's. If it is right, give it in µm or seconds with spacing= or --spacing.",
+            path.display(),
+            size as f32
+        );
+        scene.notices.push(Notice::new(NoticeKind::Adjusted, message));
+    }
     if info.guessed.count() > 0 {
         let cause = if was_saved_as_guess {
             "was made from a file that does not label all its axes"
@@ -176,7 +216,7 @@ pub fn open(path: &Path, options: &OpenOptions) -> Result<Opened> {
     }
     let StoredScene { notices, levels, revision, corrections, .. } = scene;
     let source = Spilling::where_useful(Box::new(source));
-    Ok(Opened { source, format, notices, levels, revision, corrections })
+    Ok(Opened { source, format, notices, levels, revision, corrections, is_interpreted })
 }
 
 /// Whether an image that was guessed to be `zyx` looks like rows, columns and three or four
@@ -199,13 +239,34 @@ pub fn outline(path: &Path, options: &OpenOptions) -> Result<Outline> {
     Ok(Outline { axes: source.info().axes, levels: scene.levels })
 }
 
-/// The chosen level of the chosen scene, and the name of the format.
-fn stored_scene(path: &Path, options: &OpenOptions) -> Result<(StoredScene, &'static str)> {
+/// The chosen level of the chosen scene. Axes that fit only the files in their plain order ask for
+/// that order.
+fn stored_scene(path: &Path, options: &OpenOptions) -> Result<(StoredScene, Arc<Listing>)> {
+    let found = scene_with(path, options, options.hints);
+    let Some(letters) = options.axes.as_ref().filter(|_| !remote::is_url(path)) else {
+        return found;
+    };
+    let fits = |scene: &StoredScene| relabel::fits(scene.source.info(), letters, options.squeeze);
+    if found
+        .as_ref()
+        .is_ok_and(|(scene, listing)| fits(scene) || !listing.container.is_interpreted())
+    {
+        return found;
+    }
+    let plain = scene_with(path, options, Hints { is_literal: true, ..options.hints });
+    plain.ok().filter(|(scene, _)| fits(scene)).map_or(found, Ok)
+}
+
+fn scene_with(
+    path: &Path,
+    options: &OpenOptions,
+    hints: Hints,
+) -> Result<(StoredScene, Arc<Listing>)> {
     let wanted = options.scene.as_ref();
-    let kept = Listing::kept(path).filter(|listing| listing.choose(path, wanted).is_ok());
+    let kept = Listing::kept(path, hints).filter(|listing| listing.choose(path, wanted).is_ok());
     let listing = match kept {
         Some(listing) => listing,
-        None => Listing::read(path, recognise)?,
+        None => Listing::read(path, hints)?,
     };
     let scene = listing.container.open_scene(listing.choose(path, wanted)?, options.level)?;
     if options.level >= scene.levels {
@@ -217,62 +278,21 @@ fn stored_scene(path: &Path, options: &OpenOptions) -> Result<(StoredScene, &'st
         let level = options.level;
         return Err(Error::input(format!("{path} has no level {level}. {choice}.")));
     }
-    Ok((scene, listing.container.format()))
+    Ok((scene, listing))
 }
 
 /// The names of a file's scenes, in order.
-pub fn scenes(path: &Path) -> Result<Vec<String>> {
+pub fn scenes(path: &Path, hints: Hints) -> Result<Vec<String>> {
     // Use the cache only for single files. A store lists its scenes in many files, and only the
     // topmost are checked for changes.
-    let kept = Listing::kept(path).filter(|_| path.is_file());
+    let kept = Listing::kept(path, hints).filter(|_| path.is_file());
     match kept {
         Some(listing) => Ok(listing.names.clone()),
-        None => Ok(Listing::read(path, recognise)?.names.clone()),
+        None => Ok(Listing::read(path, hints)?.names.clone()),
     }
 }
 
 /// The recipe that voxelmill recorded in a file, as JSON.
 pub fn provenance(path: &Path) -> Option<String> {
-    recognise(path).ok()?.provenance()
-}
-
-fn recognise(path: &Path) -> Result<Box<dyn Container>> {
-    if remote::is_url(path) || zarr::is_node(path) {
-        return zarr::open(path);
-    }
-    if zarr::is_partial(path) && !zarr::is_node(path) {
-        let reason = "it is an unfinished OME-Zarr output. Finish it by repeating its run with resume=True or --resume.";
-        return Err(Error::read(path, reason));
-    }
-    if path.is_dir() || crate::is_pattern(path) {
-        return series::open(path);
-    }
-    recognise_file(path)
-}
-
-pub fn recognise_file(path: &Path) -> Result<Box<dyn Container>> {
-    let file = InputFile::open(path)?;
-    let start = file.metadata(0, file.length.min(16))?;
-    if start.get(..4).is_some_and(tiff::has_signature) {
-        return tiff::open(file);
-    }
-    if let Some(format) = vendor::Format::of(&start) {
-        return vendor::open(file, format);
-    }
-    if start.starts_with(imaris::SIGNATURE) {
-        return imaris::open(file);
-    }
-    if start.starts_with(npy::SIGNATURE) {
-        return npy::open(file);
-    }
-    if tiff::is_companion(&file)? {
-        return tiff::open_companion(&file);
-    }
-    let found = if start.len() < 16 { "it is empty or truncated" } else { "its format is unknown" };
-    Err(Error::read(
-        path,
-        format!(
-            "{found}. voxelmill reads TIFF, OME-TIFF, Zarr, OME-Zarr, CZI, ND2, LIF, Imaris, LSM, STK and NPY."
-        ),
-    ))
+    recognise(path, Hints::default()).ok()?.provenance()
 }

@@ -52,6 +52,7 @@ pub fn expand_pattern(path: &Path) -> Result<Vec<PathBuf>> {
         _ => false,
     };
     if is_url(path)
+        || crate::series::is_template(path)
         || path.symlink_metadata().is_ok()
         || !path.components().any(|part| is_wild(&part))
     {

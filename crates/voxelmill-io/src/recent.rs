@@ -2,17 +2,15 @@
 
 use std::sync::{Arc, Mutex};
 
-const SLOTS: usize = 8;
-
 type Slot<T> = Mutex<Option<(usize, Arc<T>)>>;
 
 /// It never waits for a lock, since in a forked child the thread that holds one may no longer
 /// exist.
-pub struct OpenCache<T: ?Sized>([Slot<T>; SLOTS]);
+pub struct OpenCache<T: ?Sized, const SLOTS: usize = 8>([Slot<T>; SLOTS]);
 
-impl<T: ?Sized> OpenCache<T> {
+impl<T: ?Sized, const SLOTS: usize> OpenCache<T, SLOTS> {
     pub fn new() -> Self {
-        Self(Default::default())
+        Self(std::array::from_fn(|_| Mutex::default()))
     }
 
     pub fn get_or<E>(

@@ -36,6 +36,7 @@ impl Relabelled {
                 info.set_spacing(axis, spacing)?;
             }
         }
+        info.doubted = None;
         let [frames, _, slices, ..] = info.shape;
         info.guessed = if options.axes.is_none() { guessed } else { Axes::default() };
         info.z_is_guessed = info.guessed.contains(Axis::Z) && slices > 1 && frames == 1;
@@ -47,6 +48,12 @@ impl Relabelled {
         let axis = Axis::ALL[self.became[stored.index()]];
         (axis == stored || (axis.is_spatial() && stored.is_spatial())).then_some(axis)
     }
+}
+
+/// Whether `letters` can be the axes of a stored image.
+pub fn fits(stored: &ImageInfo, letters: &str, squeeze: bool) -> bool {
+    let count = letters.chars().count();
+    count == squeezed(stored).count() || (!squeeze && count == 5)
 }
 
 fn squeezed(info: &ImageInfo) -> Axes {
@@ -90,12 +97,13 @@ fn relabel(
     let c = Axis::C.index();
     if became[c] == c || (stored.shape[c], info.shape[c]) == (1, 1) {
         info.channels.clone_from(&stored.channels);
-        info.wavelengths.clone_from(&stored.wavelengths);
+        info.light.clone_from(&stored.light);
     }
     info.geometry = stored.geometry.filter(|_| became[2..] == [2, 3, 4]);
     info.coverage.clone_from(&stored.coverage);
     info.permute_coverage(from_fn(|to| became.iter().position(|&axis| axis == to).unwrap_or(to)));
     info.is_labels = stored.is_labels;
+    info.optics = stored.optics;
     Ok((info, became))
 }
 

@@ -151,7 +151,7 @@ pub fn pick_channels(image: &Image, channels: Vec<usize>) -> Result<Image> {
     let mut info = image.info().clone();
     info.shape[Axis::C.index()] = channels.len();
     info.channels = picked(&info.channels, &channels);
-    info.wavelengths = picked(&info.wavelengths, &channels);
+    info.light = picked(&info.light, &channels);
     let element = info.dtype.size();
     let slice = SliceTiles { strides: [Stride::ALL; 5], channels: Some(channels), element };
     Image::tiled(slice, std::slice::from_ref(image), info)
@@ -171,8 +171,8 @@ fn select(info: &mut ImageInfo, axis: Axis, stride: Stride, count: usize) {
         *spacing *= stride.step.unsigned_abs() as f64;
     }
     info.stretch_geometry(axis, stride.step as f64);
-    if axis == Axis::C && !info.wavelengths.is_empty() {
-        info.wavelengths = (0..count).map(|channel| info.wavelengths[stride.at(channel)]).collect();
+    if axis == Axis::C && !info.light.is_empty() {
+        info.light = (0..count).map(|channel| info.light[stride.at(channel)]).collect();
     }
     if axis == Axis::C && !info.channels.is_empty() {
         info.channels =

@@ -95,7 +95,7 @@ impl Graph {
         map_tiles::graph_of(py, Sliced { info, reader, chunk, calls_back, description }).map(Self)
     }
 
-    /// Also gives the notices, as JSON.
+    /// Also gives the notices, as JSON. The switches are `squeeze` and `incomplete`.
     #[staticmethod]
     fn open(
         py: Python<'_>,
@@ -104,10 +104,13 @@ impl Graph {
         level: usize,
         axes: Option<&str>,
         spacing: Vec<(String, f64)>,
-        squeeze: bool,
+        switches: [bool; 2],
     ) -> PyResult<(Self, String)> {
         detached(py, || {
-            let options = Scene::chosen(scene.as_ref()).level(level).squeeze(squeeze);
+            let options = Scene::chosen(scene.as_ref())
+                .level(level)
+                .squeeze(switches[0])
+                .incomplete(switches[1]);
             let mut options = axes.into_iter().fold(options, OpenOptions::axes);
             for (axis, spacing) in &spacing {
                 options = options.spacing(Axis::parse(axis)?.letter(), *spacing);
@@ -123,9 +126,9 @@ impl Graph {
         path: PathBuf,
         scene: Option<Scene>,
         axes: Option<&str>,
-        squeeze: bool,
+        switches: [bool; 2],
     ) -> PyResult<String> {
-        let options = Scene::chosen(scene.as_ref()).squeeze(squeeze);
+        let options = Scene::chosen(scene.as_ref()).squeeze(switches[0]).incomplete(switches[1]);
         detached(py, || axes.into_iter().fold(options, OpenOptions::axes).axes_of(&path))
     }
 
@@ -305,7 +308,8 @@ impl Graph {
             "spacing": info.axes.pick(&info.spacing),
             "origin": info.axes.pick(&info.origin),
             "channels": info.channels,
-            "wavelengths": info.wavelengths,
+            "wavelengths": info.light,
+            "optics": info.optics,
             "geometry": info.geometry,
             "z_is_guessed": info.z_is_guessed,
         });

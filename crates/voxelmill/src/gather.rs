@@ -4,7 +4,7 @@
 use serde_json::{Map, Value};
 use voxelmill_core::{Axis, Error, ImageInfo, Result};
 use voxelmill_engine::Image;
-use voxelmill_ops::api::{Several, Slice, Stack};
+use voxelmill_ops::api::{RenameChannels, Several, Slice, Stack};
 use voxelmill_ops::declare::{AnalysisDeclaration, Operation};
 use voxelmill_ops::{BY_NAME, channel_order};
 
@@ -13,6 +13,8 @@ use voxelmill_ops::{BY_NAME, channel_order};
 pub struct Gathering {
     /// For each input, the first image that names its channels.
     orders: Vec<Option<(String, ImageInfo)>>,
+    /// Whether an image without channel names came before the first that has them.
+    is_unnamed: bool,
     columns: Option<(String, Vec<String>)>,
 }
 
@@ -20,13 +22,30 @@ impl Gathering {
     /// The inputs of the image `name`, with their channels in the table's order.
     pub fn align(&mut self, name: &str, inputs: &[Image]) -> Result<Vec<Image>> {
         self.orders.resize(inputs.len(), None);
-        let align = |(input, order): (&Image, &mut Option<_>)| {
-            if input.info().channels.len() < 2 {
-                return Ok(input.clone());
+        let align = |(input, order): (&Image, &mut Option<(String, ImageInfo)>)| {
+            let mut ordered = input.clone();
+            let count = input.info().shape[Axis::C.index()];
+            if count < 2 {
+                return Ok(ordered);
             }
             let (first, info) =
                 order.get_or_insert_with(|| (name.to_owned(), input.info().clone()));
-            in_order_of("A table of several images", (first.as_str(), info), (name, input))
+            let wanted = info.channels.clone();
+            if wanted.is_empty() && !input.info().channels.is_empty() {
+                // Later images keep to the order of this one, which is the first with names.
+                *order = Some((name.to_owned(), input.info().clone()));
+                self.is_unnamed = true;
+            } else {
+                let first = (first.as_str(), &*info);
+                ordered = in_order_of("A table of several images", first, (name, input))?;
+            }
+            // The columns are named after the first image's channels, or not at all.
+            let numbers = || (0..count).map(|index| format!("Channel:{index}")).collect();
+            let names: Vec<_> = if self.is_unnamed { numbers() } else { wanted };
+            if names.len() != count || names == ordered.info().channels {
+                return Ok(ordered);
+            }
+            RenameChannels::new(names).apply(&ordered)
         };
         inputs.iter().zip(&mut self.orders).map(align).collect()
     }

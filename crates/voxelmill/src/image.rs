@@ -4,7 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use ndarray::{Array, Dimension};
-use voxelmill_core::{Axes, Axis, DType, Error, ImageInfo, Notice, Result, StridedArray, voxels};
+use voxelmill_core::{
+    Axes, Axis, DType, Error, ImageInfo, Notice, Optics, Result, StridedArray, voxels,
+};
 use voxelmill_ops::api::{Clip, Scalar, Selector, Several, Slice, Stack};
 use voxelmill_ops::declare::{Generator, Operation};
 
@@ -167,6 +169,17 @@ impl Image {
     /// The channels' names, or none.
     pub fn channels(&self) -> &[String] {
         &self.graph.info().channels
+    }
+
+    /// The position of the first voxel along an axis that has a spacing, in the same unit.
+    pub fn origin(&self, axis: char) -> Option<f64> {
+        self.spacing(axis)?;
+        Some(self.graph.info().origin[Axis::parse(&axis.to_string()).ok()?.index()])
+    }
+
+    /// What is known of the objective.
+    pub fn optics(&self) -> Optics {
+        self.graph.info().optics
     }
 
     /// What had to be guessed when its file was opened.

@@ -50,7 +50,8 @@ pub use pipeline::Batch;
 pub use runner::Runner;
 pub use save::SaveOptions;
 pub use voxelmill_core::{
-    Axis, Column, DType, Error, ErrorKind, Notice, NoticeKind, Result, Table, Tables,
+    Axis, Column, DType, Error, ErrorKind, Modality, Notice, NoticeKind, Optics, Result, Table,
+    Tables,
 };
 pub use voxelmill_device::{DeviceInfo, DeviceKind};
 pub use voxelmill_engine::{Plan, Progress, Report};

@@ -446,4 +446,11 @@ impl Image {
     pub fn with_geometry(&self) -> Result<Self> {
         self.apply(WithGeometry::new())
     }
+
+    /// Add or correct what is known of an image. What is left out stays as it is.
+    ///
+    /// [`WithMetadata`] has the options.
+    pub fn with_metadata(&self) -> Result<Self> {
+        self.apply(WithMetadata::new())
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use voxelmill_core::{Axis, Correction, Error, Result};
-use voxelmill_io::{Opened, Scene, is_url};
+use voxelmill_io::{Hints, Opened, Scene, is_url};
 use voxelmill_ops::declare::{Call, Generator, operation};
 use voxelmill_ops::params::Stored;
 
@@ -22,11 +22,19 @@ pub struct OpenOptions {
     axes: Option<String>,
     spacing: Vec<(String, f64)>,
     squeeze: bool,
+    hints: Hints,
 }
 
 impl Default for OpenOptions {
     fn default() -> Self {
-        Self { scene: None, level: 0, axes: None, spacing: Vec::new(), squeeze: true }
+        Self {
+            scene: None,
+            level: 0,
+            axes: None,
+            spacing: Vec::new(),
+            squeeze: true,
+            hints: Hints::default(),
+        }
     }
 }
 
@@ -67,8 +75,17 @@ impl OpenOptions {
         Self { squeeze, ..self }
     }
 
-    /// Reads the description of a file, or of a Zarr store at an `https://` or `s3://` address, and
-    /// no pixels.
+    /// Whether to take the whole timepoints of an acquisition that stopped, or one file of a set.
+    pub fn incomplete(self, is_incomplete: bool) -> Self {
+        Self { hints: Hints { is_incomplete, ..self.hints }, ..self }
+    }
+
+    /// The names of a file's scenes, as these options find them.
+    pub fn scenes(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
+        voxelmill_io::scenes(path.as_ref(), self.hints)
+    }
+
+    /// Reads the description of a file, a folder or an address, and no pixels.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Image> {
         let (graph, opened) = open_graph(path.as_ref(), self)?;
         Ok(Image { graph, notices: opened.notices })
@@ -103,6 +120,7 @@ impl OpenOptions {
             spacing,
             squeeze: self.squeeze,
             is_from_recipe: false,
+            hints: self.hints,
         })
     }
 }
@@ -116,7 +134,7 @@ impl Image {
 
 /// The names of a file's positions or wells.
 pub fn scenes(path: impl AsRef<Path>) -> Result<Vec<String>> {
-    voxelmill_io::scenes(path.as_ref())
+    OpenOptions::new().scenes(path)
 }
 
 /// A path is text wherever it can be.
@@ -157,6 +175,10 @@ pub struct Open {
     file_stamp: Option<String>,
     /// Whether the names of files chose the axis that they are stacked along.
     named_axis: Option<bool>,
+    /// Whether it is an experiment or a slide, and not its files or pages in their order.
+    interpreted: Option<bool>,
+    /// Whether what is whole of it was taken.
+    incomplete: Option<bool>,
 }
 
 impl Generator for Open {
@@ -168,6 +190,10 @@ impl Generator for Open {
             axes: self.axes.clone(),
             spacing: self.spacing.0.clone(),
             squeeze: self.squeeze,
+            hints: Hints {
+                is_incomplete: self.incomplete.is_some(),
+                is_literal: self.interpreted.is_none(),
+            },
         };
         let mut options =
             voxelmill_io::OpenOptions { is_from_recipe: true, ..options.for_reader()? };
@@ -212,6 +238,8 @@ pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engin
         file_stamp: (files != with_folders).then_some(files),
         stamp: Some(with_folders),
         named_axis: has_named_axis(&opened).then_some(true),
+        interpreted: opened.is_interpreted.then_some(true),
+        incomplete: options.hints.is_incomplete.then_some(true),
         ..Open::new(path, options.spacing.clone(), options.squeeze)
     };
     Ok((open.record(graph_of(source, &opened)), opened))

@@ -43,6 +43,10 @@ struct Hashers([Xxh3; 2]);
 impl Hashers {
     /// Says whether `file` is a folder. One that is not `counted` goes only into the wider scope.
     fn add(&mut self, file: &Path, is_counted: bool) -> Result<bool> {
+        // A server's revision stands for its files.
+        if voxelmill_io::is_url(file) {
+            return Ok(false);
+        }
         let metadata = file.metadata().map_err(|cause| Error::read_io(file, cause))?;
         let modified =
             metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());

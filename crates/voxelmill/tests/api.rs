@@ -170,7 +170,8 @@ fn a_source_a_function_and_a_sink_of_ones_own_are_tiled() -> Result<()> {
 #[test]
 fn images_and_tables_are_options_and_outputs_share_a_run() -> Result<()> {
     let folder = tempfile::tempdir().unwrap();
-    let psf = Image::generate(TheoreticalPsf::new(1.1, 520, 1.33, 0.2).shape(5))?;
+    let objective = TheoreticalPsf::new().na(1.1).wavelength(520).refractive_index(1.33);
+    let psf = Image::generate(objective.spacing(0.2).shape(5))?;
     let even = Image::from_vec(vec![100_u16; 512], &[8, 8, 8], "zyx")?;
     let sharp = even.apply(Deconvolve::new(&psf).iterations(3))?;
     let labels = Image::from_vec(vec![1_u8, 2, 3], &[3], "x")?;

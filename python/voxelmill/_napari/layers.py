@@ -17,6 +17,10 @@ from .data import LazyData, arranged
 from .frames import Frame
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop orange", "bop purple")
+_NAMED = {
+    "#FF0000": "red", "#00FF00": "green", "#0000FF": "blue", "#00FFFF": "cyan",
+    "#FF00FF": "magenta", "#FFFF00": "yellow", "#FFFFFF": "gray",
+}  # fmt: skip
 _BY_EMISSION = ((490, "cyan"), (560, "green"), (640, "red"), (math.inf, "magenta"))
 MAX_CHANNELS = len(_COLOURS)
 _SAMPLED_SIDE = 1024
@@ -126,6 +130,9 @@ def _looks(image: Image, count: int) -> list[dict[str, Any]]:
         if channel.emission:
             colour = next(name for end, name in _BY_EMISSION if channel.emission < end)
             colours[index] = None if colour in colours else colour
+    # Fiji and the makers' programs show a channel in the colour that its file states.
+    for index, stated in enumerate(image.colors):
+        colours[index] = _NAMED.get(stated or "", stated) or colours[index]
     spare = itertools.cycle([colour for colour in _COLOURS if colour not in colours])
     return [{"colormap": colour or next(spare), "blending": "additive"} for colour in colours]
 

@@ -26,6 +26,8 @@ contributions:
       accepts_directories: true
       filename_patterns: [
         "*.tif", "*.tiff", "*.btf", "*.companion.ome", "*.czi", "*.nd2", "*.lif", "*.lsm", "*.stk",
+        "*.dv", "*.mrc", "*.oir", "*.oib", "*.oif", "*.vsi", "*.nd", "*.svs", "*.ndpi", "*.qptiff",
+        "*.nrrd", "*.nii", "*.nii.gz", "*.h5", "*.hdf5", "*.n5", "*.xml", "*.zarr.zip",
         "*.ims", "*.npy", "*.zarr", "*.zarr/*",
       ]
   widgets:

@@ -1,6 +1,6 @@
 //! What the files of a series agree on, and where they contradict each other.
 
-use voxelmill_core::{Axis, ImageInfo, comparable_channels};
+use voxelmill_core::{Axis, ImageInfo, Optics, comparable_channels};
 
 /// Compares each file with the first that stated the same fact.
 pub struct Agreement {
@@ -58,6 +58,8 @@ impl Agreement {
         self.common.geometry.take_if(|geometry| Some(*geometry) != file.geometry);
         self.common.join_coverage(file, stacked_along);
         self.common.is_labels &= file.is_labels;
+        let (known, own) = (self.common.optics, file.optics);
+        self.common.optics = if known.or(own) == own.or(known) { known } else { Optics::default() };
     }
 
     /// Pairs the file's channels with the earlier files' by name. Gives the file's index for each
@@ -87,8 +89,8 @@ impl Agreement {
         if self.common.channels != in_order(&file.channels, order.as_deref()) {
             self.common.channels.clear();
         }
-        if self.common.wavelengths != in_order(&file.wavelengths, order.as_deref()) {
-            self.common.wavelengths.clear();
+        if self.common.light != in_order(&file.light, order.as_deref()) {
+            self.common.light.clear();
         }
         Ok(order)
     }

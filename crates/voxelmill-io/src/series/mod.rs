@@ -1,23 +1,29 @@
 //! A folder or a pattern of files, each a plane or a stack, as one image.
 
 mod agreement;
+mod coordinates;
+mod experiment;
 mod members;
 mod names;
 mod source;
+mod template;
 
 use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use voxelmill_core::{Axes, Axis, Correction, Error, ImageInfo, Result, Wavelengths};
+use voxelmill_core::{Axes, Axis, Correction, Error, ImageInfo, Light, Result};
 
 use crate::natural::Notation;
-use crate::open::{Container, StoredScene, recognise_file};
+use crate::open::{Container, Hints, StoredScene};
 use crate::recent::OpenCache;
+use crate::recognise::recognise_file;
 use crate::{calibration, zarr};
 use agreement::Agreement;
 use names::Numbering;
 use source::Series;
+pub use template::is_template;
 
 const SIGNED_NAMES: Correction = Correction {
     key: "signed file names",
@@ -27,6 +33,10 @@ const CHANNELS_BY_NAME: Correction = Correction {
     key: "series channels by name",
     reason: "the pairing of channels between files that hold them in different orders",
 };
+
+/// What a light-sheet run writes, the most finished first.
+const PRODUCTS: [&str; 7] =
+    ["coverslip", "deconvolved", "sheared", "mip_z", "mip_y", "mip_x", "montage"];
 
 pub struct Files {
     /// The folder or pattern.
@@ -38,15 +48,33 @@ pub struct Files {
     is_ordered_by_sign: bool,
 }
 
-pub fn open(path: &Path) -> Result<Box<dyn Container>> {
+pub fn open(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
     let path = path::absolute(path).map_err(|cause| Error::read_io(path, cause))?;
-    let (folder, unsigned) = members::list(&path)?;
+    if is_template(&path) {
+        return experiment::open(&path, template::list(&path)?, hints);
+    }
+    let (folder, unsigned) = match members::list(&path) {
+        Err(error) if path.is_dir() => return below(&path, hints).unwrap_or(Err(error)),
+        listed => listed?,
+    };
+    let stores = PRODUCTS.map(|name| OsString::from(format!("{name}.ome.zarr")));
+    if path.is_dir()
+        && unsigned.iter().all(|name| stores.contains(name))
+        && let Some(main) = stores.iter().find(|store| unsigned.contains(store))
+    {
+        return zarr::open(&folder.join(main));
+    }
     let mut names = unsigned.clone();
     Notation::of(&unsigned).sort(&mut names);
     let members: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
-    let first = recognise_member(&members[0])?;
+    let first = recognise_member(&members[0], hints)?;
     if members.len() == 1 || spans(&*first, &members)? {
         return Ok(first);
+    }
+    if !hints.is_literal
+        && let Some(files) = coordinates::of_files(folder, &members)
+    {
+        return experiment::open(&path, files, hints);
     }
     let numbering = names::numbering(&names);
     let files = Files { path, members, numbering, is_ordered_by_sign: names != unsigned };
@@ -54,17 +82,28 @@ pub fn open(path: &Path) -> Result<Box<dyn Container>> {
         && files.path.is_dir()
     {
         let reason = format!(
-            "{}. Choose the files to stack with a pattern, such as {}.",
+            "{}. Choose the files to stack with a pattern, such as {}, or say what their names count, as in {}.",
             files.break_after(index),
-            files.path.join("*ch0*.tif").display()
+            files.path.join("*ch0*.tif").display(),
+            files.path.join("cell_{c}_{t}.tif").display()
         );
         return Err(Error::read(&files.path, reason));
     }
     Ok(Box::new(Arc::new(files)))
 }
 
-fn recognise_member(path: &Path) -> Result<Box<dyn Container>> {
-    if zarr::is_node(path) { zarr::open(path) } else { recognise_file(path) }
+/// The image in the subfolders of a folder that has none itself, if they hold one.
+fn below(folder: &Path, hints: Hints) -> Option<Result<Box<dyn Container>>> {
+    let mut products = PRODUCTS.iter().map(|name| folder.join(name));
+    if let Some(main) = products.find(|product| product.is_dir()) {
+        return Some(open(&main, hints));
+    }
+    let files = coordinates::of_files(folder, &members::in_numbered_folders(folder))?;
+    Some(experiment::open(folder, files, hints))
+}
+
+fn recognise_member(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
+    if zarr::is_node(path) { zarr::open(path) } else { recognise_file(path, hints) }
 }
 
 /// Whether one file's own metadata already includes every member, as in an OME-TIFF set.
@@ -131,7 +170,7 @@ impl Files {
     ) -> Result<StoredScene> {
         let member = &self.members[index];
         let refused = |problem: &str| self.refusal(&format!("{} {problem}", self.name(index)));
-        let container = recognise_member(member)?;
+        let container = recognise_member(member, Hints { is_literal: true, ..Hints::default() })?;
         if container.scene_names().len() > 1 {
             return Err(refused("has several scenes"));
         }
@@ -217,7 +256,7 @@ impl Container for Arc<Files> {
         info.spacing[along] = info.spacing[along].filter(|_| member.shape[along] > 1);
         if axis == Axis::C {
             info.channels = if names.len() == info.shape[along] { names } else { Vec::new() };
-            calibration::set_wavelengths(&mut info, wavelengths);
+            calibration::set_light(&mut info, wavelengths);
         }
         calibration::drop_implausible(&mut info);
         let keeps_t_and_c = is_plane && axis == Axis::T && member.shape[Axis::C.index()] > 1;
@@ -239,8 +278,8 @@ impl Container for Arc<Files> {
 }
 
 /// One entry per channel, known or not.
-fn wavelengths_of(info: &ImageInfo) -> Vec<Wavelengths> {
-    let mut all = info.wavelengths.clone();
-    all.resize(info.shape[Axis::C.index()], Wavelengths::default());
+fn wavelengths_of(info: &ImageInfo) -> Vec<Light> {
+    let mut all = info.light.clone();
+    all.resize(info.shape[Axis::C.index()], Light::default());
     all
 }

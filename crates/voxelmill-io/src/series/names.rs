@@ -8,15 +8,15 @@ use crate::natural::{Notation, Number, Part};
 use crate::pattern::with_small_ending;
 
 // The words that stand before a number and say what it counts.
-const CHANNEL_WORDS: [&str; 7] = ["c", "ch", "chan", "channel", "w", "wave", "wavelength"];
-const TIME_WORDS: [&str; 5] = ["t", "tp", "time", "timepoint", "frame"];
-const DEPTH_WORDS: [&str; 4] = ["z", "slice", "plane", "depth"];
-const FIELD_WORDS: [&str; 14] = [
+pub const CHANNEL_WORDS: [&str; 7] = ["c", "ch", "chan", "channel", "w", "wave", "wavelength"];
+pub const TIME_WORDS: [&str; 5] = ["t", "tp", "time", "timepoint", "frame"];
+pub const DEPTH_WORDS: [&str; 4] = ["z", "slice", "plane", "depth"];
+pub const FIELD_WORDS: [&str; 14] = [
     "s", "p", "f", "m", "xy", "pos", "position", "field", "fld", "fov", "site", "well", "tile",
     "scene",
 ];
 /// What stands after a time.
-const TIME_UNITS: [&str; 7] = ["ms", "msec", "s", "sec", "min", "h", "hr"];
+pub const TIME_UNITS: [&str; 7] = ["ms", "msec", "s", "sec", "min", "h", "hr"];
 
 pub enum Numbering {
     Along(Axis),

@@ -6,5 +6,5 @@ pub mod record;
 mod tag;
 mod write;
 
-pub use read::{has_signature, is_companion, open, open_companion};
+pub use read::{has_signature, is_companion, open, open_companion, stated_pixel};
 pub use write::{Flavour, TiffPlan};

@@ -55,6 +55,19 @@ pub fn provenance(record: Option<&str>) -> Option<String> {
     Some(serde_json::from_str::<Record>(record?).ok()?.provenance?.to_string())
 }
 
+/// Applies the record of a PNG, whose own field holds only a rounded pixel size. That must agree.
+pub fn apply_to_picture(info: &mut ImageInfo, text: Option<&str>) {
+    let Some(record) = text.and_then(|text| serde_json::from_str::<Record>(text).ok()) else {
+        return;
+    };
+    let stated = info.spacing[4].or(info.doubted.map(|(_, size)| size));
+    let is_same = |(a, b): (f64, f64)| (1e6 / a - 1e6 / b).abs() <= 0.51;
+    if record.axes.ends_with("yx") && stated.zip(record.spacing[4]).is_none_or(is_same) {
+        info.spacing[3..].copy_from_slice(&record.spacing[3..]);
+        apply(info, text);
+    }
+}
+
 /// `name` without the characters that XML cannot hold.
 pub fn printable(name: &str) -> String {
     let is_illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');

@@ -26,6 +26,7 @@ pub const SUBDIRECTORIES: u16 = 330;
 pub const SAMPLE_FORMAT: u16 = 339;
 pub const JPEG_TABLES: u16 = 347;
 pub const DEPTH: u16 = 32_997;
+pub const METAMORPH_SETTINGS: u16 = 33_628;
 pub const METAMORPH_PLANES: u16 = 33_629;
 pub const ZEISS_LSM: u16 = 34_412;
 pub const IMAGEJ_BLOCK_BYTES: u16 = 50_838;
@@ -54,3 +55,4 @@ pub mod kind {
 /// The words that open ImageJ's binary metadata and mark its slice labels.
 pub const IMAGEJ_MAGIC: u32 = u32::from_be_bytes(*b"IJIJ");
 pub const IMAGEJ_LABELS: u32 = u32::from_be_bytes(*b"labl");
+pub const IMAGEJ_LUTS: u32 = u32::from_be_bytes(*b"luts");

@@ -78,7 +78,7 @@ impl ZarrArray {
 
     /// Whether any pixel can be read without its neighbours.
     fn is_raw(&self) -> bool {
-        self.metadata.codecs.steps.is_empty() && self.folder.local().is_some()
+        self.metadata.codecs.steps.is_empty() && !self.folder.is_remote()
     }
 
     pub(super) fn chunk_bytes(&self) -> usize {
@@ -108,13 +108,13 @@ impl ZarrArray {
     /// fill value.
     pub(super) fn require_present(&self, check: &dyn Fn() -> Result<()>) -> Result<()> {
         let is_present = match &self.documents[0] {
-            Location::Local(path) => path.exists(),
             Location::Remote(address) => {
                 matches!(
                     address.get(Span::Whole { most: METADATA_LIMIT }, check)?,
                     Reply::Found { .. }
                 )
             }
+            other => other.may_exist(),
         };
         if is_present {
             return Ok(());
@@ -202,7 +202,7 @@ impl Source for ZarrArray {
             layout.scratch_bytes += self.metadata.codecs.scratch_bytes(self.chunk_bytes());
             layout.byte_cost = 2.5;
         }
-        if self.folder.local().is_none() {
+        if self.folder.is_remote() {
             // Each request has a connection's buffers too.
             let each = layout.scratch_bytes + (256 << 10);
             layout.scratch_bytes = each * fetch::requests_at_once(self.chunk_bytes());
@@ -212,19 +212,18 @@ impl Source for ZarrArray {
     }
 
     fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
-        let folder = match &self.folder {
-            Location::Local(folder) => folder,
-            Location::Remote(address) => return fetch::read(self, address, region, into),
-        };
+        if let Location::Remote(address) = &self.folder {
+            return fetch::read(self, address, region, into);
+        }
         for (at, part) in cells_touching(region, self.shard) {
             let target = into.window(&part.relative_to(&region.start));
-            let path = folder.join(self.key(at));
-            if let Some(file) = open_if_present(&path)? {
+            let place = self.folder.join(&self.key(at));
+            if let Some(file) = place.file()? {
                 self.read_file(&file, &within_cell(&part, self.shard), target)?;
             } else {
                 self.require_present(&|| Ok(()))?;
                 if self.has_every_file {
-                    return Err(complete::lost(&path));
+                    return Err(complete::lost(place.path()));
                 }
                 self.fill(target);
             }
@@ -234,6 +233,8 @@ impl Source for ZarrArray {
 
     fn files(&self) -> Vec<PathBuf> {
         let places = self.documents.iter().chain([&self.folder]);
-        places.filter_map(|place| place.local().map(PathBuf::from)).collect()
+        let mut files: Vec<_> = places.map(Location::origin).collect();
+        files.dedup();
+        files
     }
 }

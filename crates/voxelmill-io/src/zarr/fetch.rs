@@ -138,7 +138,7 @@ impl Fetch<'_> {
 
     fn get(&self, address: &Address, span: Span) -> Result<Option<(Vec<u8>, String)>> {
         match address.get(span, self.check)? {
-            Reply::Found { bytes, revision } => Ok(Some((bytes, revision))),
+            Reply::Found { bytes, revision, .. } => Ok(Some((bytes, revision))),
             Reply::Denied(error) => Err(error),
             Reply::Absent => {
                 let mut is_present = lock(&self.is_present);

@@ -1,5 +1,6 @@
 //! Zarr 2 and 3: plain arrays, and the images, plates and collections of OME-Zarr.
 
+mod archive;
 mod array;
 mod blosc;
 mod codecs;
@@ -14,17 +15,25 @@ mod shard;
 mod write;
 
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 use voxelmill_core::{Correction, Error, Result};
 
+use crate::file::InputFile;
 use crate::open::{Container, StoredScene};
 use crate::remote::{self, Address};
+use archive::Archive;
+pub use archive::SIGNATURE as ZIP_SIGNATURE;
 use array::ZarrArray;
+pub use codecs::{BytesCodec, Codecs};
 pub use complete::lacks_files;
 use location::Location;
+pub use location::open_if_present;
 use node::Node;
 pub use node::is_node;
-pub use write::{Contributor, SharedOutput, ZarrPlan, is_partial, store_labelled_by};
+pub use write::{
+    Contributor, SharedOutput, ZarrPlan, is_field_of_plate, is_partial, store_labelled_by,
+};
 
 /// The attribute of a group in which voxelmill notes how it made the image.
 const RECORD_KEY: &str = "voxelmill";
@@ -43,11 +52,27 @@ struct Store {
 }
 
 pub fn open(folder: &Path) -> Result<Box<dyn Container>> {
-    let root = Node::open(if remote::is_url(folder) {
+    open_at(if remote::is_url(folder) {
         Location::Remote(Address::parse(folder)?)
     } else {
         Location::Local(path::absolute(folder).map_err(|cause| Error::read_io(folder, cause))?)
+    })
+}
+
+pub fn open_zipped(file: InputFile) -> Result<Box<dyn Container>> {
+    let path = file.path.clone();
+    let archive = Archive::open(file)?;
+    let root = archive.root().ok_or_else(|| {
+        Error::read(
+            &path,
+            "it is a zip file without a Zarr store. Unpack it, and open what it holds.",
+        )
     })?;
+    open_at(Location::Zipped(Arc::new(archive), root, path))
+}
+
+fn open_at(folder: Location) -> Result<Box<dyn Container>> {
+    let root = Node::open(folder)?;
     let listed = ome::scenes(&root)?;
     let is_ome = listed.is_some();
     let scenes = match listed {
@@ -77,7 +102,7 @@ impl Container for Store {
     }
 
     fn documents(&self) -> Vec<PathBuf> {
-        self.root.documents.iter().filter_map(|place| place.local().map(PathBuf::from)).collect()
+        self.root.documents.iter().map(Location::origin).collect()
     }
 
     fn open_scene(&self, index: usize, level: usize) -> Result<StoredScene> {

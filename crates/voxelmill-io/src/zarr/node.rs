@@ -8,11 +8,17 @@ use voxelmill_core::{Error, Result};
 
 use super::location::Location;
 use crate::file::damaged;
-use crate::natural;
 use crate::remote::Reply;
 
+/// The files that make a folder a group or an array.
+pub const MARKERS: [&str; 3] = ["zarr.json", ".zgroup", ".zarray"];
+
 pub fn is_node(folder: &Path) -> bool {
-    ["zarr.json", ".zarray", ".zgroup"].iter().any(|name| folder.join(name).exists())
+    may_be_node(&Location::Local(folder.into()))
+}
+
+fn may_be_node(folder: &Location) -> bool {
+    MARKERS.iter().any(|name| folder.join(name).may_exist())
 }
 
 #[derive(Clone)]
@@ -40,7 +46,7 @@ impl Node {
     /// that the search failed.
     pub fn find(folder: Location) -> Result<Result<Self>> {
         let missing = |reason| Ok(Err(Error::read(folder.path(), reason)));
-        if folder.local().is_some_and(|folder| !is_node(folder)) {
+        if !may_be_node(&folder) {
             return missing("this part of a Zarr store is missing. Copy the whole store again.");
         }
         let mut documents = Vec::new();
@@ -49,7 +55,7 @@ impl Node {
         let mut document = |name| -> Result<_> {
             let place = folder.join(name);
             let (bytes, revision) = match place.document()? {
-                Reply::Found { bytes, revision } => (bytes, revision),
+                Reply::Found { bytes, revision, .. } => (bytes, revision),
                 Reply::Absent => return Ok(None),
                 Reply::Denied(error) => {
                     denial.get_or_insert(error);
@@ -59,7 +65,7 @@ impl Node {
             let value = parse(&bytes).map_err(|cause| {
                 damaged(place.path(), format_args!("its JSON is truncated or invalid ({cause})"))
             })?;
-            if place.local().is_none() {
+            if place.is_remote() {
                 revisions.push(format!("{:08x}{revision}", crc32c::crc32c(&bytes)));
             }
             documents.push(place);
@@ -69,11 +75,11 @@ impl Node {
             Some(all) => (all["attributes"].clone(), (all["node_type"] == "array").then_some(all)),
             None => (document(".zattrs")?.unwrap_or_default(), document(".zarray")?),
         };
-        if documents.is_empty() && folder.local().is_none() {
+        if documents.is_empty() && folder.is_remote() {
             return match denial {
                 Some(error) => Ok(Err(error)),
                 None => missing(
-                    "the server has no Zarr image or array there. Check the address. Other formats must be copied to a disk first.",
+                    "the server has no Zarr image or array there. Check the address. A file needs its usual ending, such as .tif.",
                 ),
             };
         }
@@ -107,18 +113,20 @@ impl Node {
 
     /// The paths of the arrays and OME images in this group and its subgroups.
     pub fn images_below(&self) -> Result<Vec<String>> {
-        let own = self.folder.local().ok_or_else(|| {
+        let names = self.folder.names()?.ok_or_else(|| {
             let reason = "it is a plain group, which a server does not list. Give the address of an array or image in it.";
             Error::read(self.folder.path(), reason)
         })?;
         let mut found = Vec::new();
-        for name in natural::names_in(own, |_| true)? {
-            let folder = own.join(&name);
-            let Some(name) = name.to_str().filter(|_| is_node(&folder)) else { continue };
-            let child = Self::local(&folder)?;
+        for name in names {
+            let folder = self.folder.join(&name);
+            if !may_be_node(&folder) {
+                continue;
+            }
+            let child = Self::open(folder.clone())?;
             if child.array.is_some() || child.ome()["multiscales"].is_array() {
-                found.push(name.into());
-            } else if !folder.is_symlink() {
+                found.push(name);
+            } else if !folder.path().is_symlink() {
                 // A link could lead back up.
                 found.extend(child.images_below()?.iter().map(|path| format!("{name}/{path}")));
             }

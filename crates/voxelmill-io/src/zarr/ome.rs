@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::Value;
-use voxelmill_core::{Axis, ImageInfo, Result};
+use voxelmill_core::{Axis, ImageInfo, Light, Result};
 
 use super::array::ZarrArray;
 use super::node::Node;
@@ -71,7 +71,7 @@ pub fn level_count(group: &Node) -> usize {
 pub fn image_with_level(array: &Node) -> Result<Option<(Node, usize)>> {
     let Some((folder, name)) = array.folder.split() else { return Ok(None) };
     // Report a server's failure. Otherwise the level would silently open without its calibration.
-    let is_remote = folder.local().is_none();
+    let is_remote = folder.is_remote();
     let group = match Node::find(folder) {
         Ok(Ok(group)) => group,
         Err(error) if is_remote => return Err(error),
@@ -121,6 +121,14 @@ pub fn image(group: &Node, index: usize) -> Result<ZarrArray> {
         info.channels = (channels.iter().enumerate())
             .map(|(index, channel)| name(channel).unwrap_or_else(|| format!("Channel:{index}")))
             .collect();
+    }
+    // voxelmill must state a colour even where none is known, so its record has the true ones.
+    if channels.len() == info.shape[Axis::C.index()] && group.attributes[RECORD_KEY].is_null() {
+        let color = |channel: &Value| channel["color"].as_str()?.parse().ok();
+        calibration::set_light(
+            info,
+            channels.iter().map(|c| Light { color: color(c), ..Light::default() }),
+        );
     }
     Ok(array)
 }

@@ -21,6 +21,9 @@ pub fn detect(array: &mut ZarrArray, version: &Value) -> Result<bool> {
     }
     let found = match &array.folder {
         Location::Local(folder) => on_disk(folder)?,
+        Location::Zipped(archive, key, _) => {
+            archive.names_in(key).iter().find_map(|name| is_nested(name.as_bytes()))
+        }
         Location::Remote(address) => on_server(address, &array.metadata)?,
     };
     let is_nested = found.unwrap_or(version == "0.2" || version == "0.3");
@@ -33,13 +36,17 @@ pub fn detect(array: &mut ZarrArray, version: &Value) -> Result<bool> {
 fn on_disk(folder: &Path) -> Result<Option<bool>> {
     for entry in fs::read_dir(folder).map_err(|cause| Error::read_io(folder, cause))? {
         let name = entry.map_err(|cause| Error::read_io(folder, cause))?.file_name();
-        let name = name.as_encoded_bytes();
-        let is_index = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
-        if name.split(|&byte| byte == b'.').all(is_index) {
-            return Ok(Some(!name.contains(&b'.')));
+        if let Some(found) = is_nested(name.as_encoded_bytes()) {
+            return Ok(Some(found));
         }
     }
     Ok(None)
+}
+
+/// None if `name` is no chunk's.
+fn is_nested(name: &[u8]) -> Option<bool> {
+    let is_index = |part: &[u8]| !part.is_empty() && part.iter().all(u8::is_ascii_digit);
+    name.split(|&byte| byte == b'.').all(is_index).then(|| !name.contains(&b'.'))
 }
 
 /// A server cannot list files, so this requests the first and the middle chunk under both names.

@@ -188,7 +188,10 @@ fn scenes_are_listed_and_chosen() {
     let images = ome_image("A1", 1, r#"<TiffData IFD="2"/>"#)
         + &ome_image("B &amp; 2", 2, r#"<TiffData IFD="1"/><TiffData IFD="0" FirstZ="1"/>"#);
     let path = write(folder.path(), "a.tif", &counting(3, &ome(&images)));
-    assert_eq!(voxelmill_io::scenes(&path).unwrap(), ["A1", "B & 2"]);
+    assert_eq!(
+        voxelmill_io::scenes(&path, voxelmill_io::Hints::default()).unwrap(),
+        ["A1", "B & 2"]
+    );
     assert_fails(open(&path), ErrorKind::Input, r#"0 "A1", 1 "B & 2""#);
     let scene = |scene| {
         voxelmill_io::open(&path, &OpenOptions { scene: Some(scene), ..OpenOptions::default() })

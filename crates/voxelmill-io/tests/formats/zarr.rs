@@ -233,7 +233,10 @@ fn the_arrays_of_a_plain_group_are_scenes() {
     for name in ["s10", "s2", "more/raw"] {
         sharded(&folder.path().join(name), false);
     }
-    assert_eq!(voxelmill_io::scenes(folder.path()).unwrap(), ["more/raw", "s2", "s10"]);
+    assert_eq!(
+        voxelmill_io::scenes(folder.path(), voxelmill_io::Hints::default()).unwrap(),
+        ["more/raw", "s2", "s10"]
+    );
     assert_eq!(open_scene(folder.path(), 0).unwrap().format, "Zarr");
 }
 
@@ -241,7 +244,9 @@ fn the_arrays_of_a_plain_group_are_scenes() {
 #[ignore = "needs the sample files"]
 fn the_fields_of_a_plate_are_scenes() {
     let folder = samples();
-    let scenes = voxelmill_io::scenes(&folder.join("zarr/plate-01.zarr")).unwrap();
+    let scenes =
+        voxelmill_io::scenes(&folder.join("zarr/plate-01.zarr"), voxelmill_io::Hints::default())
+            .unwrap();
     assert_eq!(scenes, ["A/1/0", "A/2/0", "B/1/0", "B/2/0"]);
 }
 

@@ -1,6 +1,6 @@
 //! Rearranging voxels.
 
-mod channels;
+mod metadata;
 mod pad;
 mod stack;
 pub(crate) mod transpose;
@@ -20,7 +20,8 @@ family! {
         Flip,
         transpose::Transpose,
         stack::Stack,
-        channels::RenameChannels,
+        metadata::RenameChannels,
+        metadata::WithMetadata,
     ],
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use voxelmill_core::{Axis, Cover, Error, ImageInfo, Region, Result, View, ViewMut};
+use voxelmill_core::{Axis, Cover, Error, ImageInfo, Optics, Region, Result, View, ViewMut};
 use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Placement, Properties, Tiled};
 use voxelmill_engine::{Image, StridedBox, copy_box};
 
@@ -105,6 +105,8 @@ fn joined(parts: &[&ImageInfo], axis: Axis) -> ImageInfo {
         info.shape[axis.index()] += part.shape[axis.index()];
         info.dtype = common_type(info.dtype, part.dtype);
         info.is_labels &= part.is_labels;
+        let is_contradicted = info.optics.or(part.optics) != part.optics.or(info.optics);
+        info.optics = if is_contradicted { Optics::default() } else { info.optics };
         info.join_coverage(part, axis);
         info.geometry = (info.geometry)
             .filter(|&own| part.geometry.is_some_and(|other| geometries_agree(own, other)));
@@ -141,9 +143,9 @@ fn list_channels(info: &mut ImageInfo, parts: &[&ImageInfo]) {
         };
         info.channels = channels().enumerate().map(name).collect();
     }
-    if parts.iter().any(|part| !part.wavelengths.is_empty()) {
-        let light = |(part, at): (&ImageInfo, usize)| part.wavelengths.get(at).copied();
-        info.wavelengths = channels().map(|channel| light(channel).unwrap_or_default()).collect();
+    if parts.iter().any(|part| !part.light.is_empty()) {
+        let light = |(part, at): (&ImageInfo, usize)| part.light.get(at).copied();
+        info.light = channels().map(|channel| light(channel).unwrap_or_default()).collect();
     }
 }
 
@@ -158,10 +160,10 @@ fn share_channels(info: &mut ImageInfo, parts: &[&ImageInfo]) {
     };
     if parts.iter().any(contradicts) {
         info.channels.clear();
-        info.wavelengths.clear();
+        info.light.clear();
     } else {
         info.channels.clone_from(&best.channels);
-        info.wavelengths.clone_from(&best.wavelengths);
+        info.light.clone_from(&best.light);
     }
 }
 

@@ -60,7 +60,7 @@ fn transposed(source: &ImageInfo, origins: [usize; 5]) -> ImageInfo {
         info.origin[axis.index()] = if keeps_unit { source.origin[from] } else { 0.0 };
     }
     if !stays(Axis::C) {
-        (info.channels, info.wavelengths) = (Vec::new(), Vec::new());
+        (info.channels, info.light) = (Vec::new(), Vec::new());
     }
     info.permute_coverage(origins);
     if let Some(mut raw) = source.raw_geometry() {

@@ -79,7 +79,7 @@ pub struct Reader<'a> {
 /// The parameter that is being read.
 pub struct Argument<'a> {
     reader: &'a Reader<'a>,
-    param: &'a Param,
+    pub param: &'a Param,
 }
 
 impl Reader<'_> {
@@ -126,12 +126,15 @@ pub struct Writer {
     images: Vec<Image>,
     /// That of the parameter that is being written.
     name: &'static str,
+    /// Whether the operation takes "auto" in place of images.
+    pub may_be_auto: bool,
 }
 
 impl Writer {
     /// The arguments, and all the inputs of the call.
-    pub(super) fn of(params: &impl Params, image: Option<&Image>) -> (Arguments, Vec<Image>) {
-        let mut writer = Self::default();
+    pub(super) fn of<P: Params>(params: &P, image: Option<&Image>) -> (Arguments, Vec<Image>) {
+        let may_be_auto = P::SIGNATURE.params.iter().any(|param| param.may_be_auto);
+        let mut writer = Self { may_be_auto, ..Self::default() };
         params.write(&mut writer);
         (writer.arguments, image.cloned().into_iter().chain(writer.images).collect())
     }

@@ -51,6 +51,7 @@ impl Param {
             "suggestions": self.suggestions,
             "advanced": self.advanced,
             "not_in_forms": self.not_in_forms,
+            "may_be_auto": self.may_be_auto,
         })
     }
 }

@@ -98,6 +98,8 @@ pub struct Param {
     pub advanced: bool,
     /// No form has it.
     pub not_in_forms: bool,
+    /// Whether the word "auto" may stand in place of its images.
+    pub may_be_auto: bool,
 }
 
 /// What it means to leave a parameter out.
@@ -134,6 +136,7 @@ pub enum Kind {
     Channel,
     Drift,
     Table,
+    Optics,
     Image,
     Images,
     /// Something that only voxelmill writes.
@@ -241,6 +244,7 @@ impl Param {
         suggestions: &[],
         advanced: false,
         not_in_forms: false,
+        may_be_auto: false,
     };
 
     pub fn is_image(&self) -> bool {
@@ -306,6 +310,9 @@ impl Kind {
             Self::Selector => "an index, or start:stop:step with a step other than zero",
             Self::Channel => "a name or an index",
             Self::Drift => "\"auto\", or a finite (y, x) for each frame",
+            Self::Optics => {
+                "some of na, immersion_index, sample_index, modality, pinhole and sheet_thickness"
+            }
             Self::Table => "columns of one length",
             Self::Image => "one image",
             Self::Images => "an image, or several",

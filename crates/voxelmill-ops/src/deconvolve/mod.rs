@@ -17,11 +17,12 @@ mod restore;
 mod volume;
 mod workspace;
 
+pub(crate) use self::psf::channels::each_channel;
 pub use self::restore::Series;
 use crate::registry::family;
 
 family! {
     operations: [restore::Deconvolve, convolve::Convolve, psf::prepare::PreparePsf],
     generators: [psf::theory::TheoreticalPsf],
-    types: [restore::DeconvolutionMethod, convolve::ConvolutionMethod],
+    types: [restore::DeconvolutionMethod, convolve::ConvolutionMethod, psf::theory::Microscope],
 }

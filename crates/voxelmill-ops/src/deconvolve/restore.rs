@@ -60,8 +60,9 @@ pub enum DeconvolutionMethod {
 pub struct Deconvolve {
     /// The point spread function: one for all channels, or one for each, by name or index or else
     /// in order. It is centred on its peak and normalised. If its spacing is known and differs from
-    /// the data's, it is resampled, with a warning.
-    #[param(role = Kernel, label = "PSF")]
+    /// the data's, it is resampled, with a warning. ``"auto"`` is the `theoretical_psf` of the image's
+    /// own optics.
+    #[param(role = Kernel, label = "PSF", may_be_auto)]
     pub psf: Several<Image>,
     /// By default 10 for ``"rl"`` and ``"biggs"``, and 2 for the two Wiener methods.
     #[param(positional, min = 0, max = MAX_ITERATIONS)]

@@ -1,7 +1,10 @@
 //! Every column that can be measured, with scikit-image's name.
 
+use voxelmill_core::ImageInfo;
+
 use super::shape::{Frame, Shape};
 use super::sums::Wanted;
+use crate::matching::is_placeholder;
 
 /// The properties that are measured by default, where the images allow it.
 pub const USUAL: &[&str] = &[
@@ -85,6 +88,18 @@ pub fn all(frame: &Frame, suffixes: &[String]) -> Vec<Field> {
         }
     }
     fields.0
+}
+
+/// The intensity columns once more, ending in the channels' names. A name that could be taken for
+/// an index or for another channel gets none.
+pub fn by_stain(frame: &Frame, info: &ImageInfo) -> Vec<Field> {
+    let is_telling = |name: &String| {
+        !is_placeholder(name) && info.channels.iter().filter(|other| *other == name).count() == 1
+    };
+    let suffix = |name| if is_telling(name) { format!("-{name}") } else { String::new() };
+    let mut fields = all(frame, &info.channels.iter().map(suffix).collect::<Vec<_>>());
+    fields.retain(|field| field.name.starts_with("intensity_") && field.name.contains('-'));
+    fields
 }
 
 #[expect(clippy::redundant_closure_for_method_calls, reason = "a method has one lifetime only")]

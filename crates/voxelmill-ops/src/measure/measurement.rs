@@ -47,7 +47,10 @@ impl Measurement {
         let frame = frame(operation, info, request)?;
         let suffixes = intensity.map(|values| suffixes(operation, info, values.info()));
         let suffixes = suffixes.transpose()?.unwrap_or_default();
-        let fields = choose(operation, columns::all(&frame, &suffixes), request)?;
+        let mut fields = columns::all(&frame, &suffixes);
+        let stains = intensity.map(Image::info).filter(|_| suffixes != [""]);
+        fields.extend(stains.into_iter().flat_map(|info| columns::by_stain(&frame, info)));
+        let fields = choose(operation, fields, request)?;
 
         let intensity = intensity.filter(|_| fields.iter().any(|f| needs_intensity(&f.name)));
         let values = intensity.map(Image::info).map(|values| Values {

@@ -167,14 +167,28 @@ impl Value for Several<f64> {
     }
 }
 
+impl Several<Image> {
+    /// No image: the operation makes its own, where it can.
+    pub fn auto() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl Value for Several<Image> {
     const KIND: Kind = Kind::Images;
 
     fn read(given: &Json, argument: &Argument<'_>) -> Result<Self> {
-        Self::read_each(given, |position| argument.image(position))
+        if given == "auto" && argument.param.may_be_auto {
+            return Ok(Self::auto());
+        }
+        let images = Self::read_each(given, |position| argument.image(position))?;
+        argument.expect(Some(images).filter(|all| !all.0.is_empty() || !argument.param.may_be_auto))
     }
 
     fn write(&self, writer: &mut Writer) -> Json {
+        if self.0.is_empty() && writer.may_be_auto {
+            return "auto".into();
+        }
         self.write_each(|image| writer.image(image))
     }
 }

@@ -4,6 +4,7 @@ mod drift;
 mod lists;
 mod neighbourhood;
 mod numbers;
+mod optics;
 mod selector;
 pub mod sizes;
 pub mod table;

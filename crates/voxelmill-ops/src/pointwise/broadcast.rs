@@ -44,9 +44,12 @@ pub fn broadcast_info(first: &ImageInfo, second: &ImageInfo) -> Result<ImageInfo
         if axis == Axis::C && (grows || info.channels.is_empty()) {
             info.channels.clone_from(&other.channels);
         }
-        if axis == Axis::C && (grows || info.wavelengths.is_empty()) {
-            info.wavelengths.clone_from(&other.wavelengths);
+        if axis == Axis::C && (grows || info.light.is_empty()) {
+            info.light.clone_from(&other.light);
         }
+    }
+    if info.optics.is_empty() {
+        info.optics = other.optics;
     }
     if info.shape == other.shape {
         info.geometry = match (info.geometry, other.geometry) {

@@ -146,7 +146,7 @@ impl Term {
             && info.shape[Axis::C.index()] == 1
         {
             info.channels.clone_from(&named.channels);
-            info.wavelengths.clone_from(&named.wavelengths);
+            info.light.clone_from(&named.light);
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, ErrorKind, Result};
 use voxelmill_engine::Settings;
-use voxelmill_io::{expand_pattern, is_url, is_zarr};
+use voxelmill_io::{expand_pattern, has_image_ending, is_url, is_zarr};
 
 use super::checker::Checker;
 use super::context::Context;
@@ -17,10 +17,6 @@ use super::shared::{Destination, Options, Shared};
 use super::summary::Summary;
 use super::watch::Candidate;
 use crate::overlap::resolved;
-
-/// The files that a watch takes from a folder.
-const IMAGE_ENDINGS: [&str; 11] =
-    ["tif", "tiff", "btf", "tf8", "czi", "nd2", "lif", "ims", "lsm", "stk", "npy"];
 
 /// What is done to each input.
 pub trait Workflow: Sync {
@@ -110,11 +106,7 @@ impl Files {
 
     /// The files that a watch finds now, outside the folder `out`.
     fn watched(&self, out: &Path) -> Vec<PathBuf> {
-        let is_image = |file: &PathBuf| {
-            let ending = file.extension().unwrap_or_default();
-            IMAGE_ENDINGS.iter().any(|known| ending.eq_ignore_ascii_case(known))
-                && !file_name(file).starts_with('.')
-        };
+        let is_image = |file: &PathBuf| has_image_ending(file) && !file_name(file).starts_with('.');
         let mut files = Vec::new();
         // A pattern may match nothing yet.
         for path in self.paths.iter().flat_map(|path| expand_pattern(path).unwrap_or_default()) {

@@ -4,13 +4,17 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, Result};
+use voxelmill_io::Well;
 
 use crate::OpenOptions;
 
 /// In a path, this stands for the input's name without its extension.
 pub const NAME: &str = "{name}";
 
-pub const READING_KEYS: [&str; 4] = ["axes", "spacing", "scene", "level"];
+/// In a path, this stands for the input's row, column and field in an OME-Zarr plate.
+pub const WELL: &str = "{well}";
+
+pub const READING_KEYS: [&str; 5] = ["axes", "spacing", "scene", "level", "incomplete"];
 
 /// How to open a file: some of [`READING_KEYS`], each with the text of its flag. Of two with one
 /// key, the later counts.
@@ -23,6 +27,8 @@ pub struct Input {
     pub file_name: String,
     /// The scene's name, if the file has several.
     pub scene: Option<String>,
+    /// The well and field that its scene is named after.
+    pub well: Option<Well>,
     /// The scene's place among those.
     pub index: usize,
     pub options: OpenOptions,
@@ -37,7 +43,8 @@ impl Input {
     pub(super) fn all_in(path: &Path, file_name: &str, reading: &Reading) -> Result<Vec<Self>> {
         let scenes = scenes(path, reading)?;
         let has_several = scenes.len() > 1;
-        let input = |(index, (scene, options))| Self {
+        let input = |(index, (scene, options)): (_, (String, _))| Self {
+            well: Well::of_scene(&scene),
             scene: has_several.then_some(scene),
             index,
             options,
@@ -51,6 +58,7 @@ impl Input {
             path: path.into(),
             file_name: file_name.into(),
             scene: None,
+            well: None,
             index: 0,
             options: OpenOptions::new(),
             is_among_scenes: false,
@@ -80,7 +88,7 @@ impl Input {
         let inner = Path::new(whole.file_stem().unwrap_or("image".as_ref()));
         let is_ome = inner.extension().is_some_and(|end| end.eq_ignore_ascii_case("ome"));
         let stem = inner.file_stem().filter(|_| is_ome).unwrap_or(inner.as_os_str());
-        let stem = stem.to_string_lossy().replace(['*', '?'], "");
+        let stem = stem.to_string_lossy().replace(['*', '?', '{', '}'], "");
         if stem.trim_matches('.').is_empty() { "image".into() } else { stem }
     }
 
@@ -88,12 +96,13 @@ impl Input {
     /// is the file's text, and no safe path.
     pub fn fill(&self, template: &str) -> String {
         let scene = self.scene.as_ref().map(|_| format!("_s{}", self.index)).unwrap_or_default();
-        template.replace(NAME, &(self.stem() + &scene))
+        let well = self.well.as_ref().map_or_else(|| format!("A/1/{}", self.index), Well::path);
+        template.replace(WELL, &well).replace(NAME, &(self.stem() + &scene))
     }
 
     /// This input's own file for an output that a command was given.
     pub fn own_path(&self, output: &Path) -> PathBuf {
-        match output.to_str().filter(|text| text.contains(NAME)) {
+        match output.to_str().filter(|text| text.contains(NAME) || text.contains(WELL)) {
             Some(template) => self.fill(template).into(),
             None if self.scene.is_some() => scene_path(output, self.index),
             None => output.into(),
@@ -117,8 +126,12 @@ pub fn scene_path(output: &Path, scene: usize) -> PathBuf {
 /// How to open each scene that `reading` asks for, with its name.
 pub fn scenes(file: &Path, reading: &Reading) -> Result<Vec<(String, OpenOptions)>> {
     let options = open_options(reading)?;
-    let names = crate::scenes(file)?;
+    let names = options.scenes(file)?;
     let Some(wanted) = value_of(reading, "scene") else {
+        // Axes may make one image of files that would be scenes.
+        if names.len() > 1 && value_of(reading, "axes").is_some() && options.axes_of(file).is_ok() {
+            return Ok(vec![("Image:0".into(), options)]);
+        }
         let by_index = |(index, name)| (name, options.clone().scene_index(index));
         return Ok(names.into_iter().enumerate().map(by_index).collect());
     };
@@ -149,6 +162,11 @@ pub fn open_options(reading: &Reading) -> Result<OpenOptions> {
         for (axis, spacing) in spacings {
             options = options.spacing(axis.letter(), spacing);
         }
+    }
+    if let Some(text) = value_of(reading, "incomplete") {
+        let refusal =
+            |_| Error::input(format!("incomplete must be true or false, but is {text:?}."));
+        options = options.incomplete(text.to_lowercase().parse().map_err(refusal)?);
     }
     if let Some(level) = value_of(reading, "level") {
         options = options.level(level.parse().map_err(|_| {

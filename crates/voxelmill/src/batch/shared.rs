@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use voxelmill_core::{Cancel, Error, ErrorKind, Result};
 use voxelmill_engine::{Image, Settings};
-use voxelmill_io::{is_resumable, lacks_files};
+use voxelmill_io::{is_resumable, is_url, lacks_files};
 
 use super::journal::{Journal, fingerprint};
 use super::scheduler::Scheduler;
@@ -67,6 +67,8 @@ impl Destination {
     pub fn folder(&self) -> &Path {
         match self {
             Self::Folder(folder) => folder,
+            // A bucket cannot hold the journal.
+            Self::Scenes(path) | Self::File(path) if is_url(path) => Path::new(""),
             Self::Scenes(path) | Self::File(path) => path.parent().unwrap_or(path),
         }
     }
@@ -109,6 +111,11 @@ impl Shared {
         if options.idle_timeout.is_some() && !options.watch {
             return Err(Error::input(
                 "idle_timeout (--idle-timeout) must be left out without watch (--watch).",
+            ));
+        }
+        if matches!(&destination, Destination::Folder(folder) if is_url(folder)) {
+            return Err(Error::input(
+                "A batch cannot write to a bucket. Give a folder on a disk, or save each image to the bucket by itself.",
             ));
         }
         let cancel = Cancel::default();

@@ -9,7 +9,7 @@ use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, ErrorKind, Result};
-use voxelmill_io::outdated_error;
+use voxelmill_io::{Well, outdated_error};
 
 use super::inputs::Input;
 use super::journal::{self, fingerprint};
@@ -23,7 +23,8 @@ pub struct TableFile {
     pub path: PathBuf,
     /// Whether it has the rows of all inputs, and not those of one.
     pub is_gathered: bool,
-    /// Whether its first column is `file`. A gathered table also has `scene`, if there are scenes.
+    /// Whether its first column is `file`. A gathered table also has `scene` if there are scenes, and
+    /// `well` and `field` if those are of a plate.
     pub names_files: bool,
     /// The value of a last column, `unit`.
     pub unit: Option<&'static str>,
@@ -43,6 +44,7 @@ struct Part {
     input: String,
     file_name: String,
     scene: Option<String>,
+    well: Option<Well>,
     fingerprint: u128,
     version1: Option<u128>,
     /// Whether an earlier run left its rows, which then stay in the table whatever this run gets to.
@@ -98,6 +100,7 @@ impl Tables {
             input: input.name(),
             file_name: input.file_name.clone(),
             scene: input.scene.as_deref().map(|scene| without_folders(scene).into()),
+            well: input.well.clone(),
             fingerprint: fingerprint(&(rows.fingerprint, within.to_string_lossy()))?,
             version1: record
                 .map(|(record, facts)| record.rows_fingerprint(facts, input))
@@ -309,6 +312,10 @@ impl Entry {
             let cells = [names_files.then_some(file_name), has_scenes.then_some(scene)];
             cells.into_iter().flatten().map(escape_formula).collect()
         };
+        let has_wells = has_scenes && self.parts.iter().all(|part| part.well.is_some());
+        let with_well = |cells: Vec<String>, well: [String; 2]| {
+            [cells, well.into_iter().filter(|_| has_wells).collect()].concat()
+        };
         let mut table = SmallFile::create(path, self.may_replace, &[])?;
         let mut first_header = None;
         let mut joined = Vec::new();
@@ -330,8 +337,14 @@ impl Entry {
             let dropped = if is_version1 { leading("", "").len() } else { 0 };
             let mut names = Vec::new();
             let last = unit.map(|_| UNIT_COLUMN);
-            copy_rows(header.as_bytes(), dropped, &leading("file", "scene"), last, &mut names)
-                .map_err(failed)?;
+            copy_rows(
+                header.as_bytes(),
+                dropped,
+                &with_well(leading("file", "scene"), ["well", "field"].map(String::from)),
+                last,
+                &mut names,
+            )
+            .map_err(failed)?;
             match &first_header {
                 None => table.append(|to| to.write_all(&names))?,
                 Some(first) if *first == names => {}
@@ -344,6 +357,11 @@ impl Entry {
             }
             first_header = Some(names);
             let cells = leading(&part.file_name, part.scene.as_deref().unwrap_or_default());
+            let well = part
+                .well
+                .as_ref()
+                .map(|well| [well.name(), well.field.map(|n| n.to_string()).unwrap_or_default()]);
+            let cells = with_well(cells, well.unwrap_or_default());
             table.append(|to| copy_rows(rows, dropped, &cells, *unit, to))?;
             joined.push(stored);
         }

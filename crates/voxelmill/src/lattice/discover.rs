@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use voxelmill_core::{Axis, Error, Notice, Result};
 use voxelmill_engine::Image;
+use voxelmill_io::janelia::{StackName, has_extension, series_of};
 
-use super::names::{StackName, has_extension, series_of};
 use super::options::Options;
 use super::products::call;
 use super::tree::{is_psf_folder, is_zarr, walk, without_derived};
@@ -192,7 +192,7 @@ impl Experiment<'_> {
             for (timepoint, index) in
                 (0..info.shape[0]).flat_map(|t| (0..info.shape[1]).map(move |c| (t, c)))
             {
-                let excitation = info.wavelengths.get(index).and_then(|each| each.excitation);
+                let excitation = info.light.get(index).and_then(|each| each.excitation);
                 let channel = Channel {
                     series: folder.join(&series).display().to_string(),
                     index,

@@ -354,7 +354,7 @@ impl<'a> StackFeed<'a> {
         options.geometry.iter().for_each(|(name, value)| geometry[name] = value.clone());
         let mut image = call("with_geometry", &[&voxel], geometry)?;
         if let Some(asked) = &options.deconvolution {
-            image = Series::new(asked.with_psf(&voxel)?).deconvolve(&image, 0.0, Ok)?;
+            image = Series::new(asked.with_psf(Some(&voxel))?).deconvolve(&image, 0.0, Ok)?;
         }
         let image = Deskew::new().rotate(false).apply(&image)?;
         self.settings.map_or(Ok(()), |settings| plan_graph(&image, None, settings).map(drop))

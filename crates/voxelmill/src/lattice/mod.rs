@@ -1,10 +1,8 @@
 //! Processing a whole light-sheet experiment, as a batch with a task for each stack of each channel.
 
-mod acquisition;
 mod discover;
 mod feed;
 mod keys;
-mod names;
 mod offset;
 mod options;
 mod products;
@@ -12,6 +10,7 @@ mod psf;
 mod remote;
 mod roi;
 mod setup;
+mod stores;
 mod summary;
 mod task;
 mod tree;
@@ -56,5 +55,9 @@ pub fn run(
     }
     let mut feed = StackFeed::new(experiment, settings, remote_run.as_ref());
     let summary = batch::run(&mut feed, &shared, observer)?;
+    if options.one_store && !options.batch.plan && summary.check().is_ok() {
+        let outputs = summary.inputs.iter().flat_map(|input| &input.outputs).map(Path::new);
+        stores::gather(outputs, &options.batch, settings, observer)?;
+    }
     Ok(Summary::new(feed.used, summary))
 }

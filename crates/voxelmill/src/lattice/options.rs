@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
-use voxelmill_core::{DType, Error, Result};
+use voxelmill_core::{DType, Error, ImageInfo, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::api::Deconvolve;
 use voxelmill_ops::declare::Arguments;
@@ -47,6 +47,8 @@ pub struct Options {
     pub products: Vec<Product>,
     pub dtype: Option<DType>,
     pub extension: String,
+    /// Whether each output is also gathered into one OME-Zarr image of the whole experiment.
+    pub one_store: bool,
     pub rois: Vec<Roi>,
     timepoints: Option<Vec<Stride>>,
     pub channels: Option<Vec<String>>,
@@ -214,6 +216,7 @@ impl Options {
             products,
             dtype: given.get::<String>("dtype", "text")?.as_deref().map(str::parse).transpose()?,
             extension,
+            one_store: given.switch("one_store")?,
             rois: rois.unwrap_or_default(),
             timepoints: given.timepoints()?,
             channels: given.list("channels"),
@@ -238,11 +241,13 @@ impl Options {
 }
 
 impl Deconvolution {
-    /// The options of `deconvolve`, but for the background.
-    pub fn with_psf(&self, psf: &Image) -> Result<Deconvolve> {
+    /// The options of `deconvolve`, but for the background. Without a PSF, it is "auto".
+    pub fn with_psf(&self, psf: Option<&Image>) -> Result<Deconvolve> {
         let mut args = self.args.clone();
-        args.insert("psf".into(), 0.into());
-        // The first input stands for a stack, which reading the options does not look at.
-        Arguments::from(args).parse(&[psf.clone(), psf.clone()])
+        args.insert("psf".into(), psf.map_or("auto".into(), |_| 0.into()));
+        // It stands for a stack, which reading the options does not look at.
+        let voxel = Image::of_values(ImageInfo::of_array(&[], &[], DType::F32)?, vec![0_f32]);
+        Arguments::from(args)
+            .parse(&[Some(voxel), psf.cloned()].into_iter().flatten().collect::<Vec<_>>())
     }
 }

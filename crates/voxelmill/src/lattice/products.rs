@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use voxelmill_core::{DType, Error, ImageInfo, Result, Wavelengths};
+use voxelmill_core::{DType, Error, ImageInfo, Light, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::api::OrthogonalProjections;
 use voxelmill_ops::declare::Operation;
@@ -164,9 +164,9 @@ fn source_of(stack: &Stack, opened: &Image, info: &ImageInfo) -> Result<Preloada
     let corner =
         if stack.is_janelia() { [0; 5] } else { [stack.timepoint, stack.channel.index, 0, 0, 0] };
     let mut info = info.clone();
-    if info.wavelengths.is_empty() {
-        let known = |nm: usize| Wavelengths { excitation: Some(nm as f64), emission: None };
-        info.wavelengths.extend(stack.channel.wavelength.map(known));
+    if info.light.is_empty() {
+        let known = |nm: usize| Light { excitation: Some(nm as f64), ..Light::default() };
+        info.light.extend(stack.channel.wavelength.map(known));
     }
     Ok(Preloadable::new(file, corner, info))
 }

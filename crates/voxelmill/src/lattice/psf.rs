@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 use voxelmill_core::{Axis, Error, ImageInfo, Result};
+use voxelmill_io::janelia::Acquisition;
+use voxelmill_io::janelia::{StackName, has_extension};
 use voxelmill_ops::api::Deconvolve;
 use voxelmill_ops::deconvolve::Series;
 
-use super::acquisition::Acquisition;
 use super::discover::{Channel, open_volume};
-use super::names::{StackName, has_extension};
 use super::options::Deconvolution;
 use super::products::call;
 use super::tree::{entries, is_psf_folder, walk};
@@ -17,6 +17,9 @@ use crate::OpenOptions;
 
 /// `PSF` lies beside `Stacks`, which holds the series, which hold the files.
 const FOLDERS_UP: usize = 3;
+
+/// In place of a path, this asks for the theoretical PSF of the data's own optics.
+const AUTO: &str = "auto";
 
 pub struct Psf {
     pub path: PathBuf,
@@ -87,7 +90,9 @@ pub fn find(
     let given = own.or_else(|| keyed(asked, |key| channel.has_wavelength(key)));
     let for_all = asked.psfs.iter().find(|(key, _)| key.is_none()).map(|(_, path)| path.clone());
     let is_image = |path: &PathBuf| !path.is_dir() || has_extension(path, &["zarr"]);
-    if let Some(path) = for_all.clone().filter(|path| given.is_none() && is_image(path)) {
+    if for_all.as_deref() == Some(Path::new(AUTO)) && given.is_none() {
+        return Ok(AUTO.into());
+    } else if let Some(path) = for_all.clone().filter(|path| given.is_none() && is_image(path)) {
         return Ok(path);
     }
     let is_twin = |other: &&Channel| {
@@ -130,6 +135,19 @@ pub fn prepare(
     data: &ImageInfo,
     is_turned: bool,
 ) -> Result<Psf> {
+    if path == Path::new(AUTO) {
+        if asked.psf_skewed.is_some() || asked.psf_step.is_some() || asked.psf_prepared {
+            return Err(Error::input(
+                "--psf auto needs no --psf-skewed, --psf-step or --psf-prepared. Leave them out.",
+            ));
+        }
+        return Ok(Psf {
+            path,
+            series: Series::new(asked.with_psf(None)?),
+            is_skewed: Some(false),
+            step: None,
+        });
+    }
     let plain = open_volume(&path, OpenOptions::new())?;
     let settings = Acquisition::beside(&path, true)?;
     let own = plain.info();
@@ -182,7 +200,7 @@ pub fn prepare(
         let blame = |error: Error| Error::new(error.kind(), format!("{}: {error}", path.display()));
         image = call("prepare_psf", &[&image], json!({})).map_err(blame)?;
     }
-    let options = asked.with_psf(&image)?;
+    let options = asked.with_psf(Some(&image))?;
     let options = is_skewed.into_iter().fold(options, Deconvolve::psf_skewed);
     Ok(Psf { path, series: Series::new(options), is_skewed, step })
 }

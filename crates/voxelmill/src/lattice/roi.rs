@@ -6,8 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use voxelmill_core::{Error, Result};
-
-use super::names::has_extension;
+use voxelmill_io::janelia::has_extension;
 
 /// A bounding box, in pixels of the view from the coverslip.
 pub struct Roi {

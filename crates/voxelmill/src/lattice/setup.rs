@@ -3,10 +3,10 @@
 use serde_json::{Map, Value};
 use voxelmill_core::{Error, Result};
 use voxelmill_engine::Image;
+use voxelmill_io::janelia::Acquisition;
+use voxelmill_io::janelia::StackName;
 
-use super::acquisition::Acquisition;
 use super::discover::{Channel, Stack};
-use super::names::StackName;
 use super::options::{GEOMETRY, Options};
 use super::products::call;
 use super::psf::{self, Psf};

@@ -5,8 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, Result};
-
-use super::names::{StackName, settings_prefix};
+use voxelmill_io::janelia::{StackName, settings_prefix};
 
 /// What a folder holds, in order, without hidden files.
 pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {

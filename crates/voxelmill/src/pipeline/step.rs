@@ -188,8 +188,13 @@ impl Step {
             self.references.push(Reference::read(param, entry, scope.earlier)?);
             return Ok(());
         }
-        let value =
-            if param.is_image() { self.read_images(entry, scope)? } else { entry.json()? };
+        let is_auto = param.may_be_auto
+            && entry.text().is_ok_and(|text| text == "auto" && scope.find(text, entry).is_err());
+        let value = if param.is_image() && !is_auto {
+            self.read_images(entry, scope)?
+        } else {
+            entry.json()?
+        };
         let variables = signature.params.iter().find(|param| param.role == Role::Variables);
         if let Some(variables) = variables.filter(|_| param.role == Role::Expression) {
             // An expression names steps and files directly.

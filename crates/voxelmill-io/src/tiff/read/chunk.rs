@@ -39,9 +39,11 @@ impl Scratch {
             Chunks::Contiguous(_) => coding.chunk_bytes(),
             Chunks::Listed { longest, .. } => longest as usize,
         };
-        let row = match (coding.shape.dtype, coding.predictor) {
-            (DType::Bool, _) => 8 * coding.row_bytes(),
-            (_, Predictor::Float) => coding.row_bytes(),
+        let row = match coding.predictor {
+            _ if coding.is_packed() => {
+                (8 * coding.row_bytes()).div_ceil(coding.bits) * coding.shape.dtype.size()
+            }
+            Predictor::Float => coding.row_bytes(),
             _ => 0,
         };
         let working =
@@ -194,10 +196,15 @@ impl ChunkReader {
         let rows = part.shape[3];
         let wanted = &mut self.decoded[part.start[3] * row_bytes..][..rows * row_bytes];
         let shape_of = |rows| [1, 1, rows, coding.chunk_width, samples];
-        if coding.shape.dtype == DType::Bool {
+        if coding.is_packed() {
             for (y, packed) in wanted.chunks_exact(row_bytes).enumerate() {
-                predictor::unpack_bits(packed, &mut self.row);
-                let view = View::dense(&self.row, shape_of(1), 1).permuted(SAMPLES_FIRST);
+                if coding.shape.dtype == DType::Bool {
+                    predictor::unpack_bits(packed, &mut self.row);
+                } else {
+                    let row = &mut self.row[..coding.chunk_width * samples * element];
+                    crate::packed::unpack(packed, coding.bits, row, element, |value| value);
+                }
+                let view = View::dense(&self.row, shape_of(1), element).permuted(SAMPLES_FIRST);
                 into.window(&Region::whole(part.shape).with_range(3, y..y + 1))
                     .copy_from(view.window(&part.with_range(3, 0..1)));
             }

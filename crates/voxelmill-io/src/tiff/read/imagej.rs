@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
-use voxelmill_core::{Axis, Correction, DType, Error, ImageInfo, Result};
+use voxelmill_core::{Axis, Color, Correction, DType, Error, ImageInfo, Light, Result};
 
-use super::page::TiffFile;
+use super::page::{Chunks, TiffFile};
 use super::stack::{Arrangement, Planes, Stack};
 use super::values::Calibrated;
 use crate::calibration;
-use crate::open::{Container, StoredScene};
+use crate::open::{Container, StoredScene, stopped_early};
 use crate::tiff::{record, tag};
 
 const SPACING: Correction =
@@ -44,6 +44,17 @@ impl ImageJTiff {
         count.ok_or_else(|| self.tiff.file.damaged(format_args!("it states {key}={text:.40}")))
     }
 
+    /// How many planes the file has room for. ImageJ puts all directories but one after them.
+    fn stored_planes(&self) -> Result<usize> {
+        let first = self.tiff.plane(0)?;
+        Ok(match first.chunks {
+            Chunks::Contiguous(start) if self.tiff.pages.len() == 1 => {
+                (self.tiff.file.length - start) / first.coding.page_bytes()
+            }
+            _ => self.tiff.pages.len(),
+        })
+    }
+
     /// The axes across pages, outermost first, and whether they are a guess.
     fn axes(&self) -> Result<(Vec<(Axis, usize)>, bool)> {
         let pages = self.tiff.pages.len();
@@ -51,6 +62,15 @@ impl ImageJTiff {
         let slices = self.count("slices")?;
         let images = self.count("images")?;
         let mut channels = self.count("channels")?;
+        let per_frame = slices.saturating_mul(channels);
+        if self.tiff.file.hints.is_incomplete && self.value("order").is_none() && !self.is_scifio()
+        {
+            let whole = self.stored_planes()? / per_frame;
+            if (1..frames).contains(&whole) {
+                let lengths = [(Axis::T, whole), (Axis::Z, slices), (Axis::C, channels)];
+                return Ok((lengths.into(), false));
+            }
+        }
         let stored = if pages > 1 { pages } else { images };
         // Some writers count a page's colour samples as channels.
         let samples = self.tiff.plane(0)?.coding.shape.samples;
@@ -150,7 +170,7 @@ impl ImageJTiff {
 
     /// The z step of a file that states none. ImageJ omits a step of exactly one unit. Other
     /// writers omit a step that they do not know, so one unit is assumed only if it is plausible
-    /// for the pixel size.
+    /// for the pixel size, or is one µm.
     fn unit_step(&self, info: &ImageInfo) -> Option<f64> {
         let has_slices = info.shape[Axis::Z.index()] > 1;
         if !has_slices || self.is_scifio() || self.value("spacing").is_some() {
@@ -159,7 +179,7 @@ impl ImageJTiff {
         let unit = unescape(self.value("zunit").or(self.value("unit"))?);
         let pixel = info.spacing[Axis::X.index()]?;
         calibration::convert(Axis::Z, 1.0, &unit)
-            .filter(|step| (0.1..=100.0).contains(&(step / pixel)))
+            .filter(|&step| step == 1.0 && pixel > 1.0 || (0.1..=100.0).contains(&(step / pixel)))
     }
 
     /// Sets the spacing and origin. Returns whether any spacing was implied, rather than stated in
@@ -192,8 +212,8 @@ impl ImageJTiff {
         Ok(is_any_implied)
     }
 
-    /// The channel names, taken from the slice labels if those repeat with the channel.
-    fn channel_names(&self, channels: usize) -> Result<Vec<String>> {
+    /// ImageJ's blocks of metadata of one `wanted` kind.
+    fn blocks(&self, wanted: u32) -> Result<Vec<Vec<u8>>> {
         let (mut scanner, directory) = self.tiff.directory(0)?;
         let fields = directory.get(tag::IMAGEJ_BLOCK_BYTES).zip(directory.get(tag::IMAGEJ_BLOCKS));
         let Some((sizes_field, blocks_field)) = fields else { return Ok(Vec::new()) };
@@ -205,17 +225,34 @@ impl ImageJTiff {
         let order = self.tiff.order;
         // The first block lists the kinds of the others, with a count of each.
         let kinds = blocks.next().and_then(|header| header.get(4..)).unwrap_or_default();
-        let mut labels = Vec::new();
+        let mut found = Vec::new();
         for kind in kinds.chunks_exact(8) {
             let of_kind = blocks.by_ref().take(order.unsigned(&kind[4..]));
-            let is_label = order.unsigned(&kind[..4]) == tag::IMAGEJ_LABELS as usize;
-            labels.extend(of_kind.filter(|_| is_label));
+            let is_wanted = order.unsigned(&kind[..4]) == wanted as usize;
+            found.extend(of_kind.filter(|_| is_wanted).map(<[u8]>::to_vec));
         }
+        Ok(found)
+    }
+
+    /// Each channel's colour, where its lookup table runs from black to one.
+    fn colors(&self) -> Result<Vec<Light>> {
+        let color = |table: &[u8]| {
+            let is_ramp = table.len() == 768
+                && table.chunks(256).all(|ramp| ramp[0] == 0 && ramp.is_sorted());
+            is_ramp.then(|| Color([table[255], table[511], table[767]]))
+        };
+        let tables = self.blocks(tag::IMAGEJ_LUTS)?.into_iter();
+        Ok(tables.map(|table| Light { color: color(&table), ..Light::default() }).collect())
+    }
+
+    /// The channel names, taken from the slice labels if those repeat with the channel.
+    fn channel_names(&self, channels: usize) -> Result<Vec<String>> {
+        let (labels, order) = (self.blocks(tag::IMAGEJ_LABELS)?, self.tiff.order);
         let (names, later) = labels.split_at_checked(channels).unwrap_or_default();
         if names.is_empty() || !later.chunks(channels).all(|group| group == names) {
             return Ok(Vec::new());
         }
-        let decode = |label: &&[u8]| {
+        let decode = |label: &Vec<u8>| {
             let units = label.chunks_exact(2).map(|unit| order.unsigned(unit) as u16);
             String::from_utf16_lossy(&units.collect::<Vec<_>>())
         };
@@ -274,8 +311,15 @@ impl Container for ImageJTiff {
             stack.info.channels = self.channel_names(channels)?;
         }
         record::apply(&mut stack.info, self.value(record::KEY));
+        if channels > 1 && stack.info.light.is_empty() {
+            let colors = Some(self.colors()?).filter(|colors| colors.len() == channels);
+            calibration::set_light(&mut stack.info, colors.unwrap_or_default());
+        }
+        let stopped =
+            stopped_early(&self.tiff.file.path, stack.info.shape[0], self.count("frames")?);
         let coefficients = self.value_calibration(&stack.info)?;
         let mut scene = stack.into_scene(level, axes_guessed)?;
+        scene.notices.extend(stopped.filter(|_| self.tiff.file.hints.is_incomplete));
         scene.corrections.extend(is_spacing_implied.then_some(SPACING));
         scene.corrections.extend(unit_step.map(|_| Correction::IMPLIED_STEP));
         scene.corrections.extend(is_reordered.then_some(PLANE_ORDER));

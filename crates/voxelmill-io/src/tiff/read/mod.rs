@@ -4,6 +4,7 @@
 mod chunk;
 mod directory;
 mod imagej;
+mod metamorph;
 mod ome;
 mod ome_xml;
 mod page;
@@ -15,10 +16,13 @@ mod shaped;
 mod stack;
 mod values;
 
+use std::path::Path;
+
 use voxelmill_core::Result;
 
 use crate::file::InputFile;
 use crate::open::Container;
+use crate::recognise::ends_in;
 use crate::tiff::tag;
 use crate::vendor::{self, Format};
 use directory::Scanner;
@@ -35,10 +39,16 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
     }
     let tiff = TiffFile::scan(file)?;
     let descriptions = tiff.descriptions(0)?;
-    if let Some(xml) = descriptions.iter().find(|text| ome_xml::is_ome(text))
-        && let Some(metadata) = ome::Metadata::find(&tiff, xml)?
-    {
-        return Ok(Box::new(ome::OmeTiff::new(tiff, metadata)));
+    let is_slide = |text: &String| text.starts_with("Aperio") || text.contains("<PerkinElmer-QPI-");
+    if descriptions.first().is_some_and(is_slide) && !tiff.file.hints.is_literal {
+        return vendor::open_shared(tiff.file, Format::Slide);
+    }
+    if let Some(xml) = descriptions.iter().find(|text| ome_xml::is_ome(text)) {
+        match ome::Metadata::find(&tiff, xml) {
+            Ok(Some(metadata)) => return Ok(Box::new(ome::OmeTiff::new(tiff, metadata))),
+            Err(error) if !tiff.file.hints.is_incomplete => return Err(error),
+            _ => {}
+        }
     }
     if let Some(description) = descriptions.into_iter().find(|text| imagej::is_imagej(text)) {
         return Ok(Box::new(imagej::ImageJTiff { tiff, description }));
@@ -55,8 +65,20 @@ pub fn open_companion(file: &InputFile) -> Result<Box<dyn Container>> {
     Ok(Box::new(ome::OmeTiff::of_companion(file)?))
 }
 
+/// The height and width of a pixel in µm, as a TIFF's resolution or MetaMorph's fields give them.
+pub fn stated_pixel(path: &Path) -> Result<[Option<f64>; 2]> {
+    let plain = plain::PlainTiff::new(TiffFile::scan(InputFile::open(path)?)?)?;
+    let [.., height, width] = plain.open_scene(0, 0)?.source.info().spacing;
+    Ok([height, width])
+}
+
 /// The variants that keep planes or axes outside the directories.
 fn vendor_format(file: &InputFile) -> Result<Option<Format>> {
+    for (ending, format) in [("ndpi", Format::Slide), ("vsi", Format::Vsi)] {
+        if ends_in(file.path.as_os_str(), &[ending]) && !file.hints.is_literal {
+            return Ok(Some(format));
+        }
+    }
     let (mut scanner, position) = Scanner::new(file)?;
     if position == 0 {
         return Ok(None);

@@ -14,7 +14,7 @@ use super::page::{Plane, TiffFile, decode_text};
 use super::stack::{Arrangement, Planes, Stack};
 use crate::calibration;
 use crate::file::{FileState, InputFile};
-use crate::open::{Container, StoredScene};
+use crate::open::{Container, StoredScene, stopped_early};
 use crate::recent::OpenCache;
 use crate::tiff::record;
 
@@ -79,7 +79,12 @@ fn sibling(path: &Path, name: &str) -> PathBuf {
 }
 
 fn incomplete(file: &InputFile, cause: &Error) -> Error {
-    Error::read(&file.path, format_args!("it needs every file of its OME-TIFF set. {cause}"))
+    Error::read(
+        &file.path,
+        format_args!(
+            "it needs every file of its OME-TIFF set, or else incomplete=True or --incomplete. {cause}"
+        ),
+    )
 }
 
 pub struct OmeTiff {
@@ -138,14 +143,24 @@ impl OmeTiff {
                 && let Entry::Vacant(slot) = members.entry(name)
             {
                 let member = self.member(&sibling(&self.metadata.path, name), run);
-                slot.insert(member.map_err(|cause| incomplete(&self.tiff.file, &cause))?);
+                match member {
+                    Ok(member) => _ = slot.insert(member),
+                    Err(_) if self.tiff.file.hints.is_incomplete => {}
+                    Err(cause) => return Err(incomplete(&self.tiff.file, &cause)),
+                }
             }
         }
         Ok(members)
     }
 
-    fn file_of<'a>(&'a self, run: &TiffData, members: &'a Members<'_>) -> Result<&'a TiffFile> {
-        Ok(self.member_name(run)?.map_or(&self.tiff, |name| &*members[name]))
+    fn file_of<'a>(
+        &'a self,
+        run: &TiffData,
+        members: &'a Members<'_>,
+    ) -> Result<Option<&'a TiffFile>> {
+        Ok(self
+            .member_name(run)?
+            .map_or(Some(&self.tiff), |name| members.get(name).map(|file| &**file)))
     }
 
     /// The planes of all complete time points, in the image's order, and the number of those time
@@ -165,7 +180,7 @@ impl OmeTiff {
         }
         let mut placed: BTreeMap<usize, &Plane> = BTreeMap::new();
         for run in &image.runs {
-            let tiff = self.file_of(run, members)?;
+            let Some(tiff) = self.file_of(run, members)? else { continue };
             let start = image.order.iter().try_fold(0, |index, axis| {
                 let at = run.first[axis.index()];
                 let length = lengths[axis.index()];
@@ -184,8 +199,11 @@ impl OmeTiff {
         let time_of = |slot: usize| slot / time_stride % lengths[0];
         let found = placed.len();
         let per_frame = lengths[1] * lengths[2];
-        let frames = found / per_frame;
-        let has_gap = placed.keys().any(|&slot| time_of(slot) > frames);
+        let mut counts = BTreeMap::<_, usize>::new();
+        placed.keys().for_each(|&slot| *counts.entry(time_of(slot)).or_default() += 1);
+        let frames = (0..).take_while(|frame| counts.get(frame) == Some(&per_frame)).count();
+        let has_gap = counts.len() > frames + 1 || counts.keys().any(|&frame| frame > frames);
+        let has_gap = has_gap && !self.tiff.file.hints.is_incomplete;
         placed.retain(|&slot, _| time_of(slot) < frames);
         if frames == 0 || has_gap || placed.len() < frames * per_frame {
             return Err(missing(found));
@@ -225,13 +243,41 @@ impl Container for OmeTiff {
     }
 
     fn open_scene(&self, index: usize, level: usize) -> Result<StoredScene> {
+        let whole = self.whole_scene(index, level);
+        if whole.is_ok() || !self.tiff.file.hints.is_incomplete {
+            return whole;
+        }
+        self.own_pages(&self.metadata.document.images[index], level)
+    }
+}
+
+impl OmeTiff {
+    /// The pages of the one file that was opened, for a set of which no timepoint is whole.
+    fn own_pages(&self, image: &Image, level: usize) -> Result<StoredScene> {
+        let count = self.tiff.pages.len();
+        let planes = Planes::of_pages(&self.tiff, 0..count)?;
+        let mut stack = Stack::new(planes, &Arrangement::of_planes(vec![(Axis::Z, count)]))?;
+        let is_stack = count == image.shape[2] && count > 1 && image.order.last() == Some(&Axis::Z);
+        let from = if is_stack { 2 } else { 3 };
+        stack.info.spacing[from..].copy_from_slice(&image.spacing[from..]);
+        stack.info.optics = self.metadata.document.optics(image);
+        calibration::drop_implausible(&mut stack.info);
+        let mut scene = stack.into_scene(level, !is_stack)?;
+        let path = self.tiff.file.path.display();
+        let message =
+            format!("No timepoint of its set is whole, so the image has only the pages of {path}.");
+        scene.notices.push(Notice::new(NoticeKind::Adjusted, message));
+        Ok(scene)
+    }
+
+    fn whole_scene(&self, index: usize, level: usize) -> Result<StoredScene> {
         let file = &self.tiff.file;
         let image = &self.metadata.document.images[index];
         if image.order.len() != 3 || image.shape.contains(&0) {
             return Err(file.damaged("its OME-XML lacks a size or the order of dimensions"));
         }
         let members = self.members(image)?;
-        let first = self.file_of(&image.runs[0], &members)?;
+        let first = self.file_of(&image.runs[0], &members)?.unwrap_or(&self.tiff);
         let first = first.plane(image.runs[0].first_page.min(first.pages.len() - 1))?;
         let mut lengths = image.shape;
         let c = Axis::C.index();
@@ -251,25 +297,22 @@ impl Container for OmeTiff {
             )));
         }
         (info.spacing, info.origin) = (image.spacing, image.origin);
+        let times: Vec<_> = image.times.values().copied().take(frames).collect();
+        info.spacing[0] =
+            info.spacing[0].filter(|step| *step > 0.0).or(calibration::even_step(&times, frames));
+        info.optics = self.metadata.document.optics(image);
         if image.channels.len() == info.shape[c] && image.channels.iter().any(Option::is_some) {
             info.channels = (image.channels.iter().enumerate())
                 .map(|(index, name)| name.clone().unwrap_or_else(|| format!("Channel:{index}")))
                 .collect();
         }
-        if image.wavelengths.len() == info.shape[c] {
-            calibration::set_wavelengths(info, image.wavelengths.iter().copied());
+        if image.light.len() == info.shape[c] {
+            calibration::set_light(info, image.light.iter().copied());
         }
         record::apply(info, self.metadata.document.record.as_deref());
         stack.other_files = vec![file.path.clone(), self.metadata.path.clone()];
         let mut scene = stack.into_scene(level, false)?;
-        let planned = image.shape[Axis::T.index()];
-        if frames < planned {
-            let message = format!(
-                "{} ends after {frames} of its {planned} planned time points, so the image has the {frames} that are whole.",
-                file.path.display()
-            );
-            scene.notices.push(Notice::new(NoticeKind::Adjusted, message));
-        }
+        scene.notices.extend(stopped_early(&file.path, frames, image.shape[Axis::T.index()]));
         Ok(scene)
     }
 }

@@ -1,11 +1,12 @@
 //! The parts of OME-XML that place and calibrate pixels, read in one pass without a tree.
 
 use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
 use std::str::FromStr;
 
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
-use voxelmill_core::{Axes, Axis, Shape, Wavelengths};
+use voxelmill_core::{Axes, Axis, Color, Light, Optics, Shape};
 
 use crate::calibration;
 use crate::tiff::record;
@@ -20,6 +21,8 @@ pub struct Document {
     pub metadata_file: Option<String>,
     pub images: Vec<Image>,
     pub record: Option<String>,
+    /// By their IDs.
+    pub objectives: HashMap<String, Optics>,
 }
 
 #[derive(Default)]
@@ -31,8 +34,14 @@ pub struct Image {
     pub spacing: [Option<f64>; 5],
     pub origin: [f64; 5],
     pub channels: Vec<Option<String>>,
-    pub wavelengths: Vec<Wavelengths>,
+    pub light: Vec<Light>,
     pub runs: Vec<TiffData>,
+    /// The ID of its objective, and the index of the immersion.
+    objective: (Option<String>, Option<f64>),
+    /// How each channel was acquired.
+    modes: Vec<String>,
+    /// When each timepoint's first plane was taken, in seconds.
+    pub times: BTreeMap<usize, f64>,
 }
 
 /// A `TiffData` element: pages that follow each other in one file.
@@ -125,6 +134,22 @@ impl Document {
                 let name = attributes()?.text("Name").filter(|name| !name.is_empty());
                 self.images.push(Image { name, ..Image::default() });
             }
+            (2, "Objective", None) => {
+                let objective = attributes()?;
+                let immersion_index =
+                    objective.get("Immersion").and_then(calibration::immersion_index);
+                let optics = Optics {
+                    na: objective.number("LensNA").ok().flatten(),
+                    immersion_index,
+                    ..Optics::default()
+                };
+                self.objectives.insert(objective.text("ID").unwrap_or_default(), optics);
+            }
+            (2, "ObjectiveSettings", Some(image)) => {
+                let settings = attributes()?;
+                image.objective =
+                    (settings.text("ID"), settings.number("RefractiveIndex").ok().flatten());
+            }
             (2, "Pixels", Some(image)) => image.set_pixels(&attributes()?)?,
             (3, "Channel", Some(image)) => image.add_channel(&attributes()?),
             (3, "TiffData", Some(image)) => image.runs.push(TiffData::new(&attributes()?)?),
@@ -141,6 +166,21 @@ impl Document {
             _ => {}
         }
         Ok(None)
+    }
+
+    pub fn optics(&self, image: &Image) -> Optics {
+        let (id, immersion_index) = &image.objective;
+        let only = self.objectives.values().next().filter(|_| self.objectives.len() == 1);
+        let objective = id
+            .as_ref()
+            .and_then(|id| self.objectives.get(id))
+            .or(only)
+            .copied()
+            .unwrap_or_default();
+        let modality = calibration::common_modality(image.modes.iter().map(String::as_str));
+        Optics { immersion_index: *immersion_index, modality, ..Optics::default() }
+            .plausible()
+            .or(objective.plausible())
     }
 
     fn append(&mut self, target: Option<TextFor>, text: &str) {
@@ -183,11 +223,23 @@ impl Image {
         let excitation = nm("ExcitationWavelength");
         let emission = nm("EmissionWavelength");
         self.channels.push(attributes.text("Name"));
-        self.wavelengths.push(Wavelengths { excitation, emission });
+        let rgba = attributes
+            .number::<i64>("Color")
+            .ok()
+            .flatten()
+            .map(|packed| (packed as u32).to_be_bytes());
+        let color = rgba.map(|[red, green, blue, _]| Color([red, green, blue]));
+        self.light.push(Light { excitation, emission, color });
+        self.modes.extend(attributes.text("AcquisitionMode"));
     }
 
     fn note_plane(&mut self, attributes: &Attributes<'_>) {
-        if ["TheT", "TheC", "TheZ"].into_iter().any(|key| attributes.get(key) != Some("0")) {
+        let is_first = ["TheC", "TheZ"].into_iter().all(|key| attributes.get(key) == Some("0"));
+        let Some(frame) = attributes.number("TheT").ok().flatten().filter(|_| is_first) else {
+            return;
+        };
+        self.times.extend(attributes.quantity(Axis::T, "DeltaT", "s").map(|time| (frame, time)));
+        if frame > 0 {
             return;
         }
         for (axis, key, unit) in [

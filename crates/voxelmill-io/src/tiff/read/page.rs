@@ -26,6 +26,8 @@ pub struct PageShape {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Coding {
     pub shape: PageShape,
+    /// The bits that a sample takes in a decoded chunk.
+    pub bits: usize,
     /// How many samples lie side by side in a chunk: all of them, or one.
     pub interleaved: usize,
     pub chunk_width: usize,
@@ -40,15 +42,16 @@ pub struct Coding {
 impl Coding {
     /// Whether any pixel can be read without its neighbours.
     pub fn is_raw(&self) -> bool {
-        self.codec == Codec::None && self.shape.dtype != DType::Bool
+        self.codec == Codec::None && !self.is_packed()
+    }
+
+    /// Whether samples are narrower than their type, and so share bytes.
+    pub fn is_packed(&self) -> bool {
+        self.bits < 8 * self.shape.dtype.size()
     }
 
     pub fn row_bytes(&self) -> usize {
-        let samples = self.chunk_width * self.interleaved;
-        match self.shape.dtype {
-            DType::Bool => samples.div_ceil(8),
-            dtype => samples * dtype.size(),
-        }
+        (self.chunk_width * self.interleaved * self.bits).div_ceil(8)
     }
 
     pub fn chunk_bytes(&self) -> usize {
@@ -150,11 +153,17 @@ impl TiffFile {
         // A loop must contain a step backwards, so only those are recorded. Most files have none.
         let mut reached_backwards = HashSet::new();
         while position != 0 {
-            let (directory, next) = reader.scanner.directory(position)?;
+            let found = reader.scanner.directory(position);
+            let found =
+                found.and_then(|(directory, next)| Ok((reader.page(&directory, position)?, next)));
+            let (page, next) = match found {
+                Err(_) if file.hints.is_incomplete && !pages.is_empty() => break,
+                found => found?,
+            };
             if next <= position && !reached_backwards.insert(next) {
                 return Err(file.damaged("its directories form a loop"));
             }
-            pages.push(reader.page(&directory, position)?);
+            pages.push(page);
             position = next;
         }
         if pages.is_empty() {

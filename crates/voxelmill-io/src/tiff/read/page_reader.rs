@@ -126,10 +126,15 @@ impl<'a> PageReader<'a> {
             if picture.is_some() && !matches!(dtype, DType::U8 | DType::U16) {
                 return Err(format!("JPEG pictures of {dtype}"));
             }
+            let bits = bits.filter(|_| picture.is_none()).unwrap_or(8 * dtype.size());
+            if bits % 8 != 0 && bits > 1 && predictor != 1 {
+                return Err(format!("a predictor on {bits}-bit samples"));
+            }
             let predictor = predictor_of(predictor, codec, dtype)?;
             let shape = PageShape { width, height, samples, dtype };
             Ok(Coding {
                 shape,
+                bits,
                 interleaved,
                 chunk_width,
                 chunk_height,
@@ -225,8 +230,8 @@ fn dtype_of(bits: Option<usize>, format: Option<usize>) -> Result<DType, String>
     let (bits, format) = bits.zip(format).ok_or("pixels whose samples differ in type")?;
     Ok(match (format, bits) {
         (1 | 4, 1) => DType::Bool,
-        (1 | 4, 8) => DType::U8,
-        (1 | 4, 16) => DType::U16,
+        (1 | 4, 2..=8) => DType::U8,
+        (1 | 4, 9..=16) => DType::U16,
         (1 | 4, 32) => DType::U32,
         (1 | 4, 64) => DType::U64,
         (2, 8) => DType::I8,

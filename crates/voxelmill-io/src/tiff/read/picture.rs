@@ -33,6 +33,18 @@ impl Picture {
         stored: &[u8],
         into: &mut [u8],
     ) -> Result<usize, Box<dyn Error>> {
+        if let (Self::Jpeg { tables, .. }, 2) = (self, coding.interleaved) {
+            // The tables are a stream of their own, whose end and the picture's start are dropped.
+            let start = tables.strip_suffix(&[0xFF, 0xD9]).unwrap_or(&[0xFF, 0xD8]);
+            let stream = [start, stored.get(2..).unwrap_or_default()].concat();
+            let (samples, width) =
+                catch_panic(|| Ok(crate::picture::decode_samples(&stream, into.len())))
+                    .map_err(|_| "it made the decoder fail")??;
+            into[..samples.len()].copy_from_slice(&samples);
+            return (width == coding.chunk_width)
+                .then_some(samples.len())
+                .ok_or_else(|| "it has another width".into());
+        }
         let raster = catch_panic(|| Ok(self.raster(stored, into.len())))
             .map_err(|_| "it made the decoder fail")??;
         let element = coding.shape.dtype.size();

@@ -4,8 +4,9 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use voxelmill_core::{Axes, Axis, Correction, Notice, NoticeKind, Result};
+use voxelmill_core::{Axes, Axis, Correction, ImageInfo, Notice, NoticeKind, Result};
 
+use super::metamorph;
 use super::page::TiffFile;
 use super::scanimage::{Header, Recording};
 use super::shaped::Array;
@@ -44,7 +45,7 @@ impl PlainTiff {
     fn scanimage_scene(&self, recording: Recording, level: usize) -> Result<StoredScene> {
         let planes = Planes::of_pages(&self.tiff, recording.pages.iter().copied())?;
         let mut stack = Stack::new(planes, &Arrangement::of_planes(recording.axes))?;
-        let [height, width] = self.resolution(recording.pages[0])?;
+        let [height, width] = self.resolution(recording.pages[0], &mut stack.info)?;
         stack.info.spacing = [recording.time_step, None, recording.depth_step, height, width];
         calibration::drop_implausible(&mut stack.info);
         let mut scene = stack.into_scene(level, false)?;
@@ -62,7 +63,7 @@ impl PlainTiff {
         Ok(scene)
     }
 
-    fn resolution(&self, page: usize) -> Result<[Option<f64>; 2]> {
+    fn resolution(&self, page: usize, info: &mut ImageInfo) -> Result<[Option<f64>; 2]> {
         // Millimetres and micrometres are extensions by tifffile, so no writer sets them by
         // default.
         let (unit, is_deliberate) = match self.tiff.resolution_unit(page)? {
@@ -73,8 +74,8 @@ impl PlainTiff {
             Some(_) => return Ok([None; 2]),
         };
         Ok(self.tiff.pixel_size(page)?.map(|size| {
-            calibration::convert(Axis::X, size?, unit)
-                .filter(|&spacing| is_deliberate || !calibration::is_print_resolution(spacing))
+            let size = calibration::convert(Axis::X, size?, unit)?;
+            if is_deliberate { Some(size) } else { calibration::believe(info, Axis::X, size) }
         }))
     }
 }
@@ -160,7 +161,8 @@ impl Container for PlainTiff {
             None => (Arrangement::of_planes(vec![(Axis::Z, pages.len())]), pages.len() > 1),
         };
         let mut stack = Stack::new(planes, &arrangement)?;
-        for (axis, spacing) in arrangement.within_page[1..].iter().zip(self.resolution(pages[0])?) {
+        let sizes = self.resolution(pages[0], &mut stack.info)?;
+        for (axis, spacing) in arrangement.within_page[1..].iter().zip(sizes) {
             if axis.is_spatial() {
                 stack.info.spacing[axis.index()] = spacing;
             }
@@ -170,8 +172,11 @@ impl Container for PlainTiff {
                 stack.info = stack.info.without_axis(axis);
             }
         }
+        let is_metamorph =
+            array.is_none() && pages[0] == 0 && metamorph::describe(&self.tiff, &mut stack.info)?;
         calibration::drop_implausible(&mut stack.info);
         let mut scene = stack.into_scene(level, axes_guessed)?;
+        scene.corrections.extend(is_metamorph.then_some(metamorph::SPACING));
         if array.is_none() && axes_guessed {
             // Only `z` is a guess. The colour samples are certainly channels.
             scene.guessed = Axes::default().with(Axis::Z);

@@ -1,13 +1,13 @@
 //! The fields that make a TIFF an ImageJ hyperstack.
 
-use voxelmill_core::{Axis, ImageInfo};
+use voxelmill_core::{Axis, ImageInfo, Light};
 
 use super::directory::Entry;
 use crate::tiff::{record, tag};
 
 pub fn metadata(info: &ImageInfo, record: &str) -> Vec<Entry> {
     let mut entries = vec![Entry::text(tag::DESCRIPTION, &description(info, record))];
-    entries.extend(labels(info).into_iter().flatten());
+    entries.extend(blocks(info).into_iter().flatten());
     entries
 }
 
@@ -22,7 +22,7 @@ fn description(info: &ImageInfo, record: &str) -> String {
         lines.push("hyperstack=true".into());
     }
     if channels > 1 {
-        lines.push("mode=grayscale".into());
+        lines.push(if has_colors(info) { "mode=composite" } else { "mode=grayscale" }.into());
     }
     let [interval, _, depth, height, width] = info.spacing;
     let unit = |spacing: Option<f64>| if spacing.is_some() { "um" } else { "pixel" };
@@ -46,30 +46,42 @@ fn description(info: &ImageInfo, record: &str) -> String {
     lines.join("\n") + "\n"
 }
 
-/// Labels every plane with its channel's name, which is the only place where ImageJ shows one.
-fn labels(info: &ImageInfo) -> Option<[Entry; 2]> {
+/// Labels every plane with its channel's name, which is the only place where ImageJ shows one, and
+/// gives each channel a lookup table in its colour.
+fn blocks(info: &ImageInfo) -> Option<[Entry; 2]> {
     const MAX_BYTES: usize = 4 << 20;
-    const HEADER_BYTES: usize = 12;
     let encode = |name: &String| {
         record::printable(name).encode_utf16().flat_map(u16::to_ne_bytes).collect::<Vec<_>>()
     };
     let names: Vec<_> = info.channels.iter().map(encode).collect();
     let repeats = info.shape[Axis::T.index()] * info.shape[Axis::Z.index()];
     let bytes_per_repeat: usize = names.iter().map(|name| name.len() + 4).sum();
-    if names.is_empty() || bytes_per_repeat.saturating_mul(repeats) > MAX_BYTES {
-        return None;
-    }
-    let labels = names.iter().cycle().take(names.len() * repeats);
-    let header = [tag::IMAGEJ_MAGIC, tag::IMAGEJ_LABELS, (names.len() * repeats) as u32];
-    let blocks =
-        header.into_iter().flat_map(u32::to_ne_bytes).chain(labels.clone().flatten().copied());
-    Some([
-        Entry::longs(
-            tag::IMAGEJ_BLOCK_BYTES,
-            [HEADER_BYTES].into_iter().chain(labels.map(Vec::len)),
-        ),
-        Entry::bytes(tag::IMAGEJ_BLOCKS, blocks.collect()),
-    ])
+    let count = if bytes_per_repeat.saturating_mul(repeats) > MAX_BYTES {
+        0
+    } else {
+        names.len() * repeats
+    };
+    let ramp = |top: u8| (0..=255).map(move |level| (level * u32::from(top) / 255) as u8);
+    let table = |light: &Light| {
+        light.color.map_or([255; 3], |color| color.0).into_iter().flat_map(ramp).collect()
+    };
+    let tables: Vec<Vec<_>> = info.light.iter().filter(|_| has_colors(info)).map(table).collect();
+    let kinds = [[tag::IMAGEJ_LABELS, count as u32], [tag::IMAGEJ_LUTS, tables.len() as u32]];
+    let kinds = kinds.into_iter().filter(|[_, count]| *count > 0).flatten();
+    let header: Vec<_> =
+        [tag::IMAGEJ_MAGIC].into_iter().chain(kinds).flat_map(u32::to_ne_bytes).collect();
+    let all = [&header].into_iter().chain(names.iter().cycle().take(count)).chain(&tables);
+    (count + tables.len() > 0).then(|| {
+        [
+            Entry::longs(tag::IMAGEJ_BLOCK_BYTES, all.clone().map(Vec::len)),
+            Entry::bytes(tag::IMAGEJ_BLOCKS, all.flatten().copied().collect()),
+        ]
+    })
+}
+
+/// ImageJ shows at most seven channels in colour.
+fn has_colors(info: &ImageInfo) -> bool {
+    (2..=7).contains(&info.light.len()) && info.light.iter().any(|light| light.color.is_some())
 }
 
 /// Pixels per unit of the description.

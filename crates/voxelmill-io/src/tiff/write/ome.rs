@@ -4,7 +4,7 @@ use std::io;
 
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
-use voxelmill_core::{DType, ImageInfo};
+use voxelmill_core::{Color, DType, ImageInfo, Modality};
 
 use super::directory::Entry;
 use crate::tiff::{record, tag};
@@ -39,7 +39,27 @@ fn document(xml: &mut Xml, info: &ImageInfo, type_name: &str, record: &str) -> i
         ("Creator", crate::SOFTWARE),
     ];
     parent(xml, "OME", &root, |xml| {
+        let [na, index] =
+            [info.optics.na, info.optics.immersion_index].map(|n| n.map(|n| n.to_string()));
+        let objective = |key, value: &'_ Option<String>| {
+            [Some(("ID", "Objective:0".to_owned())), value.clone().map(|n| (key, n))]
+        };
+        let with = |xml: &mut Xml, name, pairs: [Option<(&str, String)>; 2]| {
+            let pairs: Vec<_> =
+                pairs.iter().flatten().map(|(key, value)| (*key, &**value)).collect();
+            leaf(xml, name, &pairs)
+        };
+        let has_objective = na.is_some() || index.is_some();
+        if has_objective {
+            parent(xml, "Instrument", &[("ID", "Instrument:0")], |xml| {
+                with(xml, "Objective", objective("LensNA", &na))
+            })?;
+        }
         parent(xml, "Image", &[("ID", "Image:0")], |xml| {
+            if has_objective {
+                leaf(xml, "InstrumentRef", &[("ID", "Instrument:0")])?;
+                with(xml, "ObjectiveSettings", objective("RefractiveIndex", &index))?;
+            }
             pixels(xml, info, type_name)?;
             leaf(xml, "AnnotationRef", &[("ID", ANNOTATION)])
         })?;
@@ -79,13 +99,21 @@ fn pixels(xml: &mut Xml, info: &ImageInfo, type_name: &str) -> io::Result<()> {
             let name = info.channels.get(channel).map(|name| record::printable(name));
             let mut attributes = vec![("ID", &*id), ("SamplesPerPixel", "1")];
             attributes.extend(name.as_deref().map(|name| ("Name", name)));
-            let light = info.wavelengths.get(channel).copied().unwrap_or_default();
+            let light = info.light.get(channel).copied().unwrap_or_default();
             let [excitation, emission] =
                 [light.excitation, light.emission].map(|nm| nm.map(|nm| nm.to_string()));
             attributes.extend(quantities([
                 ("ExcitationWavelength", &excitation, "ExcitationWavelengthUnit", "nm"),
                 ("EmissionWavelength", &emission, "EmissionWavelengthUnit", "nm"),
             ]));
+            let color =
+                light.color.map(|Color([r, g, b])| i32::from_be_bytes([r, g, b, 255]).to_string());
+            attributes.extend(color.as_deref().map(|color| ("Color", color)));
+            attributes.extend(info.optics.modality.map(|modality| match modality {
+                Modality::Widefield => ("AcquisitionMode", "WideField"),
+                Modality::Confocal => ("AcquisitionMode", "LaserScanningConfocalMicroscopy"),
+                Modality::LightSheet => ("AcquisitionMode", "SPIM"),
+            }));
             leaf(xml, "Channel", &attributes)?;
         }
         let planes = info.shape[..3].iter().product::<usize>().to_string();

@@ -61,3 +61,8 @@ fn is_incidental(name: &str) -> bool {
 fn is_chunk_key(name: &str) -> bool {
     name.strip_prefix('c').unwrap_or(name).bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'))
 }
+
+/// Whether a path with `/` names a chunk, metadata, or something that a run left.
+pub fn is_part_of_image(key: &str) -> bool {
+    key.split('/').all(|name| is_incidental(name) || is_chunk_key(name))
+}

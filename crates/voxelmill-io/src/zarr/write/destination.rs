@@ -1,31 +1,34 @@
 //! Deciding whether an existing store or partial folder is replaced, resumed or an error.
 
+use std::io;
 use std::path::{self, Path, PathBuf};
-use std::{fs, io};
+use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
 use voxelmill_core::{Error, ErrorKind, Result};
 
+use super::bucket::Bucket;
 use super::contents;
 use super::state::{self, State};
 use crate::file::InputFile;
 use crate::publish::{Access, pending};
+use crate::remote::{self, Address, Reply};
 use crate::zarr::RECORD_KEY;
-use crate::zarr::node::Node;
+use crate::zarr::location::Location;
+use crate::zarr::node::{MARKERS, Node};
 use crate::{Publisher, WriteOptions, outdated_error};
 
-/// The files that make a folder a Zarr store.
-const MARKERS: [&str; 3] = ["zarr.json", ".zgroup", ".zarray"];
 /// A refusal names at most this many of the things in the way.
 const MAX_NAMED: usize = 5;
 
 #[derive(Clone)]
 pub struct Destination {
-    /// Absolute.
+    /// Absolute, or an address.
     pub path: PathBuf,
-    /// Where the shards go. It is `path` itself while a finished store is repaired.
+    /// Where the shards go. It is `path` itself in a bucket, and while a finished store is repaired.
     pub partial: PathBuf,
+    pub bucket: Option<Arc<Bucket>>,
     pub publisher: Publisher,
     /// The permissions of the store that is replaced.
     pub folder_access: Option<Access>,
@@ -37,9 +40,16 @@ pub struct Destination {
 
 impl Destination {
     pub fn new(path: &Path, options: &WriteOptions) -> Result<Self> {
-        let path = pending::target_of(path).map_err(|cause| Error::write_io(path, cause))?;
-        let partial = path.with_added_extension("partial");
+        let bucket =
+            remote::is_url(path).then(|| Bucket::new(Address::parse(path)?)).transpose()?;
+        let (path, partial) = if bucket.is_some() {
+            (path.into(), path.into())
+        } else {
+            let path = pending::target_of(path).map_err(|cause| Error::write_io(path, cause))?;
+            (path.clone(), path.with_added_extension("partial"))
+        };
         Ok(Self {
+            bucket: bucket.map(Arc::new),
             publisher: options.publisher.clone(),
             folder_access: Access::of(&path),
             file_access: MARKERS.iter().find_map(|name| Access::of(&path.join(name))),
@@ -52,7 +62,13 @@ impl Destination {
     }
 
     pub fn is_repair(&self) -> bool {
-        self.partial == self.path
+        self.partial == self.path && self.bucket.is_none()
+    }
+
+    /// Where the shards go.
+    pub fn location(&self) -> Location {
+        let local = || Location::Local(self.partial.clone());
+        self.bucket.as_ref().map_or_else(local, |bucket| Location::Remote(bucket.address.clone()))
     }
 
     pub fn failed(&self, cause: io::Error) -> Error {
@@ -60,6 +76,9 @@ impl Destination {
     }
 
     pub fn refuse_inputs(&self, inputs: &[PathBuf]) -> Result<()> {
+        if let Some(bucket) = &self.bucket {
+            return bucket.refuse_inputs(inputs);
+        }
         for folder in [&self.path, &self.partial] {
             let Ok(real) = folder.canonicalize() else { continue };
             // A link inside the folder would be deleted with it, wherever it leads.
@@ -95,7 +114,12 @@ impl Destination {
     }
 
     fn finished_state(&self) -> Option<State> {
-        State::deserialize(&Node::local(&self.path).ok()?.attributes[RECORD_KEY]["state"]).ok()
+        let node = if self.bucket.is_some() {
+            Node::open(self.location())
+        } else {
+            Node::local(&self.path)
+        };
+        State::deserialize(&node.ok()?.attributes[RECORD_KEY]["state"]).ok()
     }
 
     /// Fails if resuming was asked for, and this release corrects what the `earlier` run computed.
@@ -144,6 +168,12 @@ impl Destination {
 
     /// Whether there is a store to replace. Fails if something else is in the way.
     pub fn check_replaceable(&self) -> Result<bool> {
+        let exists =
+            || self.refuse_outdated(self.finished_state()).and(Err(pending::exists(&self.path)));
+        if let Some(bucket) = &self.bucket {
+            let has_store = bucket.has_store(self.overwrite)?;
+            return if has_store && !self.overwrite { exists() } else { Ok(has_store) };
+        }
         match self.path.symlink_metadata() {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(false),
             Err(cause) => Err(self.failed(cause)),
@@ -155,17 +185,16 @@ impl Destination {
                 ),
             )),
             Ok(_) if self.overwrite => self.refuse_extras().map(|()| true),
-            Ok(_) => {
-                self.refuse_outdated(self.finished_state()).and(Err(pending::exists(&self.path)))
-            }
+            Ok(_) => exists(),
         }
     }
 
     /// The text of the partial folder's state. Empty if there is none.
     pub fn read_state(&self) -> Result<Vec<u8>> {
-        match fs::read(self.partial.join(state::FILE)) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            other => other.map_err(|cause| self.failed(cause)),
+        match self.location().join(state::FILE).document()? {
+            Reply::Found { bytes, .. } => Ok(bytes),
+            Reply::Absent => Ok(Vec::new()),
+            Reply::Denied(error) => Err(error),
         }
     }
 
@@ -176,7 +205,8 @@ impl Destination {
             return Ok(false);
         }
         let path = self.path.display();
-        let partial = self.partial.display();
+        let partial = if self.bucket.is_some() { Path::new("The bucket") } else { &self.partial };
+        let partial = partial.display();
         match state.resume_conflict(serde_json::from_slice(earlier)) {
             None if self.resume => Ok(true),
             _ if self.overwrite => Ok(false),

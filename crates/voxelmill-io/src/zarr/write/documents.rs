@@ -23,7 +23,8 @@ pub fn all(plan: &ZarrPlan, ranges: &Ranges) -> Vec<(String, Value)> {
         .map(|(index, level)| (format!("{index}/{name}"), array(plan, level)))
         .collect();
     let mut ome = json!({ "multiscales": [multiscale(plan)] });
-    if !plan.info.channels.is_empty() || plan.info.dtype.is_float() {
+    let has_colours = plan.info.light.iter().any(|light| light.color.is_some());
+    if !plan.info.channels.is_empty() || has_colours || plan.info.dtype.is_float() {
         ome["omero"] = omero(&plan.info, ranges);
     }
     if plan.info.is_labels {
@@ -181,6 +182,9 @@ fn omero(info: &ImageInfo, ranges: &Ranges) -> Value {
             "active": true,
             "window": { "min": min, "max": max, "start": min, "end": max },
         });
+        if let Some(color) = info.light.get(index).and_then(|light| light.color) {
+            entry["color"] = color.to_string()[1..].into();
+        }
         if let Some(name) = info.channels.get(index) {
             entry["label"] = json!(name);
         }

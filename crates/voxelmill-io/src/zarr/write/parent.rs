@@ -110,8 +110,13 @@ impl Parent {
     }
 
     fn put(&self, name: &str, document: &Value) -> Result<()> {
-        let file = PendingFile::create_on(self.publisher.clone(), &self.folder.join(name), true)?;
-        file.write_at(0, format!("{document:#}\n").as_bytes())?;
-        file.publish()
+        put_document(&self.publisher, &self.folder.join(name), document)
     }
+}
+
+/// Replaces a document atomically.
+pub fn put_document(publisher: &Publisher, path: &Path, document: &Value) -> Result<()> {
+    let file = PendingFile::create_on(publisher.clone(), path, true)?;
+    file.write_at(0, format!("{document:#}\n").as_bytes())?;
+    file.publish()
 }

@@ -4,7 +4,7 @@
 //! that is either empty or recognisably voxelmill's.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process;
 use std::sync::Mutex;
@@ -59,9 +59,35 @@ fn claim(destination: &Destination, file: &File, is_shared: bool) -> Result<()> 
     if destination.publisher.claim(file, is_shared) { Ok(()) } else { Err(busy(destination)) }
 }
 
-fn busy(destination: &Destination) -> Error {
+pub fn busy(destination: &Destination) -> Error {
     let reason = "another run is writing it. Wait for that run or stop it, or choose another name.";
     Error::write(&destination.path, reason)
+}
+
+/// Where an output is built. The defaults suit a bucket, in which nothing is staged or cleared away.
+pub trait Folder: Send + Sync {
+    /// Whether it holds what an earlier run stored.
+    fn is_resumed(&self) -> bool;
+
+    /// Makes the complete output the destination.
+    fn publish(&self) -> Result<()>;
+
+    /// This run's folder for files that are not yet whole.
+    fn unfinished(&self) -> PathBuf {
+        PathBuf::new()
+    }
+
+    /// Says whether it is worth keeping if the run fails.
+    fn set_has_shards(&self, _has_shards: bool) {}
+
+    /// Removes the file `key`, if there is one.
+    fn discard(&self, _key: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_taken_over(&self) -> bool {
+        false
+    }
 }
 
 /// Dropping it before `publish` removes it, unless it can be resumed.
@@ -74,8 +100,7 @@ pub struct PartialFolder {
     unfinished: PathBuf,
     has_fingerprint: bool,
     has_shards: AtomicBool,
-    /// Whether it holds what an earlier run stored.
-    pub is_resumed: bool,
+    is_resumed: bool,
     process: u32,
 }
 
@@ -125,21 +150,37 @@ impl PartialFolder {
         Ok(this)
     }
 
-    pub fn set_has_shards(&self, has_shards: bool) {
+    fn rename(&self, close_files: impl FnMut()) -> Result<()> {
+        let Destination { path, partial, publisher, .. } = &self.destination;
+        let aside = self.destination.check_replaceable()?.then(|| partial.join(REPLACED));
+        if let Some(aside) = &aside {
+            remove(aside).map_err(|cause| self.destination.failed(cause))?;
+        }
+        publisher
+            .replace_folder(partial, path, aside.as_deref(), close_files)
+            .map_err(|cause| rename_failed(path, cause))
+    }
+}
+
+impl Folder for PartialFolder {
+    fn is_resumed(&self) -> bool {
+        self.is_resumed
+    }
+
+    fn set_has_shards(&self, has_shards: bool) {
         self.has_shards.store(has_shards, Ordering::Relaxed);
     }
 
-    pub fn unfinished(&self) -> PathBuf {
+    fn unfinished(&self) -> PathBuf {
         self.unfinished.clone()
     }
 
-    /// Removes the file `key`, if there is one.
-    pub fn discard(&self, key: &str) -> Result<()> {
+    fn discard(&self, key: &str) -> Result<()> {
         remove(&self.destination.partial.join(key)).map_err(|cause| self.destination.failed(cause))
     }
 
     /// Gives the complete folder its name. If that fails it is kept, and the error says so.
-    pub fn publish(&self) -> Result<()> {
+    fn publish(&self) -> Result<()> {
         let mut held = lock(&self.held).take();
         let mut close = || {
             // Closing alone would leave it locked for as long as a forked child lives.
@@ -151,18 +192,7 @@ impl PartialFolder {
         tidy(&self.destination)
     }
 
-    fn rename(&self, close_files: impl FnMut()) -> Result<()> {
-        let Destination { path, partial, publisher, .. } = &self.destination;
-        let aside = self.destination.check_replaceable()?.then(|| partial.join(REPLACED));
-        if let Some(aside) = &aside {
-            remove(aside).map_err(|cause| self.destination.failed(cause))?;
-        }
-        publisher
-            .replace_folder(partial, path, aside.as_deref(), close_files)
-            .map_err(|cause| rename_failed(path, cause))
-    }
-
-    pub fn is_taken_over(&self) -> bool {
+    fn is_taken_over(&self) -> bool {
         is_taken_over(&self.destination, &self.unfinished)
     }
 }
@@ -211,8 +241,13 @@ pub fn put(
     destination: &Destination,
     unfinished: &Path,
     key: &str,
-    fill: impl FnOnce(&mut File) -> Result<()>,
+    fill: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
+    if let Some(bucket) = &destination.bucket {
+        let mut bytes = Vec::new();
+        fill(&mut bytes)?;
+        return bucket.put(destination, key, bytes);
+    }
     let failed = |cause| destination.failed(cause);
     let temporary = unfinished.join(key.replace('/', "-"));
     let path = destination.partial.join(key);
@@ -241,7 +276,9 @@ pub fn put(
 
 /// Removes from a published output what only the partial folder needed.
 pub fn tidy(destination: &Destination) -> Result<()> {
-    if !state::is_partial(&destination.path) {
+    if let Some(bucket) = &destination.bucket {
+        return bucket.tidy();
+    } else if !state::is_partial(&destination.path) {
         return Ok(());
     }
     LEFTOVERS.iter().try_for_each(|name| {

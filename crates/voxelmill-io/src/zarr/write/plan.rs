@@ -7,12 +7,15 @@ use std::sync::Arc;
 use serde_json::Value;
 use voxelmill_core::{Axes, Axis, Error, ImageInfo, Layout, Result, Sink, voxels};
 
+use super::bdv::Project;
+use super::bucket::Upload;
 use super::destination::Destination;
 use super::documents;
 use super::halves;
 use super::levels::{self, Level};
 use super::parent::Parent;
-use super::partial::{self, PartialFolder};
+use super::partial::{self, Folder, PartialFolder};
+use super::plate::Field;
 use super::shards;
 use super::shared::SharedOutput;
 use super::sink::{Finished, ZarrSink};
@@ -36,6 +39,8 @@ pub struct ZarrPlan {
     pub(super) state: State,
     pub(super) destination: Destination,
     pub(super) parent: Option<Parent>,
+    field: Option<Field>,
+    project: Option<Project>,
     is_finished: bool,
 }
 
@@ -52,10 +57,16 @@ impl ZarrPlan {
             Error::input(format!("Cannot save this image as {}: {why}", path.display()))
         };
         let parent = Parent::of(path, &options.publisher)?;
-        let usual = parent.as_ref().map_or("0.5", |parent| parent.version);
+        let field = Field::of(path, &options.publisher)?;
+        let project = Project::of(path, &info, options)?;
+        let path = project.as_ref().map_or(path, |project| &project.store);
+        let fixed = (parent.as_ref().map(|parent| ("its image is", parent.version)))
+            .or(field.as_ref().and_then(|field| Some(("its plate is", field.version?))))
+            .or(project.as_ref().map(|_| ("BigDataViewer reads", "0.4")));
+        let usual = fixed.map_or("0.5", |(_, version)| version);
         let version = options.ome_zarr_version.as_deref().unwrap_or(usual);
-        if parent.is_some() && version != usual {
-            return Err(refuse(&format!("its image is OME-Zarr {usual}. Leave out the version.")));
+        if let Some((why, _)) = fixed.filter(|_| version != usual) {
+            return Err(refuse(&format!("{why} OME-Zarr {usual}. Leave out the version.")));
         }
         if parent.is_some() && !extras::can_be_labels(info.dtype) {
             return Err(refuse(&format!(
@@ -89,7 +100,10 @@ impl ZarrPlan {
         let compression = options.compression.unwrap_or_else(default);
         let state = state_with(compression);
         // Viewers match the axes of labels to their image's by position.
-        let shared = parent.as_ref().map(|parent| parent.axes).unwrap_or_default();
+        let shared = parent.as_ref().map(|parent| parent.axes);
+        let shared = shared
+            .or(project.as_ref().map(|_| Axis::ALL.into_iter().collect()))
+            .unwrap_or_default();
         Ok(Self {
             axes: info.axes.iter().chain(shared.iter()).chain([Axis::Y, Axis::X]).collect(),
             info,
@@ -100,21 +114,27 @@ impl ZarrPlan {
             state,
             destination,
             parent,
+            field,
+            project,
             is_finished: false,
         })
     }
 
     /// Checks what is at the destination, without changing anything.
     pub fn checked(self, options: &WriteOptions) -> Result<Self> {
-        let Self { info, compression, levels, state, destination, parent, .. } = &self;
+        let Self { info, compression, levels, state, destination, .. } = &self;
         destination.refuse_inputs(&options.inputs)?;
         let is_finished = destination.is_finished(state);
-        if !is_finished {
+        self.project.iter().try_for_each(|project| project.check(&options.inputs))?;
+        if !is_finished && destination.bucket.is_some() {
+            destination.check_replaceable()?;
+            destination.continues(&destination.read_state()?, state)?;
+        } else if !is_finished {
             destination.check_replaceable()?;
             let has_partial = partial::check(destination)?;
-            let unmade =
-                parent.as_ref().map(|parent| &parent.folder).filter(|folder| !folder.exists());
-            let place = unmade.unwrap_or(&destination.path);
+            let above = self.folder().into_iter().flat_map(Path::ancestors);
+            let place =
+                above.take_while(|folder| !folder.exists()).last().unwrap_or(&destination.path);
             pending::check_room(place, Size::default())?;
             if !destination.continues(&destination.read_state()?, state)? {
                 let bytes =
@@ -182,17 +202,19 @@ impl ZarrPlan {
     fn sink(self) -> Result<Arc<dyn Sink>> {
         let layout = self.layout()?;
         if self.is_finished {
-            return Ok(Arc::new(Finished {
-                layout,
-                destination: self.destination,
-                parent: self.parent,
-            }));
+            return Ok(Arc::new(Finished { layout, plan: self }));
         }
         Ok(Arc::new(self.open(layout)?))
     }
 
     /// None if the run that is resumed had finished it.
     pub fn into_shared(self) -> Result<Option<SharedOutput>> {
+        if self.destination.bucket.is_some() {
+            return Err(Error::input(format!(
+                "A cluster cannot write to the bucket {}. Save to a folder that its machines share, or without client= or --scheduler.",
+                self.destination.path.display()
+            )));
+        }
         let plan = self.or_repair()?;
         if plan.is_finished {
             return plan.sink()?.finish().map(|()| None);
@@ -201,13 +223,28 @@ impl ZarrPlan {
         SharedOutput::new(plan.open(layout)?).map(Some)
     }
 
+    /// The folder that is made for the output, if it goes into another store.
+    fn folder(&self) -> Option<&Path> {
+        self.destination.path.parent().filter(|_| self.parent.is_some() || self.field.is_some())
+    }
+
     fn open(self, layout: Layout) -> Result<ZarrSink> {
-        if let Some(parent) = &self.parent {
-            std::fs::create_dir_all(&parent.folder)
-                .map_err(|cause| self.destination.failed(cause))?;
+        let Self { destination, state, .. } = &self;
+        if let Some(folder) = self.folder() {
+            std::fs::create_dir_all(folder).map_err(|cause| destination.failed(cause))?;
         }
-        let folder = PartialFolder::open(&self.destination, &self.state)?;
+        let folder: Box<dyn Folder> = match &destination.bucket {
+            Some(bucket) => Box::new(Upload::open(bucket, destination, state)?),
+            None => Box::new(PartialFolder::open(destination, state)?),
+        };
         ZarrSink::new(self, layout, folder)
+    }
+
+    /// Lists the finished output in whatever it belongs to.
+    pub(super) fn register(&self) -> Result<()> {
+        self.parent.iter().try_for_each(Parent::register)?;
+        self.field.iter().try_for_each(|field| field.register(self.is_sharded))?;
+        self.project.iter().try_for_each(Project::write)
     }
 
     pub(super) fn chunk_bytes(&self, level: &Level) -> usize {

@@ -14,7 +14,6 @@ use crate::Compression;
 use crate::codec::{DEFLATE_LEVEL, Encoder};
 use crate::zarr::array::ZarrArray;
 use crate::zarr::blosc;
-use crate::zarr::location::Location;
 use crate::zarr::node::Node;
 use crate::zarr::shard::ENTRY_BYTES;
 
@@ -25,7 +24,10 @@ pub fn scratch_bytes(plan: &ZarrPlan, level: &Level) -> usize {
     let chunk = plan.chunk_bytes(level);
     let compression = plan.compression;
     let index = level.chunks_per_shard() * ENTRY_BYTES;
-    chunk + compression.bound(chunk) + compression.encoder_bytes(chunk) + index + OVERHEAD_BYTES
+    // A shard is uploaded from memory, in a buffer that grows by doubling.
+    let shards = if plan.destination.bucket.is_some() { 2 } else { 0 };
+    let encoded = compression.bound(chunk) * (1 + shards * level.chunks_per_shard());
+    chunk + encoded + compression.encoder_bytes(chunk) + index + OVERHEAD_BYTES
 }
 
 fn key(plan: &ZarrPlan, level: usize, shard: &Region) -> String {
@@ -136,16 +138,17 @@ pub struct StoredLevel {
 
 impl StoredLevel {
     pub fn new(plan: &ZarrPlan, index: usize) -> Result<Self> {
-        let partial = &plan.destination.partial;
+        let partial = plan.destination.location();
         let node = Node {
-            folder: Location::Local(partial.join(index.to_string())),
+            folder: partial.join(&index.to_string()),
             attributes: Value::Null,
             array: Some(documents::array(plan, &plan.levels[index])),
-            documents: vec![Location::Local(partial.join(state::FILE))],
+            documents: vec![partial.join(state::FILE)],
             revision: String::new(),
         };
         let labels: Vec<_> = plan.axes.iter().map(Some).collect();
-        let array = ZarrArray::new(&node, Some(&labels))?;
+        let mut array = ZarrArray::new(&node, Some(&labels))?;
+        array.has_every_file = partial.is_remote();
         Ok(Self { index, array })
     }
 
@@ -167,11 +170,15 @@ impl StoredLevel {
             let folders = key.match_indices('/').map(|(end, _)| &key[..end]);
             [""].into_iter().chain(folders).all(|folder| partial.join(folder).read_dir().is_ok())
         };
-        path.is_file() || (look_again() && path.is_file())
+        // A bucket has confirmed each shard.
+        plan.destination.bucket.is_some() || path.is_file() || (look_again() && path.is_file())
     }
 
     /// Whether `shard` is there and not cut short, as it may be after a power cut.
     pub fn is_whole(&self, plan: &ZarrPlan, shard: &Region) -> bool {
+        if let Some(bucket) = &plan.destination.bucket {
+            return bucket.keeps(&key(plan, self.index, shard));
+        }
         let side = plan.levels[self.index].shard;
         self.array.has_whole_file(std::array::from_fn(|axis| shard.start[axis] / side[axis]))
     }

@@ -1,17 +1,14 @@
 //! Storing shards as they arrive. A coarser shard is built once all its finer shards are stored.
 
-use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use voxelmill_core::host::lock;
 use voxelmill_core::{Error, Layout, Region, Result, Sink, View, cells_touching};
 
-use super::destination::Destination;
 use super::documents;
 use super::halves::Halves;
-use super::parent::Parent;
-use super::partial::{self, PartialFolder};
+use super::partial::{self, Folder};
 use super::plan::ZarrPlan;
 use super::pyramid::Pyramid;
 use super::window::Ranges;
@@ -29,30 +26,30 @@ enum Status {
 pub struct ZarrSink {
     pub pyramid: Pyramid,
     layout: Layout,
-    pub folder: PartialFolder,
+    pub folder: Box<dyn Folder>,
     /// By level and shard.
     status: Mutex<Vec<Vec<Status>>>,
     is_published: AtomicBool,
 }
 
 impl ZarrSink {
-    pub fn new(plan: ZarrPlan, layout: Layout, folder: PartialFolder) -> Result<Self> {
+    pub fn new(plan: ZarrPlan, layout: Layout, folder: Box<dyn Folder>) -> Result<Self> {
         let pyramid = Pyramid::new(plan, folder.unfinished(), Some(Halves::default()))?;
         let Pyramid { plan, stored, .. } = &pyramid;
-        let continues = folder.is_resumed && !plan.destination.is_repair();
+        let continues = folder.is_resumed() && !plan.destination.is_repair();
         if continues {
-            discard_documents(plan, &folder)?;
+            discard_documents(plan, &*folder)?;
         }
         let status: Vec<Vec<_>> = (plan.levels.iter().zip(stored))
             .map(|(level, stored)| {
-                let is_kept = |shard| folder.is_resumed && stored.is_whole(plan, &shard);
+                let is_kept = |shard| folder.is_resumed() && stored.is_whole(plan, &shard);
                 let status = |shard| if is_kept(shard) { Status::Kept } else { Status::Missing };
                 level.shards().cells().map(status).collect()
             })
             .collect();
         folder.set_has_shards(status[0].contains(&Status::Kept));
         // Version 0.1.0 recorded no value ranges, so they are measured now.
-        let has_notes = plan.destination.partial.join(partial::RANGES).exists();
+        let has_notes = plan.destination.location().join(partial::RANGES).may_exist();
         if continues && plan.info.dtype.is_float() && !has_notes {
             let level = &plan.levels[0];
             let is_kept = |shard: &Region| status[0][level.number(shard)] == Status::Kept;
@@ -106,7 +103,7 @@ impl ZarrSink {
                 file.write_all(text.as_bytes()).map_err(|cause| destination.failed(cause))
             });
             if outcome.is_err() && !destination.is_repair() && !self.folder.is_taken_over() {
-                _ = discard_documents(plan, &self.folder);
+                _ = discard_documents(plan, &*self.folder);
             }
             outcome?;
         }
@@ -129,7 +126,7 @@ impl ZarrSink {
 }
 
 /// Removes the metadata in reverse order of writing, so the group's document goes first.
-fn discard_documents(plan: &ZarrPlan, folder: &PartialFolder) -> Result<()> {
+fn discard_documents(plan: &ZarrPlan, folder: &dyn Folder) -> Result<()> {
     let documents = documents::all(plan, &Ranges::default());
     documents.iter().rev().try_for_each(|(key, _)| folder.discard(key))
 }
@@ -177,18 +174,14 @@ impl Sink for ZarrSink {
         self.describe()?;
         self.folder.publish()?;
         self.is_published.store(true, Ordering::Relaxed);
-        if let Some(parent) = &self.pyramid.plan.parent {
-            parent.register()?;
-        }
-        Ok(())
+        self.pyramid.plan.register()
     }
 }
 
 /// The output of a resumed run that had already finished.
 pub struct Finished {
     pub layout: Layout,
-    pub destination: Destination,
-    pub parent: Option<Parent>,
+    pub plan: ZarrPlan,
 }
 
 impl Sink for Finished {
@@ -205,10 +198,7 @@ impl Sink for Finished {
     }
 
     fn finish(&self) -> Result<()> {
-        partial::tidy(&self.destination)?;
-        if let Some(parent) = &self.parent {
-            parent.register()?;
-        }
-        Ok(())
+        partial::tidy(&self.plan.destination)?;
+        self.plan.register()
     }
 }

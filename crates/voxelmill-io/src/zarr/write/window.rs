@@ -5,8 +5,6 @@
 //! after a resume or from a cluster, so no pixel is read again.
 
 use std::collections::HashMap;
-use std::fs;
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Mutex;
 
@@ -17,6 +15,8 @@ use voxelmill_core::{DType, Error, Region, Result};
 use super::partial::{self, RANGES};
 use super::plan::ZarrPlan;
 use crate::raw::index_of;
+use crate::remote::Reply;
+use crate::zarr::location::Location;
 
 /// The lowest and highest finite value of each channel that has any.
 #[derive(Default)]
@@ -42,16 +42,18 @@ impl Ranges {
 
     /// From all the notes in the partial folder.
     pub fn noted(plan: &ZarrPlan) -> Result<Self> {
-        let failed = |cause| plan.destination.failed(cause);
         let mut ranges = Self::default();
-        let notes = match fs::read_dir(plan.destination.partial.join(RANGES)) {
-            Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(ranges),
-            listed => listed.map_err(failed)?,
+        let folder = plan.destination.location().join(RANGES);
+        let names = match &folder {
+            _ if !plan.info.dtype.is_float() || !folder.may_exist() => Vec::new(),
+            Location::Remote(address) => address.list()?,
+            _ => folder.names()?.unwrap_or_default(),
         };
-        for note in notes {
-            let text = note.and_then(|note| fs::read(note.path())).map_err(failed)?;
-            // A power cut may have emptied it.
-            ranges.merge(&Self(serde_json::from_slice(&text).unwrap_or_default()));
+        for name in names {
+            if let Reply::Found { bytes, .. } = folder.join(&name).document()? {
+                // A power cut may have emptied it.
+                ranges.merge(&Self(serde_json::from_slice(&bytes).unwrap_or_default()));
+            }
         }
         Ok(ranges)
     }

@@ -1,6 +1,6 @@
 //! Options that are given once for all channels, or once per channel.
 
-use voxelmill_core::{Axis, Error, ImageInfo, Notice, NoticeKind, Result, Wavelengths};
+use voxelmill_core::{Axis, Error, ImageInfo, Light, Notice, NoticeKind, Result};
 use voxelmill_engine::Image;
 
 use super::bead::{Bead, centre, median};
@@ -22,13 +22,13 @@ fn find_channel(key: &str, info: &ImageInfo) -> Option<usize> {
         .or_else(|| {
             let nm: f64 = key.parse().ok()?;
             let has_it = |&channel: &usize| {
-                let known = info.wavelengths[channel];
+                let known = info.light[channel];
                 [known.excitation, known.emission]
                     .into_iter()
                     .flatten()
                     .any(|known| (known - nm).abs() < 1.0)
             };
-            only((0..info.wavelengths.len()).filter(has_it).collect())
+            only((0..info.light.len()).filter(has_it).collect())
         })
 }
 
@@ -81,6 +81,17 @@ pub fn numbers_by_channel(
     Ok(numbers)
 }
 
+/// One number for each channel, or none if the option is left out.
+pub fn each_channel(
+    numbers: Option<&Several<f64>>,
+    info: &ImageInfo,
+    blame: Blame<'_>,
+) -> Result<Vec<f64>> {
+    let Some(numbers) = numbers else { return Ok(Vec::new()) };
+    let numbers = by_channel(numbers.0.clone(), info, &blame.to_string())?;
+    Ok(numbers.into_iter().cycle().take(info.shape[Axis::C.index()]).collect())
+}
+
 /// Fails if a kernel extends along an axis that the image lacks.
 pub fn require_axes(kernel: &Volume, info: &ImageInfo, what: &str) -> Result<()> {
     let lacking = |&(axis, length): &(Axis, usize)| length > 1 && !info.axes.contains(axis);
@@ -95,7 +106,7 @@ pub fn require_axes(kernel: &Volume, info: &ImageInfo, what: &str) -> Result<()>
 /// The channel that a PSF is for, according to the PSF's own metadata.
 struct Label {
     name: Option<String>,
-    wavelengths: Wavelengths,
+    light: Light,
 }
 
 /// Whether a label suits a channel of the data.
@@ -104,15 +115,15 @@ type Rule<'a> = &'a dyn Fn(&Label, usize) -> bool;
 /// For each channel of the data, the index of the PSF with the same name, or else the same
 /// wavelength. None if no label matches the data, in which case PSFs are paired by position.
 fn pair_by_label(labels: &[Label], data: &ImageInfo, what: &str) -> Result<Option<Vec<usize>>> {
-    let wavelengths = |channel: usize| data.wavelengths.get(channel).copied().unwrap_or_default();
+    let wavelengths = |channel: usize| data.light.get(channel).copied().unwrap_or_default();
     let is_near =
         |a: Option<f64>, b: Option<f64>| a.zip(b).is_some_and(|(a, b)| (a - b).abs() < 1.0);
     let rules: [Rule<'_>; 3] = [
         &|label, c| {
             label.name.as_ref().zip(data.channels.get(c)).is_some_and(|(a, b)| is_same_name(a, b))
         },
-        &|label, c| is_near(label.wavelengths.emission, wavelengths(c).emission),
-        &|label, c| is_near(label.wavelengths.excitation, wavelengths(c).excitation),
+        &|label, c| is_near(label.light.emission, wavelengths(c).emission),
+        &|label, c| is_near(label.light.excitation, wavelengths(c).excitation),
     ];
     let mut is_contradicted = false;
     for suits in rules {
@@ -150,15 +161,18 @@ pub fn psfs_by_channel(
     let mut given = Vec::new();
     let mut labels = Vec::new();
     let mut notices = Vec::new();
-    for (key, image) in &psfs.0 {
+    let is_auto = psfs.0.is_empty();
+    let computed = is_auto.then(|| TheoreticalPsf::for_data(data, call)).transpose()?;
+    let computed = computed.map(|image| (None, image));
+    for (key, image) in psfs.0.iter().chain(&computed) {
         let info = image.info();
         let fit = GridMapping::to_data(info, is_skewed, data, call)?;
         notices.extend(fit.notice());
         for (channel, mut psf) in Volume::read(image, WHAT)?.into_iter().enumerate() {
             require_axes(&psf, data, WHAT)?;
-            if let Some(reach) = reach_for_stack(image, data) {
+            if let Some(reach) = reach_for_stack(image, data, call) {
                 psf = psf.with_reach(reach);
-            } else if image.made_by::<TheoreticalPsf>().is_none() {
+            } else if !is_auto && image.made_by::<TheoreticalPsf>().is_none() {
                 notices.extend(clean(&mut psf));
             }
             psf.values.iter_mut().for_each(|value| *value = value.max(0.0));
@@ -168,11 +182,12 @@ pub fn psfs_by_channel(
             given.push((key.clone(), psf));
             labels.push(Label {
                 name: info.channels.get(channel).cloned(),
-                wavelengths: info.wavelengths.get(channel).copied().unwrap_or_default(),
+                light: info.light.get(channel).copied().unwrap_or_default(),
             });
         }
     }
     if given.len() > 1
+        && !is_auto
         && given.iter().all(|(key, _)| key.is_none())
         && let Some(places) = pair_by_label(&labels, data, WHAT)?
     {

@@ -3,6 +3,7 @@
 
 mod bead;
 pub mod channels;
-pub mod grid;
+pub mod diffraction;
+mod grid;
 pub mod prepare;
 pub mod theory;

@@ -1,28 +1,36 @@
-//! The PSF of an ideal objective: the scalar Debye integral with the sine condition's apodisation,
-//!
-//! |∫ √cos θ · J₀(k r sin θ) · exp(i k z cos θ) · sin θ dθ|²,
-//! for θ up to asin(NA / n) and k = 2π n / λ.
+//! `theoretical_psf`: the facts that a PSF needs, from the options or from an image.
 
 use std::array::from_fn;
-use std::f64::consts::{LN_2, TAU};
 
-use num_complex::Complex64;
-use voxelmill_core::{Axes, Axis, DType, Error, Geometry, ImageInfo, Result};
+use voxelmill_core::{Axes, Axis, DType, Error, Geometry, ImageInfo, Modality, Optics, Result};
 use voxelmill_engine::{Correction, Image};
 
+use super::diffraction::{Confocal, Objective, Sample};
 use super::prepare::spacing_option;
-use crate::declare::{Call, Generator, operation};
-use crate::deconvolve::volume::{Volume, largest};
-use crate::deconvolve::workspace::product;
+use crate::declare::{Call, Choice, Generator, operation};
+use crate::deconvolve::volume::largest;
 use crate::params::Sizes;
 use crate::recipe::Recorded;
 
+/// A kind of fluorescence microscope.
+#[derive(Choice, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Microscope {
+    /// The whole sample is lit.
+    Widefield,
+    /// A scanned point or a spinning disk, with a pinhole.
+    Confocal,
+    /// Only the focal plane is lit.
+    LightSheet,
+}
+
 /// Compute the PSF of an ideal objective, for when no bead was measured.
 ///
-/// The model is scalar diffraction without aberrations, averaged over each camera pixel.
+/// The model is scalar diffraction, averaged over each camera pixel. Its only aberration is that of
+/// a sample whose refractive index differs from the immersion's (Gibson and Lanni).
 ///
 /// # Returns
-/// float32 with a sum of one, which knows its spacing. ``np.asarray`` gives the values.
+/// float32 with a sum of one in each channel, which knows its spacing. ``np.asarray`` gives the
+/// values.
 ///
 /// # Examples
 /// ```python
@@ -32,249 +40,276 @@ use crate::recipe::Recorded;
 /// ```
 #[operation(inputs = 0)]
 pub struct TheoreticalPsf {
+    /// An image whose optics, wavelengths and spacing stand for the options that are left out. The
+    /// PSF then has its channels, and is no larger than it needs.
+    pub like: Option<Image>,
     /// The detection objective's numerical aperture.
     #[param(min = 0.01)]
-    pub na: f64,
+    pub na: Option<f64>,
     /// The emission wavelength in nm.
     #[param(min = 100, max = 5000, expected = "in nm, from 100 to 5000")]
-    pub wavelength: f64,
-    /// That of the immersion medium and the sample: 1.33 for water.
+    pub wavelength: Option<f64>,
+    /// That of the immersion medium: 1 for air, 1.33 for water and 1.518 for oil.
     #[param(min = 1, max = 3)]
-    pub refractive_index: f64,
+    pub refractive_index: Option<f64>,
     /// In µm, along z, y and x. Along y and x alone, it gives the focal plane.
-    pub spacing: Sizes,
+    pub spacing: Option<Sizes>,
     /// In voxels. By default the PSF reaches far enough along z to hold a widefield microscope's
     /// haze, and `deconvolve` uses as much of it as the stack is deep.
     pub shape: Option<Sizes>,
-    /// The full width at half maximum of a Gaussian light sheet, in µm. Without it, widefield.
+    /// By default confocal with a pinhole, a light sheet with a thickness, and otherwise widefield.
+    pub modality: Option<Microscope>,
+    /// The full width at half maximum of a Gaussian light sheet, in µm.
     #[param(above = 0, expected = "positive µm")]
     pub sheet_thickness: Option<f64>,
+    /// The diameter of a confocal pinhole, in Airy units.
+    #[param(min = 0, max = 100, expected = "in Airy units, up to 100")]
+    pub pinhole: Option<f64>,
+    /// The excitation wavelength of a confocal microscope in nm. By default, the emission's.
+    #[param(min = 100, max = 5000, expected = "in nm, from 100 to 5000")]
+    pub excitation: Option<f64>,
+    /// The refractive index of the sample, if it differs from the immersion's.
+    #[param(min = 1, max = 3)]
+    pub sample_index: Option<f64>,
+    /// How far below the coverslip the point lies in such a sample, in µm. By default, half the
+    /// depth of `like`.
+    #[param(min = 0, max = 10_000)]
+    pub depth: Option<f64>,
 }
 
-impl Generator for TheoreticalPsf {
-    fn build(&self, call: &Call<'_>) -> Result<Image> {
-        if self.na >= self.refractive_index {
-            return Err(call.refuse("na", "below the refractive index"));
-        }
-        let objective = Objective::of(self);
-        let axes: Axes = Axis::SPATIAL.into_iter().collect();
-        let mut info = ImageInfo::new(axes, [1; 5], DType::F32);
-        let [depth, Some(height), Some(width)] =
-            spacing_option(&self.spacing, &info, call.blame("spacing"))?
-        else {
-            return Err(call.refuse("spacing", "given along y and x at least"));
-        };
-        if depth.is_none() && objective.sheet.is_some() {
-            return Err(call.refuse("sheet_thickness", "left out unless spacing has a z"));
-        }
-        info.axes = if depth.is_some() { axes } else { axes.without(Axis::Z) };
-        info.spacing = [None, None, depth, Some(height), Some(width)];
-        let spacing = [depth.unwrap_or(0.0), height, width];
-        let mut given = [None; 3];
-        if let Some(shape) = &self.shape {
-            for (axis, length) in shape.by_axis(&info, call.blame("shape"))? {
-                if !(info.axes.contains(axis)
-                    && length.fract() == 0.0
-                    && (1.0..1e9).contains(&length))
-                {
-                    return Err(call.refuse(
-                        "shape",
-                        &format!("whole numbers of voxels along the axes \"{}\"", info.axes),
-                    ));
-                }
-                given[axis.index() - 2] = Some(length as usize);
-            }
-        }
-        let shape = objective.default_shape(given, spacing);
-        let psf = objective.psf(shape, spacing).ok_or_else(|| {
-        Error::input(format!(
-            "theoretical_psf: a shape of {shape:?} at this spacing is too much to compute. Check that spacing is in µm, or give a smaller shape."
-        ))
-    })?;
-        info.shape = [1, 1, shape[0], shape[1], shape[2]];
-        let image = Image::of_values(info, psf.values);
-        let shortest = objective.shortest_shape(spacing);
-        let has_grown = (0..3).any(|axis| given[axis].is_none() && shape[axis] > shortest[axis]);
-        Ok(if has_grown { image.corrected(DEFAULT_SIZE) } else { image })
-    }
-}
-
-/// Samples of the radial profile, and of a pixel's side, per λ / NA.
-const SAMPLES: f64 = 64.0;
-const PIXEL_SAMPLES: f64 = 16.0;
-/// Bounds on the work, which also catch a spacing in the wrong unit.
-const MAX_SAMPLES: usize = 1 << 28;
-const MAX_TERMS: usize = 1 << 24;
-
-/// How far a PSF reaches along z by default, in multiples of the distance to its first minimum.
-/// Every plane of a widefield PSF holds the same light, so haze from beyond its ends stays in a
-/// stack.
-const LONGEST: u8 = 11;
-const SHORTEST: u8 = 2;
-/// A finely sampled PSF is shortened to stay within this.
-const MAX_DEFAULT_VOXELS: usize = 1 << 22;
 const DEFAULT_SIZE: Correction = Correction {
     key: "size of the theoretical PSF",
     reason: "the default size of theoretical_psf, which left out most of the haze",
 };
 
-/// Lengths are in µm.
-struct Objective {
-    na: f64,
-    wavelength: f64,
-    index: f64,
-    sheet: Option<f64>,
+impl Generator for TheoreticalPsf {
+    fn build(&self, call: &Call<'_>) -> Result<Image> {
+        Request { options: self, like: self.like.as_ref().map(Image::info), call }.compute()
+    }
 }
 
-struct Sampling {
-    /// µm between the radii of the profile.
-    step: f64,
-    radii: usize,
-    angles: usize,
-    /// The samples of each pixel.
-    rows: usize,
-    columns: usize,
+impl TheoreticalPsf {
+    /// What `psf="auto"` stands for in `call`.
+    pub(super) fn for_data(data: &ImageInfo, call: &Call<'_>) -> Result<Image> {
+        Request { options: &Self::new(), like: Some(data), call }.compute()
+    }
 }
 
-impl Objective {
-    fn of(psf: &TheoreticalPsf) -> Self {
-        Self {
-            na: psf.na,
-            wavelength: psf.wavelength / 1000.0,
-            index: psf.refractive_index,
-            sheet: psf.sheet_thickness,
+struct Request<'a> {
+    options: &'a TheoreticalPsf,
+    like: Option<&'a ImageInfo>,
+    call: &'a Call<'a>,
+}
+
+impl Request<'_> {
+    /// The error for a fact that is neither given as `option` nor stated by the image.
+    fn missing(&self, fact: &str, option: &str) -> Error {
+        let operation = self.call.operation();
+        let flag = option.replace('_', "-");
+        Error::input(match self.like {
+            None => format!("{operation} needs {option} (--{flag}): {fact}."),
+            Some(_) => format!(
+                "{operation}: the image does not state {fact}. Give {option} (--{flag}) to theoretical_psf beside like, or record it with with_metadata."
+            ),
+        })
+    }
+
+    fn modality(&self, stated: Optics) -> Result<Modality> {
+        let TheoreticalPsf { modality, sheet_thickness, pinhole, excitation, .. } = *self.options;
+        let is_scan = self.like.is_some_and(|like| like.geometry.is_some());
+        let found = match modality {
+            Some(Microscope::Widefield) => Some(Modality::Widefield),
+            Some(Microscope::Confocal) => Some(Modality::Confocal),
+            Some(Microscope::LightSheet) => Some(Modality::LightSheet),
+            None => (sheet_thickness.map(|_| Modality::LightSheet))
+                .or(pinhole.map(|_| Modality::Confocal))
+                .or(stated.modality)
+                .or((is_scan || stated.sheet_thickness.is_some()).then_some(Modality::LightSheet))
+                .or(stated.pinhole.map(|_| Modality::Confocal))
+                .or(self.like.is_none().then_some(Modality::Widefield)),
+        };
+        let kinds = "whether the microscope is widefield, confocal or light_sheet";
+        let found = found.ok_or_else(|| self.missing(kinds, "modality"))?;
+        for (option, value, owner, name) in [
+            ("sheet_thickness", sheet_thickness, Modality::LightSheet, "light_sheet"),
+            ("pinhole", pinhole, Modality::Confocal, "confocal"),
+            ("excitation", excitation, Modality::Confocal, "confocal"),
+        ] {
+            if value.is_some() && found != owner {
+                return Err(self
+                    .call
+                    .refuse(option, &format!("left out unless modality is {name}")));
+            }
         }
+        Ok(found)
     }
 
-    fn aperture(&self) -> f64 {
-        (self.na / self.index).asin()
-    }
-
-    fn first_minimum(&self) -> f64 {
-        self.wavelength / (self.index * (1.0 - self.aperture().cos()))
-    }
-
-    /// The shape that reaches `depth` from the focus, and is wide enough for most of the light's
-    /// cone there. A single plane has a spacing of zero along z.
-    fn shape(&self, depth: f64, spacing: [f64; 3]) -> [usize; 3] {
-        let depth = self.sheet.map_or(depth, |sheet| depth.min(1.5 * sheet));
-        let depth = if spacing[0] > 0.0 { depth } else { 0.0 };
-        let slope = self.aperture().tan();
-        let near = depth.min(f64::from(SHORTEST) * self.first_minimum());
-        let cone = (near * slope.min(1.5)).max(depth * slope.min(1.0));
-        let radius = cone.max(3.0 * self.wavelength / self.na);
-        let extent = [depth, radius, radius];
-        from_fn(|axis| {
-            let reach = if extent[axis] > 0.0 { extent[axis] / spacing[axis] } else { 0.0 };
-            2 * reach.ceil().min(1e9) as usize + 1
-        })
-    }
-
-    fn shortest_shape(&self, spacing: [f64; 3]) -> [usize; 3] {
-        self.shape(f64::from(SHORTEST) * self.first_minimum(), spacing)
-    }
-
-    /// The longest shape that has the `given` lengths and is still quick to compute and to use.
-    fn default_shape(&self, given: [Option<usize>; 3], spacing: [f64; 3]) -> [usize; 3] {
-        let with_given = |shape: [usize; 3]| from_fn(|axis| given[axis].unwrap_or(shape[axis]));
-        let mut shapes = (SHORTEST..=LONGEST).rev().map(|minima| {
-            let depth = f64::from(minima) * self.first_minimum();
-            let depth =
-                given[0].map_or(depth, |planes| depth.min((planes / 2) as f64 * spacing[0]));
-            let shape = self.shape(depth, spacing);
-            with_given(largest([shape, self.shortest_shape(spacing)].into_iter()))
-        });
-        let is_modest = |&shape: &[usize; 3]| {
-            product(&shape) <= MAX_DEFAULT_VOXELS && self.sampling(shape, spacing).is_some()
+    fn objective(&self, channel: usize) -> Result<Objective> {
+        let options = self.options;
+        let stated = self.like.map(|like| like.optics).unwrap_or_default();
+        let light = self.like.and_then(|like| like.light.get(channel)).copied().unwrap_or_default();
+        let need = |value: Option<f64>, fact: &str, option| {
+            value.ok_or_else(|| self.missing(fact, option))
         };
-        shapes.find(is_modest).unwrap_or_else(|| with_given(self.shortest_shape(spacing)))
+        let na = need(options.na.or(stated.na), "the numerical aperture", "na")?;
+        let emission = match self.like {
+            Some(like) if like.shape[1] > 1 => {
+                format!("the emission of channel {channel} in nm, which may be one to leave out")
+            }
+            _ => "the emission in nm".into(),
+        };
+        let wavelength = need(options.wavelength.or(light.emission), &emission, "wavelength")?;
+        let index = options.refractive_index.or(stated.immersion_index);
+        let index = need(index, "the refractive index of the immersion", "refractive_index")?;
+        if na >= index {
+            return Err(Error::input(format!(
+                "{}: na must be below the refractive index of {index}, but is {na}.",
+                self.call.operation()
+            )));
+        }
+        let (mut sheet, mut confocal) = (None, None);
+        match self.modality(stated)? {
+            Modality::Widefield => {}
+            Modality::LightSheet => {
+                let thickness = options.sheet_thickness.or(stated.sheet_thickness);
+                sheet = Some(need(thickness, "the sheet's thickness in µm", "sheet_thickness")?);
+            }
+            Modality::Confocal => {
+                let pinhole = options.pinhole.or(stated.pinhole);
+                let pinhole = need(pinhole, "the pinhole in Airy units", "pinhole")?;
+                let excitation = options.excitation.or(light.excitation).unwrap_or(wavelength);
+                confocal = Some(Confocal { excitation: excitation / 1000.0, pinhole });
+            }
+        }
+        let sample = match options.sample_index.or(stated.sample_index) {
+            Some(index) => {
+                let half =
+                    |like: &ImageInfo| Some(like.shape[2] as f64 * plane_distance(like)? / 2.0);
+                let depth = options.depth.or(self.like.and_then(half));
+                Some(Sample {
+                    index,
+                    depth: need(depth, "the depth in the sample in µm", "depth")?,
+                })
+            }
+            None if options.depth.is_some() => {
+                return Err(self.call.refuse("depth", "left out unless sample_index is given"));
+            }
+            None => None,
+        };
+        Ok(Objective { na, wavelength: wavelength / 1000.0, index, sheet, confocal, sample })
     }
 
-    /// None if the PSF would take too long.
-    fn sampling(&self, shape: [usize; 3], spacing: [f64; 3]) -> Option<Sampling> {
-        let k = TAU * self.index / self.wavelength;
-        let period = self.wavelength / self.na;
-        let [depth, height, width] = from_fn(|axis| (shape[axis] / 2 + 1) as f64 * spacing[axis]);
-        let step = period / SAMPLES;
-        let radius = height.hypot(width);
-        let radii = ((radius / step) as usize).saturating_add(2);
-        // Enough for the phase to turn by less than a radian from one angle to the next.
-        let angles = ((k * (radius + depth) * self.aperture()) as usize).saturating_add(64);
-        let [rows, columns] =
-            [1, 2].map(|axis| (spacing[axis] / period * PIXEL_SAMPLES).ceil() as usize);
-        let samples =
-            product(&[radii, angles, shape[0]]).max(product(&[product(&shape), rows, columns]));
-        (product(&[radii, angles]) <= MAX_TERMS && samples <= MAX_SAMPLES).then_some(Sampling {
-            step,
-            radii,
-            angles,
-            rows,
-            columns,
-        })
+    /// The description of the PSF, but for its size in space.
+    fn grid(&self) -> Result<ImageInfo> {
+        let axes: Axes = Axis::SPATIAL.into_iter().collect();
+        let mut info = ImageInfo::new(axes, [1; 5], DType::F32);
+        let given = self.options.spacing.as_ref();
+        let given = given.map(|sizes| spacing_option(sizes, &info, self.call.blame("spacing")));
+        let mut spacing = given.transpose()?.unwrap_or_default();
+        if let Some(like) = self.like {
+            if like.geometry.is_some_and(|geometry| geometry.deskewed) {
+                return Err(Error::input(format!(
+                    "{}: the image is deskewed, so its PSF is tilted. Deconvolve before deskewing.",
+                    self.call.operation()
+                )));
+            }
+            let stated = [plane_distance(like), like.spacing[3], like.spacing[4]];
+            spacing = from_fn(|axis| spacing[axis].or(stated[axis]));
+            if like.shape[2] > 1 && spacing[0].is_none() {
+                return Err(self.missing("the µm between its planes", "spacing"));
+            }
+            spacing[0] = spacing[0].filter(|_| like.shape[2] > 1);
+            // The planes are square to the objective, whatever the scan.
+            let upright = |(raw, step)| Geometry { step, objective: true, reverse: false, ..raw };
+            info.geometry = like.geometry.zip(spacing[0]).map(upright);
+            if like.axes.contains(Axis::C) {
+                (info.axes, info.shape[1]) = (axes.with(Axis::C), like.shape[1]);
+            }
+            (info.channels, info.light) = (like.channels.clone(), like.light.clone());
+        }
+        match spacing {
+            [_, Some(_), Some(_)] => info.spacing[2..].copy_from_slice(&spacing),
+            _ if self.options.spacing.is_some() => {
+                return Err(self.call.refuse("spacing", "given along y and x at least"));
+            }
+            _ => return Err(self.missing("the size of a voxel in µm", "spacing")),
+        }
+        if spacing[0].is_none() {
+            if self.options.sheet_thickness.is_some() {
+                return Err(self.call.refuse("sheet_thickness", "left out unless spacing has a z"));
+            }
+            info.axes = info.axes.without(Axis::Z);
+        }
+        Ok(info)
     }
 
-    /// The intensity, averaged over each pixel. None if that would take too long.
-    fn psf(&self, shape: [usize; 3], spacing: [f64; 3]) -> Option<Volume> {
-        let Sampling { step, radii, angles, rows, columns } = self.sampling(shape, spacing)?;
-        let k = TAU * self.index / self.wavelength;
-        let angle = |nth: usize| (nth as f64 + 0.5) / angles as f64 * self.aperture();
-        let bessel = |index: usize| {
-            libm::j0(k * (index / angles) as f64 * step * angle(index % angles).sin())
-        };
-        let bessels: Vec<f64> = (0..radii * angles).map(bessel).collect();
-        let profile = |plane: usize| {
-            let z = plane as f64 * spacing[0];
-            let wave = |angle: f64| {
-                Complex64::from_polar(angle.cos().sqrt() * angle.sin(), k * z * angle.cos())
-            };
-            let waves: Vec<_> = (0..angles).map(angle).map(wave).collect();
-            let lit = self.sheet.map_or(1.0, |sheet| (-4.0 * LN_2 * (z / sheet).powi(2)).exp());
-            let field = |bessels: &[f64]| {
-                waves.iter().zip(bessels).map(|(wave, bessel)| wave * bessel).sum::<Complex64>()
-            };
-            bessels
-                .chunks(angles)
-                .map(|bessels| lit * field(bessels).norm_sqr())
-                .collect::<Vec<_>>()
-        };
-        let profiles: Vec<_> = (0..=shape[0] / 2).map(profile).collect();
+    fn given_shape(&self, info: &ImageInfo) -> Result<[Option<usize>; 3]> {
+        let mut given = [None; 3];
+        let Some(shape) = &self.options.shape else { return Ok(given) };
+        let axes = info.axes.spatial();
+        for (axis, length) in shape.by_axis(info, self.call.blame("shape"))? {
+            if !(axes.contains(axis) && length.fract() == 0.0 && (1.0..1e9).contains(&length)) {
+                let expected = format!("whole numbers of voxels along the axes \"{axes}\"");
+                return Err(self.call.refuse("shape", &expected));
+            }
+            given[axis.index() - 2] = Some(length as usize);
+        }
+        Ok(given)
+    }
 
-        let within = |at: i64, count: usize, spacing: f64| {
-            (0..count).map(move |nth| {
-                (at as f64 + (nth as f64 + 0.5) / count as f64 - 0.5) * spacing / step
-            })
+    fn compute(&self) -> Result<Image> {
+        let channels = 0..self.like.map_or(1, |like| like.shape[1]).max(1);
+        let objectives: Vec<_> = channels.map(|c| self.objective(c)).collect::<Result<_>>()?;
+        let mut info = self.grid()?;
+        let spacing = from_fn(|axis| info.spacing[axis + 2].unwrap_or(0.0));
+        let given = self.given_shape(&info)?;
+        let shape_of = |objective: &Objective| {
+            let shape = objective.default_shape(given, spacing);
+            let needed = self.like.map_or(shape, |like| {
+                let [planes, rows, columns] = needed_shape(objective, like, spacing);
+                let [.., height, width] = like.shape.map(|length| 2 * length.max(1) - 1);
+                [planes, rows.min(height), columns.min(width)]
+            });
+            from_fn(|axis| given[axis].unwrap_or(shape[axis].min(needed[axis])))
         };
-        let pixel = |[z, y, x]: [i64; 3]| {
-            let profile = &profiles[z as usize];
-            let radii = within(y, rows, spacing[1])
-                .flat_map(|y| within(x, columns, spacing[2]).map(move |x| (y * y + x * x).sqrt()));
-            let at = |r: f64| {
-                profile[r as usize] * (1.0 - r.fract()) + profile[r as usize + 1] * r.fract()
-            };
-            radii.map(at).sum::<f64>() as f32
-        };
-        // The PSF is symmetric, so one octant gives the other seven.
-        let corner = shape.map(|length| length / 2 + 1);
-        let octant = Volume::from_fn(corner, |offset| {
-            pixel(from_fn(|axis| offset[axis] + corner[axis] as i64 / 2))
-        });
-        let mirrored = |offset: [i64; 3]| {
-            octant.at(from_fn(|axis| offset[axis].abs() - corner[axis] as i64 / 2))
-        };
-        Volume::from_fn(shape, mirrored).normalised()
+        let shape = largest(objectives.iter().map(shape_of));
+        let mut values = Vec::new();
+        for objective in &objectives {
+            let psf = objective.psf(shape, spacing).ok_or_else(|| {
+                Error::input(format!(
+                    "{}: a PSF of shape {shape:?} at this spacing is too much to compute. Check that spacing is in µm, or give theoretical_psf a smaller shape.",
+                    self.call.operation()
+                ))
+            })?;
+            values.extend(psf.values);
+        }
+        info.shape = [1, objectives.len(), shape[0], shape[1], shape[2]];
+        let image = Image::of_values(info, values);
+        let shortest = objectives[0].shortest_shape(spacing);
+        let has_grown = (0..3).any(|axis| given[axis].is_none() && shape[axis] > shortest[axis]);
+        Ok(if has_grown && self.like.is_none() { image.corrected(DEFAULT_SIZE) } else { image })
     }
 }
 
-/// How far a default-sized `theoretical_psf` needs to reach for a stack: the largest distance
-/// between two of the stack's planes. None for any other PSF, which is used whole.
-pub fn reach_for_stack(psf: &Image, stack: &ImageInfo) -> Option<[usize; 3]> {
-    let objective =
-        Objective::of(psf.made_by::<TheoreticalPsf>().filter(|made| made.shape.is_none())?);
-    let spacing = from_fn(|axis| psf.info().spacing[axis + 2].unwrap_or(0.0));
+fn plane_distance(stack: &ImageInfo) -> Option<f64> {
     let skewed = stack.geometry.filter(Geometry::is_skewed);
-    let step = skewed.as_ref().map(Geometry::plane_distance).or(stack.spacing[2]);
-    let depth = stack.shape[2].saturating_sub(1) as f64 * step.unwrap_or(spacing[0]);
-    let shape =
-        largest([objective.shape(depth, spacing), objective.shortest_shape(spacing)].into_iter());
+    skewed.as_ref().map(Geometry::plane_distance).or(stack.spacing[2])
+}
+
+/// The shape that spans the largest distance between two of the stack's planes.
+fn needed_shape(objective: &Objective, stack: &ImageInfo, spacing: [f64; 3]) -> [usize; 3] {
+    let depth =
+        stack.shape[2].saturating_sub(1) as f64 * plane_distance(stack).unwrap_or(spacing[0]);
+    largest([objective.shape(depth, spacing), objective.shortest_shape(spacing)].into_iter())
+}
+
+/// How far a default-sized `theoretical_psf` needs to reach for a stack. None for any other PSF,
+/// which is used whole.
+pub fn reach_for_stack(psf: &Image, stack: &ImageInfo, call: &Call<'_>) -> Option<[usize; 3]> {
+    let options = psf.made_by::<TheoreticalPsf>();
+    let options = options.filter(|made| made.shape.is_none() && made.like.is_none())?;
+    let objective = Request { options, like: None, call }.objective(0).ok()?;
+    let spacing = from_fn(|axis| psf.info().spacing[axis + 2].unwrap_or(0.0));
+    let shape = needed_shape(&objective, stack, spacing);
     Some(from_fn(|axis| shape[axis].min(psf.info().shape[axis + 2]) / 2))
 }

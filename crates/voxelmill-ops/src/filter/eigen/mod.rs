@@ -21,7 +21,7 @@ pub fn eigenvalues(entries: &[Image], size: usize, index: Option<usize>) -> Resu
     let mut info = entries[0].info().clone();
     if index.is_none() {
         (info.axes, info.shape[C]) = (info.axes.with(Axis::C), size);
-        (info.channels, info.wavelengths) = (Vec::new(), Vec::new());
+        (info.channels, info.light) = (Vec::new(), Vec::new());
     }
     Image::tiled(Eigenvalues { size, index }, entries, info)
 }

@@ -49,7 +49,11 @@ impl Mapping {
         let gap = geometry.plane_distance() / pixel;
         let shear = geometry.shear().abs() / pixel;
         let (sin, cos) = geometry.angle.to_radians().sin_cos();
-        let (depth, width, plane, along);
+        // Where the first plane of the scan lies, across the planes and along them, in pixels.
+        let first = raw.origin[Z] / geometry.step;
+        let first = if geometry.reverse { 1.0 - planes - first } else { first };
+        let (across, up) = (first * gap, raw.origin[u] / pixel + first * shear);
+        let (depth, width, plane, along, corner);
         if rotates {
             // How far each plane starts from the one before, along the coverslip and downwards.
             let advance = gap * sin + shear * cos;
@@ -62,11 +66,13 @@ impl Mapping {
             let top = depth - 1.0 - (planes - 1.0) * sinking;
             plane = Line { per_z: cos / gap, per_u: sin / gap, offset: -top * cos / gap };
             along = Line { per_z: -sin, per_u: cos, offset: top * sin };
+            corner = (cos * across - sin * up - top, sin * across + cos * up);
         } else {
             (depth, width) = (planes, length + (planes * shear + 1e-6).floor());
             plane = Line { per_z: 1.0, per_u: 0.0, offset: 0.0 };
             along =
                 Line { per_z: 0.0, per_u: 1.0, offset: 0.5 * (length - width + planes * shear) };
+            corner = (across, up + along.offset);
         }
         let travel = |line: Line| line.per_z.abs() * depth + line.per_u.abs() * width;
         let travel = (travel(plane) + planes + 2.0) * shear.max(1.0) + travel(along) + length;
@@ -102,7 +108,7 @@ impl Mapping {
         let mut info = raw.clone();
         info.geometry = Some(Geometry { deskewed: true, ..geometry });
         info.spacing[Z] = Some(if rotates { pixel } else { geometry.plane_distance() });
-        (info.origin[Z], info.origin[u]) = (0.0, 0.0);
+        (info.origin[Z], info.origin[u]) = (corner.0 * pixel, corner.1 * pixel);
         if raw.shape[Z] > 0 && raw.shape[u] > 0 {
             (info.shape[Z], info.shape[u]) = (depth as usize, width as usize);
         }

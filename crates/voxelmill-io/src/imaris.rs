@@ -1,26 +1,16 @@
 //! Imaris 5.5 and later: an HDF5 file with one volume for each level, time point and channel.
 
-mod filters;
-mod hdf5;
-mod volume;
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use openreadout_core::time::iso8601_to_unix;
-use voxelmill_core::{
-    Axis, ImageInfo, Layout, Region, Result, Source, ViewMut, Wavelengths, cells_touching,
-    within_cell,
-};
+use voxelmill_core::{Axis, Color, ImageInfo, Light, Optics, Result, Source};
 
+use crate::array::Array;
 use crate::calibration;
 use crate::file::InputFile;
+use crate::hdf5::{Attributes, Dataset, Hdf5};
 use crate::open::{Container, StoredScene};
-use crate::recent::OpenCache;
-use hdf5::{Attributes, Hdf5};
-use volume::Volume;
-
-pub const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 
 struct ImarisFile {
     file: Arc<InputFile>,
@@ -28,20 +18,17 @@ struct ImarisFile {
     suffixes: Vec<String>,
 }
 
-pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
-    let file = Arc::new(file);
-    let groups = Hdf5::open(&file)?.groups("/")?;
+/// None if the file is not from Imaris.
+pub fn open(hdf5: &Hdf5) -> Result<Option<Box<dyn Container>>> {
+    let groups = hdf5.groups("/")?;
     let suffixes = groups.iter().filter_map(|name| name.strip_prefix("DataSet"));
     let mut suffixes: Vec<_> = suffixes
         .filter(|suffix| suffix.bytes().all(|byte| byte.is_ascii_digit()))
         .map(String::from)
         .collect();
     suffixes.sort_by_key(|suffix| (suffix.len(), suffix.clone()));
-    if suffixes.is_empty() {
-        let reason = "it is an HDF5 file without an Imaris image. Open its array with h5py and pass that to vm.lazy.";
-        return Err(voxelmill_core::Error::read(&file.path, reason));
-    }
-    Ok(Box::new(ImarisFile { file, suffixes }))
+    let is_imaris = !suffixes.is_empty();
+    Ok(is_imaris.then(|| Box::new(ImarisFile { file: hdf5.file.clone(), suffixes }) as _))
 }
 
 impl ImarisFile {
@@ -78,7 +65,10 @@ impl Container for ImarisFile {
         let group = format!("DataSet{suffix}/ResolutionLevel {}", level.min(levels - 1));
         let frames = self.count(&hdf5, &group, "TimePoint")?;
         let channels = self.count(&hdf5, &format!("{group}/TimePoint 0"), "Channel")?;
-        let first = Volume::open(&hdf5, &data_path(&group, 0, 0))?;
+        let first = Dataset::open(&hdf5, &data_path(&group, 0, 0))?;
+        if first.rank != 3 {
+            return Err(self.file.damaged("its data is no volume"));
+        }
 
         let notes = |name: &str| hdf5.attributes(&format!("DataSetInfo{suffix}/{name}"));
         let sizes = hdf5.attributes(&format!("{group}/TimePoint 0/Channel 0"));
@@ -99,18 +89,36 @@ impl Container for ImarisFile {
         calibrate(&mut info, &image, &notes("TimeInfo"));
         let channels: Vec<_> = (0..channels).map(|c| notes(&format!("Channel {c}"))).collect();
         describe_channels(&mut info, &channels);
+        let number = |notes: &Attributes, key| notes.get(key)?.parse().ok();
+        let stated = Optics {
+            na: number(&image, "NumericalAperture"),
+            immersion_index: number(&channels[0], "RefractionIndexImmersion"),
+            modality: image.get("MicroscopeMode").and_then(|mode| calibration::modality(mode)),
+            ..Optics::default()
+        };
+        info.optics = stated.plausible();
 
         let layout = first.layout(shape);
-        let scene = ImarisScene {
-            file: self.file.clone(),
-            group,
-            info,
-            layout,
-            first,
-            recent: OpenCache::new(),
+        let part = ImageInfo::new(info.axes, [1, 1, shape[2], shape[3], shape[4]], info.dtype);
+        let (file, cell) = (self.file.clone(), part.shape);
+        let volume = move |number: usize| {
+            // Open a new HDF5 handle, since a forked child could inherit a shared one while it is
+            // locked.
+            let path = data_path(&group, number / shape[1], number % shape[1]);
+            let mut data = Dataset::open(&Hdf5::open(&file)?, &path)?;
+            if !data.is_like(&first) {
+                return Err(file.damaged(format_args!("{path} is unlike the first volume")));
+            }
+            data.has_every_chunk = true;
+            let file = file.clone();
+            let array = Array::new(part.clone(), layout, Vec::new(), move |region, into| {
+                data.read(&file, region, into)
+            });
+            Ok(Arc::new(array) as Arc<dyn Source>)
         };
-        scene.volume(frames - 1, shape[1] - 1)?;
-        Ok(StoredScene { levels, ..StoredScene::new(scene, false) })
+        volume(frames * shape[1] - 1)?;
+        let array = Array::of_parts(info, cell, layout, self.documents(), volume);
+        Ok(StoredScene { levels, ..StoredScene::new(array, false) })
     }
 }
 
@@ -151,63 +159,14 @@ fn describe_channels(info: &mut ImageInfo, channels: &[Attributes]) {
     }
     let wavelengths = channels.iter().map(|channel| {
         let nm = |key| channel.get(key)?.trim_end_matches("nm").trim().parse().ok();
-        Wavelengths {
+        let shares = channel.get("Color").into_iter().flat_map(|text| text.split_whitespace());
+        let shares: Vec<_> =
+            shares.filter_map(|n| Some((n.parse::<f64>().ok()? * 255.0).round() as u8)).collect();
+        Light {
             excitation: nm("LSMExcitationWavelength"),
             emission: nm("LSMEmissionWavelength"),
+            color: shares.try_into().ok().map(Color),
         }
     });
-    calibration::set_wavelengths(info, wavelengths);
-}
-
-struct ImarisScene {
-    file: Arc<InputFile>,
-    /// The path of the level.
-    group: String,
-    info: ImageInfo,
-    layout: Layout,
-    first: Volume,
-    recent: OpenCache<Volume>,
-}
-
-impl ImarisScene {
-    fn volume(&self, frame: usize, channel: usize) -> Result<Arc<Volume>> {
-        self.recent.get_or(frame * self.info.shape[1] + channel, || {
-            // Open a new HDF5 handle, since a forked child could inherit a shared one while it is
-            // locked.
-            let path = data_path(&self.group, frame, channel);
-            let volume = Volume::open(&Hdf5::open(&self.file)?, &path)?;
-            if !volume.is_like(&self.first) {
-                return Err(self.file.damaged(format_args!("{path} is unlike the first volume")));
-            }
-            Ok(Arc::new(volume))
-        })
-    }
-}
-
-impl Source for ImarisScene {
-    fn info(&self) -> &ImageInfo {
-        &self.info
-    }
-
-    fn layout(&self) -> Layout {
-        self.layout
-    }
-
-    fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
-        let [.., depth, height, width] = self.info.shape;
-        let cell = [1, 1, depth, height, width];
-        for (at, part) in cells_touching(region, cell) {
-            let wanted = within_cell(&part, cell);
-            let target = into.window(&part.relative_to(&region.start));
-            match at {
-                [0, 0, ..] => self.first.read(&self.file, &wanted, target)?,
-                _ => self.volume(at[0], at[1])?.read(&self.file, &wanted, target)?,
-            }
-        }
-        Ok(())
-    }
-
-    fn files(&self) -> Vec<PathBuf> {
-        vec![self.file.path.clone()]
-    }
+    calibration::set_light(info, wavelengths);
 }

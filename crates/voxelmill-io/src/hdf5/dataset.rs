@@ -1,4 +1,5 @@
-//! One HDF5 dataset of `zyx` pixels. The library finds its chunks, and they are read here.
+//! One HDF5 dataset. The library finds its chunks, and they are read here. Shapes are in the order
+//! of storage, with ones in front.
 
 use std::array::from_fn;
 use std::collections::HashMap;
@@ -9,11 +10,11 @@ use voxelmill_core::{
     within_cell,
 };
 
-use super::filters::{CHECKSUM_BYTES, Filter};
-use super::hdf5::Hdf5;
+use super::Hdf5;
+use super::filters::Filter;
 use crate::codec::Codec;
 use crate::file::InputFile;
-use crate::raw::RawArray;
+use crate::raw::{self, RawArray};
 
 const CHUNK_LIMIT: usize = 1 << 30;
 
@@ -24,18 +25,21 @@ struct Chunk {
     skipped: u32,
 }
 
-pub struct Volume {
+pub struct Dataset {
     pub shape: Shape,
     pub dtype: DType,
     swapped: bool,
-    /// The chunk shape. For a contiguous dataset, it is the whole volume.
+    /// The chunk shape. For a contiguous dataset, it is the whole dataset.
     chunk: Shape,
     filters: Vec<Filter>,
-    /// By their `zyx` coordinates in the grid.
-    chunks: HashMap<[usize; 3], Chunk>,
+    /// By their coordinates in the grid.
+    chunks: HashMap<Shape, Chunk>,
+    pub rank: usize,
+    /// HDF5 reads a missing chunk as zeros. Where the writer stores every one, it means damage.
+    pub has_every_chunk: bool,
 }
 
-impl Volume {
+impl Dataset {
     pub fn open(hdf5: &Hdf5, path: &str) -> Result<Self> {
         let file = &*hdf5.file;
         let (dataset, shape, kind, datatype, layout, filters, blank) = hdf5.with(|handle| {
@@ -56,48 +60,62 @@ impl Volume {
             return Err(file.unsupported(format_args!("pixels of type {kind}")));
         };
         let filters = filters.iter().map(|filter| {
-            Filter::numbered(filter.id)
+            Filter::of(filter)
                 .ok_or_else(|| file.unsupported(format_args!("HDF5 filter {}", filter.id)))
         });
         let filters: Vec<_> = filters.collect::<Result<_>>()?;
-        let in_space = |lengths: &[u64]| match *lengths {
-            [z, y, x] if [z, y, x].iter().all(|side| (1..1 << 32).contains(side)) => {
-                Ok([1, 1, z as usize, y as usize, x as usize])
-            }
-            _ => Err(file.damaged(format_args!("{path} claims a shape of {lengths:?}"))),
+        let rank = shape.len();
+        let padded = |lengths: &[u64]| {
+            let is_valid = lengths.len() == rank
+                && rank <= 5
+                && lengths.iter().all(|side| (1..1 << 40).contains(side));
+            let shape: Shape = from_fn(|place| {
+                (place + lengths.len()).checked_sub(5).map_or(1, |at| lengths[at] as usize)
+            });
+            Some(shape)
+                .filter(|shape| is_valid && voxels(shape) < 1 << 60)
+                .ok_or_else(|| file.damaged(format_args!("{path} claims a shape of {lengths:?}")))
         };
-        let shape = in_space(&shape)?;
+        let shape = padded(&shape)?;
         let (chunk, listed) = match layout {
             hdf5_pure::Layout::Contiguous { address: Some(address), size } => {
-                (shape, vec![(vec![0; 3], address, size, 0)])
+                (shape, vec![(vec![0; rank], address, size, 0)])
             }
             hdf5_pure::Layout::Chunked { chunk_shape, .. } => {
                 let listed = hdf5.with(|_| dataset.chunks())?.into_iter();
                 let listed = listed.map(|c| (c.offset, c.address, c.storage_size, c.filter_mask));
-                (in_space(&chunk_shape)?, listed.collect())
+                (padded(&chunk_shape)?, listed.collect())
             }
             _ => return Err(file.damaged(format_args!("{path} holds no pixels"))),
         };
         let swapped =
             matches!(byte_order, DatatypeByteOrder::BigEndian) != cfg!(target_endian = "big");
-        let mut volume = Self { shape, dtype, swapped, chunk, filters, chunks: HashMap::new() };
-        if volume.filters.len() > 3
-            || (!volume.filters.is_empty() && volume.chunk_bytes() > CHUNK_LIMIT)
+        let mut data = Self {
+            shape,
+            dtype,
+            swapped,
+            chunk,
+            filters,
+            chunks: HashMap::new(),
+            rank,
+            has_every_chunk: false,
+        };
+        if data.filters.len() > 3 || (!data.filters.is_empty() && data.chunk_bytes() > CHUNK_LIMIT)
         {
             return Err(file.unsupported("HDF5 chunks of over 1 GiB, or with over three filters"));
         }
         for (offset, position, length, skipped) in listed {
             let position = position as usize;
             let length = length as usize;
-            volume.add(file, &offset, Chunk { position, length, skipped })?;
+            data.add(file, &offset, Chunk { position, length, skipped })?;
         }
-        let is_sparse = volume.chunks.len() < Region::whole(shape).grid(chunk).count();
+        let is_sparse = data.chunks.len() < Region::whole(shape).grid(chunk).count();
         if is_sparse && blank.is_ok_and(|blank| blank.is_some_and(|value| value != 0.0)) {
             return Err(
                 file.unsupported("absent HDF5 chunks that stand for other values than zero")
             );
         }
-        Ok(volume)
+        Ok(data)
     }
 
     fn add(&mut self, file: &InputFile, offset: &[u64], chunk: Chunk) -> Result<()> {
@@ -106,14 +124,14 @@ impl Volume {
         let is_plausible = if self.filters.is_empty() {
             chunk.length == bytes
         } else {
-            (bytes / Codec::Deflate.greatest_ratio()..=self.stored_bound()).contains(&chunk.length)
+            (1..=self.stored_bound()).contains(&chunk.length)
         };
-        let start: [usize; 3] =
-            from_fn(|axis| offset.get(axis).map_or(usize::MAX, |&at| at as usize));
-        let is_on_grid = (0..3).all(|axis| {
-            start[axis] < self.shape[axis + 2] && start[axis].is_multiple_of(self.chunk[axis + 2])
+        let index = |at: usize| offset.get(at).map_or(usize::MAX, |&at| at as usize);
+        let start: Shape = from_fn(|place| (place + self.rank).checked_sub(5).map_or(0, index));
+        let is_on_grid = (0..5).all(|place| {
+            start[place] < self.shape[place] && start[place].is_multiple_of(self.chunk[place])
         });
-        let at = from_fn(|axis| start[axis] / self.chunk[axis + 2]);
+        let at = from_fn(|place| start[place] / self.chunk[place]);
         if !is_plausible || !is_on_grid || self.chunks.insert(at, chunk).is_some() {
             return Err(
                 file.damaged(format_args!("its chunk at {offset:?} has no valid place or size"))
@@ -151,17 +169,17 @@ impl Volume {
 
     pub fn read(&self, file: &InputFile, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
         let Self { dtype, swapped, chunk: shape, .. } = *self;
-        for ([.., z, y, x], part) in cells_touching(region, shape) {
+        for (at, part) in cells_touching(region, shape) {
             let wanted = within_cell(&part, shape);
             let mut target = into.window(&part.relative_to(&region.start));
-            match self.chunks.get(&[z, y, x]) {
-                // HDF5 would give zeros, but Imaris writes every chunk, so a missing one means
-                // damage.
-                None => {
+            match self.chunks.get(&at) {
+                None if self.has_every_chunk => {
                     return Err(file.damaged(format_args!(
-                        "the chunk at z={z}, y={y}, x={x} of its grid is missing"
+                        "the chunk at {:?} of its grid is missing",
+                        &at[2..]
                     )));
                 }
+                None => raw::fill(&[0; 8][..dtype.size()], target),
                 Some(&Chunk { position, .. }) if self.filters.is_empty() => {
                     RawArray { position, shape, dtype, swapped }.read(file, &wanted, target)?;
                 }
@@ -188,7 +206,7 @@ impl Volume {
         file.read_at(chunk.position, &mut data)?;
         for (place, filter) in self.filters.iter().enumerate().rev() {
             if chunk.skipped >> place & 1 == 0 {
-                let undo = || filter.undo(data, bytes + CHECKSUM_BYTES, self.dtype.size());
+                let undo = || filter.undo(data, self.stored_bound(), bytes, self.dtype.size());
                 data = catch_panic(|| Ok(undo().map_err(|cause| damaged(&cause))))
                     .unwrap_or_else(|_| Err(damaged(&"it made the decoder fail")))?;
             }
@@ -200,8 +218,8 @@ impl Volume {
     }
 }
 
-fn dtype_of(kind: &hdf5_pure::DType) -> Option<DType> {
-    use hdf5_pure::DType::{F32, F64, I8, I16, I32, U8, U16, U32};
+pub fn dtype_of(kind: &hdf5_pure::DType) -> Option<DType> {
+    use hdf5_pure::DType::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
     Some(match kind {
         U8 => DType::U8,
         U16 => DType::U16,
@@ -209,6 +227,8 @@ fn dtype_of(kind: &hdf5_pure::DType) -> Option<DType> {
         I8 => DType::I8,
         I16 => DType::I16,
         I32 => DType::I32,
+        U64 => DType::U64,
+        I64 => DType::I64,
         F32 => DType::F32,
         F64 => DType::F64,
         _ => return None,

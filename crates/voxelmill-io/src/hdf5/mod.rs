@@ -1,5 +1,9 @@
 //! The structure of an HDF5 file, through `hdf5-pure`, with errors that name the file.
 
+mod dataset;
+mod filters;
+mod plain;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -7,6 +11,11 @@ use hdf5_pure::{AttrValue, FormatError};
 use voxelmill_core::{Result, catch_panic};
 
 use crate::file::{InputFile, METADATA_LIMIT};
+
+pub use dataset::Dataset;
+pub use plain::open;
+
+pub const SIGNATURE: &[u8] = b"\x89HDF\r\n\x1a\n";
 
 /// Imaris keeps every value as text.
 pub type Attributes = HashMap<String, String>;
@@ -69,7 +78,7 @@ impl Hdf5 {
 }
 
 /// Text is stored as an array of single characters.
-fn text_of(value: &AttrValue) -> Option<String> {
+pub fn text_of(value: &AttrValue) -> Option<String> {
     let text = (value.as_strings().map(<[String]>::concat))
         .or_else(|| value.as_str().map(String::from))
         .or_else(|| value.as_f64().map(|number| number.to_string()))

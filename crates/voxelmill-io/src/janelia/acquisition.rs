@@ -4,10 +4,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value, json};
-use voxelmill_core::{Error, Result};
+use voxelmill_core::{Error, Geometry, ImageInfo, Result};
 
 use super::names::{StackName, series_of, settings_prefix};
-use super::tree::entries;
+use crate::natural;
 
 /// Hamamatsu's ORCA-Flash4.0 and ORCA-Fusion, and their pixel in µm.
 const CAMERAS: [&str; 4] = ["C11440", "C13440", "C14440", "C15440"];
@@ -51,7 +51,9 @@ impl Acquisition {
     /// too, unless they belong to other stacks.
     pub fn beside(file: &Path, or_only: bool) -> Result<Option<Self>> {
         let folder = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
-        let files = entries(folder)?;
+        let mut files: Vec<_> =
+            natural::names_in(folder, |_| true)?.iter().map(|name| folder.join(name)).collect();
+        files.sort();
         let own = StackName::parse(file);
         let named = |path: &PathBuf| Some((settings_prefix(path)?, path.clone()));
         let candidates: Vec<_> = files.iter().filter_map(named).collect();
@@ -127,6 +129,14 @@ impl Acquisition {
         let is_known = CAMERAS.iter().any(|camera| model.starts_with(camera));
         let is_square = binning.iter().all(|each| *each == binning[0]);
         Some(CAMERA_PIXEL * (*binning.first()?)? / magnification).filter(|_| is_known && is_square)
+    }
+
+    /// Gives a raw stack of `channel` its spacing, and its geometry if all of that is known.
+    pub(crate) fn describe(&self, channel: usize, info: &mut ImageInfo) {
+        let (step, pixel) = (self.step(channel), self.pixel_size());
+        info.spacing[2..].copy_from_slice(&[step, pixel, pixel]);
+        info.geometry =
+            serde_json::from_value(self.geometry(channel).into()).ok().filter(Geometry::is_valid);
     }
 
     /// What the file tells of a channel, as the arguments of `with_geometry`.
