@@ -187,7 +187,8 @@ def _plate_rows(bench: Bench, folder: Path, wells: int) -> Iterator[Row]:
 def rows(bench: Bench) -> Iterator[Row]:
     """Run each workload."""
     folder = bench.folder / "readers"
-    with vm.using(device="cpu", progress=False), warnings.catch_warnings(action="ignore"):
+    with vm.using(device="cpu", progress=False), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         for case in CASES:
             if bench.wants_long(f"reading {case[0]}"):
                 folder.mkdir()

@@ -5059,8 +5059,8 @@ def with_metadata(
     channels : str or sequence of str, optional
         One name for each channel, in order.
     optics : Optics or dict, optional
-        Any of na, immersion_index, sample_index, modality (widefield, confocal or light_sheet),
-        pinhole in Airy units and sheet_thickness in µm, as in ``na=1.4,modality=confocal``.
+        Any of ``na``, ``immersion_index``, ``sample_index``, ``modality``, ``pinhole`` in Airy
+        units and ``sheet_thickness`` in µm, as in ``na=1.4,modality=confocal``.
     excitation : float, list or dict, optional
         The excitation wavelength in nm, for all channels or for each.
     emission : float, list or dict, optional

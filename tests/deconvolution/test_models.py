@@ -125,7 +125,7 @@ def test_a_missing_fact_names_its_option():
             vm.theoretical_psf(like=image, **known)
         known[option] = value
     assert vm.theoretical_psf(like=image, **known).axes == "zyx"
-    with pytest.raises(vm.InputError, match="numerical aperture.*with_metadata"):
+    with pytest.raises(vm.InputError, match=r"numerical aperture.*with_metadata"):
         vm.deconvolve(np.ones((3, 8, 8)), "auto")
     with pytest.raises(vm.InputError, match="pinhole must be left out"):
         vm.theoretical_psf(like=image, **(known | {"modality": "widefield"}))

@@ -71,7 +71,7 @@ def test_a_template_says_what_bare_numbers_count(tmp_path):
 def test_a_missing_file_is_never_skipped(tmp_path):
     write_planes(tmp_path, lambda t, c, z: f"a_t{t}_c{c}_z{z}.tif")
     (tmp_path / "a_t2_c1_z3.tif").unlink()
-    with pytest.raises(vm.FileError, match="7 of its 8.*incomplete"):
+    with pytest.raises(vm.FileError, match=r"7 of its 8.*incomplete"):
         vm.open(tmp_path)
     with pytest.warns(vm.AdjustmentWarning, match="2 of its 3"):
         image = vm.open(tmp_path, incomplete=True)
@@ -201,3 +201,71 @@ def test_a_janelia_folder_and_what_lattice_makes_of_it(tmp_path):
         assert again.spacing == pytest.approx(piped.spacing)
         assert_same(again.compute(), piped.compute())
     assert vm.open(tmp_path / "out/mip_z.ome.zarr").axes == "tcyx"
+
+
+def touch(folder, names):
+    """Each file's pixels are its place in `names`."""
+    for number, name in enumerate(names.split()):
+        write(folder / f"{name}.tif", np.full((6, 7), number, "uint8"))
+
+
+def test_a_field_that_lacks_a_channel_is_refused_and_the_others_open(plate):
+    (plate / "x_C02_s1_w1DAPI.tif").unlink()
+    with pytest.raises(vm.FileError, match="C02 field 1 has 1 of the 2 channels"):
+        vm.open(plate, scene="C02 field 1")
+    assert vm.open(plate, scene="C02 field 2").axes == "cyx"
+
+
+def test_numbered_specimens_are_never_merged(tmp_path):
+    touch(tmp_path / "a", "mouse1_DAPI mouse2_GFP")
+    with pytest.raises(vm.FileError, match="not one"):
+        vm.open(tmp_path / "a")
+    touch(tmp_path / "b", "embryo1_t0_c0 embryo1_t0_c1 embryo7_t1_c0 embryo7_t1_c1")
+    assert vm.scenes(tmp_path / "b") == ["embryo1", "embryo7"]
+
+
+@pytest.mark.parametrize("names", ["img-001 img-002 img-003", "z_-2 z_-1 z_0", "z-1 z0 z1"])
+def test_a_template_tells_a_dash_from_a_minus(tmp_path, names):
+    touch(tmp_path, names)
+    assert vm.open(tmp_path / "*{z}.tif")[:, 0, 0].compute().tolist() == [0, 1, 2]
+
+
+def test_times_may_be_uneven_and_exposures_are_no_times(tmp_path):
+    touch(tmp_path / "a", " ".join(f"a_{t}min_c{c}" for t in (0, 5, 30) for c in (0, 1)))
+    image = vm.open(tmp_path / "a")
+    assert (image[..., 0, 0].compute().tolist(), image.spacing) == ([[0, 1], [2, 3], [4, 5]], {})
+    touch(tmp_path / "b", "a_DAPI_100ms a_GFP_200ms")
+    assert vm.open(tmp_path / "b").channels == ("DAPI", "GFP")
+    touch(tmp_path / "c", " ".join(f"a_t{t}_c{c}" for t in (0, 1, 5) for c in (0, 1)))
+    with pytest.raises(vm.FileError, match="incomplete=True"):
+        vm.open(tmp_path / "c")
+    assert vm.open(tmp_path / "c", incomplete=True).shape == (3, 2, 6, 7)
+
+
+def test_a_sequence_whose_last_file_is_empty(tmp_path):
+    touch(tmp_path, "a_t0 a_t1 a_t2")
+    (tmp_path / "a_t3.tif").touch()
+    with pytest.warns(vm.AdjustmentWarning, match="3 of its 4"):
+        assert vm.open(tmp_path, incomplete=True)[:, 0, 0].compute().tolist() == [0, 1, 2]
+
+
+def test_the_positions_of_planes_give_the_step(tmp_path):
+    for c, z in np.ndindex(2, 4):
+        position = {"PositionZ": [7 + 0.3 * z], "PositionZUnit": ["µm"]}
+        metadata = {"axes": "YX", "PhysicalSizeZ": 1, "Plane": position}
+        write(tmp_path / f"a_c{c}_z{z}.ome.tif", MOVIE[0, c, z], metadata=metadata)
+    assert vm.open(tmp_path).spacing == pytest.approx({"z": 0.3})
+
+
+def test_one_store_replaces_nothing_unasked(tmp_path):
+    folder, store = (
+        lattice.write_series(tmp_path / "cell", timepoints=2),
+        tmp_path / "out/mip_z.ome.zarr",
+    )
+    store.parent.mkdir()
+    vm.save({store: MOVIE[0, 0, 0]})
+    with pytest.raises(vm.Error, match="overwrite"):
+        vm.lattice(folder, store.parent, one_store=True, resume=True, quiet=True)
+    assert_same(vm.open(store).compute(), MOVIE[0, 0, 0])
+    vm.lattice(folder, store.parent, one_store=True, resume=True, overwrite=True, quiet=True)
+    assert vm.open(store).axes == "tcyx"

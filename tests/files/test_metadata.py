@@ -127,7 +127,7 @@ def test_real_files_state_their_optics_and_stage(sample, name, optics, x):
 
 @pytest.mark.parametrize("rotate", [True, False])
 @pytest.mark.parametrize("how", [{}, {"reverse": True}, {"objective": True}])
-def test_a_deskewed_crop_lies_where_it_does_in_the_whole(how, rotate):
+def test_a_deskewed_crop_lies_where_it_does_in_the_whole(how, rotate, tmp_path):
     z, y, x = np.ogrid[:60, :3, :70]
     bead = np.exp(-((z - 33) ** 2 + (x - 41) ** 2 + 0 * y) / 18)
     raw = vm.with_geometry(vm.lazy(bead), angle=31.5, step=0.2, pixel_size=0.1, skew="x", **how)
@@ -141,7 +141,13 @@ def test_a_deskewed_crop_lies_where_it_does_in_the_whole(how, rotate):
             for axis, at in zip("zyx", centre, strict=True)
         ]
 
-    assert place(raw[11:53, :, 17:63]) == pytest.approx(place(raw), abs=0.005)
+    staged = vm.with_metadata(raw, origin=(-400, 20, 7000))
+    expected = pytest.approx(np.add(place(raw), (-400, 20, 7000)), abs=0.005)
+    assert place(staged) == expected
+    assert place(staged[11:53, :, 17:63]) == expected
+    for name in ("a.ome.tif", "a.ome.zarr"):
+        staged[11:53, :, 17:63].save(tmp_path / name)
+        assert place(vm.open(tmp_path / name)) == expected
 
 
 def test_columns_carry_channel_names_beside_their_numbers(described):

@@ -266,3 +266,18 @@ def test_a_zipped_store(tmp_path, method, version):
     assert vm.open(tmp_path / "a.zip").spacing == dict.fromkeys("zyx", 0.5)
     assert_reads(vm.open(tmp_path / "a.zip"), array, "zyx")
     assert_same(vm.open(tmp_path / "a.zip", level=1).compute(), coarse)
+
+
+def test_only_bigdataviewers_cells_are_unsigned(tmp_path):
+    with package("h5py").File(tmp_path / "a.h5", "w") as file:
+        file["mine/cells"] = file["t00000/s00/0/cells"] = np.full((8, 8), -1, "int16")
+    assert [vm.open(tmp_path / "a.h5", scene=n).compute()[0, 0] for n in (0, 1)] == [-1, 65535]
+
+
+def test_a_nifti_size_without_a_unit_is_not_lost_in_silence(tmp_path):
+    formats.write_nifti(tmp_path / "a.nii", noise((3, 4, 5)))
+    data = bytearray((tmp_path / "a.nii").read_bytes())
+    data[123] = 0
+    (tmp_path / "a.nii").write_bytes(data)
+    with pytest.warns(vm.AdjustmentWarning, match="spacing of 25"):
+        vm.open(tmp_path / "a.nii")

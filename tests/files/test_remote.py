@@ -152,7 +152,7 @@ def test_a_fault_is_retried_patiently(server, monkeypatch, cause):
 
 def test_a_server_that_never_answered_is_not_tried_again(server):
     server.fault = lambda request: setattr(request, "close_connection", True) or True
-    with pytest.raises(vm.FileError, match="connection failed.*Check the address"):
+    with pytest.raises(vm.FileError, match=r"connection failed.*Check the address"):
         vm.open(publish(server))
     assert len(server.paths) == 1
 

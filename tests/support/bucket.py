@@ -46,8 +46,9 @@ def seaweed(folder):
     ]
     ports = _free_ports(len(names))
     flags = [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
-    flags += "-s3 -ip=127.0.0.1 -master.telemetry=false -s3.port.iceberg=0 -s3.config=s3.json -dir=.".split()
-    flags += "-master.volumeSizeLimitMB=256 -volume.max=32 -volume.minFreeSpace=0 -master.raftHashicorp".split()
+    flags += ["-s3", "-s3.port.iceberg=0", "-s3.config=s3.json", "-ip=127.0.0.1", "-dir=."]
+    flags += ["-master.telemetry=false", "-master.volumeSizeLimitMB=256", "-master.raftHashicorp"]
+    flags += ["-volume.max=32", "-volume.minFreeSpace=0"]
     flags += ["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"]
     with (
         (folder / "log").open("w") as log,

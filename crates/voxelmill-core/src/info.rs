@@ -14,6 +14,9 @@ pub struct ImageInfo {
     pub spacing: [Option<f64>; 5],
     /// The position of the first voxel, in the units of `spacing`. Zero where that is unknown.
     pub origin: [f64; 5],
+    /// The part of `origin` that came from cropping. In a light sheet's scan it lies along the
+    /// camera's tilted axes, and the rest along the stage's.
+    pub inset: [f64; 5],
     /// One name per channel, or none.
     pub channels: Vec<String>,
     /// One entry per channel, or none.
@@ -41,6 +44,7 @@ impl ImageInfo {
             dtype,
             spacing: [None; 5],
             origin: [0.0; 5],
+            inset: [0.0; 5],
             channels: Vec::new(),
             light: Vec::new(),
             optics: Optics::default(),
@@ -92,6 +96,7 @@ impl ImageInfo {
         let index = axis.index();
         self.axes = self.axes.without(axis);
         (self.shape[index], self.spacing[index], self.origin[index]) = (1, None, 0.0);
+        self.inset[index] = 0.0;
         self.z_is_guessed &= axis != Axis::Z;
         self.guessed = self.guessed.without(axis);
         self.reduce_geometry(axis);
@@ -102,6 +107,12 @@ impl ImageInfo {
             self.light.clear();
         }
         self
+    }
+
+    /// Moves the origin along the image's own axis, as a crop does.
+    pub fn move_origin(&mut self, axis: usize, distance: f64) {
+        self.origin[axis] += distance;
+        self.inset[axis] += distance;
     }
 
     /// Fails unless the image has `axis`. `wanted_by` names the argument that asked for it.

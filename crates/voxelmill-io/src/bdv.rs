@@ -170,15 +170,15 @@ fn scenes(
     }
     let (&(one, _), _) = scenes.first_key_value()?;
     let varies = [0, 1, 2].map(|kind| scenes.keys().any(|(place, _)| place[kind] != one[kind]));
-    let named = |((place, _), setups): (([(_, &str, &str); 3], _), Vec<Setup>)| {
+    let titled = scenes.into_iter().map(|((place, _), setups): (_, Vec<Setup>)| {
         let parts = place.iter().zip(varies).filter(|(_, varies)| *varies);
         let parts: Vec<_> = parts.map(|((_, kind, name), _)| format!("{kind} {name}")).collect();
         (
             if parts.is_empty() { format!("setup {}", setups[0].id) } else { parts.join(", ") },
             setups,
         )
-    };
-    Some(scenes.into_iter().map(named).collect())
+    });
+    Some(titled.collect())
 }
 
 /// Where the first voxel lies, unless the transforms turn the view. The last one applies first.

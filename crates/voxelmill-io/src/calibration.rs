@@ -52,7 +52,10 @@ pub fn drop_implausible(info: &mut ImageInfo) {
         let index = axis.index();
         // Programs write 0, or 1 metre, for a size that they do not know.
         let is_doubtful = |size: &f64| {
-            size.is_normal() && *size > 0.0 && *size != 1e6 && !plausible.contains(size)
+            size.is_normal()
+                && *size > 0.0
+                && (*size - 1e6).abs() > 1.0
+                && !plausible.contains(size)
         };
         let doubted = info.spacing[index].filter(|size| is_doubtful(size) && info.shape[index] > 1);
         info.doubted = doubted.map(|size| (axis, size)).or(info.doubted);

@@ -18,6 +18,9 @@ pub struct Extras {
     coverage: Value,
     #[serde(skip_serializing_if = "Value::is_null")]
     optics: Value,
+    /// Of a raw light-sheet scan that was cropped.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inset: Option<[f64; 5]>,
     #[serde(rename = "wavelengths", skip_serializing_if = "Vec::is_empty")]
     light: Vec<Light>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -33,6 +36,10 @@ impl Extras {
             geometry: serde_json::json!(info.geometry),
             coverage: serde_json::json!(info.coverage.as_deref()),
             optics: serde_json::json!(Some(info.optics).filter(|optics| !optics.is_empty())),
+            inset: Some(info.inset).filter(|inset| {
+                inset.iter().any(|&by| by != 0.0)
+                    && info.geometry.is_some_and(|scan| !scan.deskewed)
+            }),
             light: info.light.clone(),
             labels: info.is_labels,
             guessed: still_guessed(info, info.guessed.iter()).to_string(),
@@ -44,6 +51,7 @@ impl Extras {
     pub fn restore(self, info: &mut ImageInfo, has_same_spacing: bool) {
         if has_same_spacing {
             info.geometry = Geometry::deserialize(self.geometry).ok().filter(Geometry::is_valid);
+            info.inset = self.inset.unwrap_or_default();
         }
         // `Image` later drops a coverage that does not match the shape.
         let coverage = Coverage::deserialize(self.coverage).ok();

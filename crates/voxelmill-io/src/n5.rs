@@ -226,7 +226,7 @@ impl Blocks {
             match open_if_present(&path)? {
                 Some(file) => self.read_block(&file, &within_cell(&part, self.block), target)?,
                 None if self.folder.join(DOCUMENT).exists() => {
-                    raw::fill(&[0; 8][..self.element], target)
+                    raw::fill(&[0; 8][..self.element], target);
                 }
                 None => {
                     return Err(Error::read(

@@ -77,14 +77,15 @@ pub fn open(index: InputFile) -> Result<Box<dyn Container>> {
                 kind,
                 notes: (notes?, length?),
             };
-            let place =
-                axes.into_iter().map(|(axis, value)| (axis, value.as_i64(), value.to_string()));
-            let mut place: Vec<_> = place.collect();
-            place.sort();
-            Some((place, plane))
+            let mut scene: Vec<_> = axes
+                .into_iter()
+                .map(|(axis, value)| (axis, value.as_i64(), value.to_string()))
+                .collect();
+            scene.sort();
+            Some((scene, plane))
         };
         match entry() {
-            Some((place, plane)) => scenes.entry(place).or_default().push(plane),
+            Some((scene, plane)) => scenes.entry(scene).or_default().push(plane),
             None if index.hints.is_incomplete => break,
             None => return Err(index.damaged("an entry is truncated or invalid")),
         }

@@ -92,7 +92,7 @@ impl Header {
                 origin.get(in_space).and_then(|&at| convert(at)).unwrap_or(0.0);
             // No unit can be assumed: scanners leave the millimetre unsaid, and atlases the micrometre.
             if let Some(size) =
-                size.filter(|&size| unit.is_none() && size.is_finite() && size != 1.0)
+                size.filter(|&size| unit.is_none() && size.is_finite() && (size - 1.0).abs() > 1e-9)
             {
                 info.doubted = Some((axis, size));
             }
@@ -111,7 +111,7 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
         match line.trim().split_once(": ") {
             _ if line.trim().is_empty() => break,
             Some((key, value)) => {
-                _ = fields.insert(key.to_lowercase().replace(' ', ""), value.trim().to_owned())
+                fields.insert(key.to_lowercase().replace(' ', ""), value.trim().to_owned());
             }
             None => {}
         }

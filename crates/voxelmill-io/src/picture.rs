@@ -150,7 +150,11 @@ fn whole(
     swapped: bool,
     decode: impl Fn(&InputFile, &mut [u8]) -> Decoded<()> + Send + Sync + 'static,
 ) -> Box<dyn Container> {
-    let order = StorageOrder::new(&[Axis::Y, Axis::X, Axis::C]);
+    let order = StorageOrder::new(if info.shape[1] > 1 {
+        &[Axis::Y, Axis::X, Axis::C]
+    } else {
+        &[Axis::C, Axis::Y, Axis::X]
+    });
     let (shape, bytes, element) = (order.shape(info.shape), info.bytes(), info.dtype.size());
     let scratch_bytes = 3 * bytes + file.length + (256 << 10);
     let layout = Layout { chunk: shape, scratch_bytes, byte_cost: 4.0, ..Layout::RAW_FILE };

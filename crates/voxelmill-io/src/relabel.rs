@@ -92,6 +92,7 @@ fn relabel(
         if from == to || (old.contains(from) && from.is_spatial() && to.is_spatial()) {
             info.spacing[to.index()] = stored.spacing[from.index()];
             info.origin[to.index()] = stored.origin[from.index()];
+            info.inset[to.index()] = stored.inset[from.index()];
         }
     }
     let c = Axis::C.index();

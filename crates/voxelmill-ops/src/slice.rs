@@ -167,7 +167,9 @@ fn select(info: &mut ImageInfo, axis: Axis, stride: Stride, count: usize) {
     };
     info.shape[index] = count;
     if let Some(spacing) = &mut info.spacing[index] {
-        info.origin[index] += skipped as f64 * *spacing;
+        let distance = skipped as f64 * *spacing;
+        info.origin[index] += distance;
+        info.inset[index] += distance;
         *spacing *= stride.step.unsigned_abs() as f64;
     }
     info.stretch_geometry(axis, stride.step as f64);

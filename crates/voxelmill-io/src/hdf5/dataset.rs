@@ -86,7 +86,11 @@ impl Dataset {
                 let listed = listed.map(|c| (c.offset, c.address, c.storage_size, c.filter_mask));
                 (padded(&chunk_shape)?, listed.collect())
             }
-            _ => return Err(file.damaged(format_args!("{path} holds no pixels"))),
+            _ => {
+                return Err(
+                    file.unsupported(format_args!("{path}, which holds no pixels of its own"))
+                );
+            }
         };
         let swapped =
             matches!(byte_order, DatatypeByteOrder::BigEndian) != cfg!(target_endian = "big");

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use hdf5_pure::{AttrValue, FormatError};
-use voxelmill_core::{Result, catch_panic};
+use voxelmill_core::{Error, Result, catch_panic};
 
 use crate::file::{InputFile, METADATA_LIMIT};
 
@@ -47,7 +47,14 @@ pub struct Hdf5 {
 }
 
 fn guarded<T>(file: &InputFile, work: impl FnOnce() -> Result<T, hdf5_pure::Error>) -> Result<T> {
-    let explain = |cause| file.damaged(format_args!("its HDF5 is truncated or invalid ({cause})"));
+    let explain = |cause| {
+        Error::read(
+            &file.path,
+            format_args!(
+                "its HDF5 is truncated or damaged, or has what voxelmill does not read, such as soft links ({cause}). If h5py opens it, pass its data to vm.lazy."
+            ),
+        )
+    };
     catch_panic(|| Ok(work().map_err(explain)))
         .unwrap_or_else(|_| Err(file.damaged("its structure made the reader fail")))
 }

@@ -58,7 +58,7 @@ pub fn open(file: InputFile) -> Result<Box<dyn Container>> {
     } else if paths.is_empty() {
         return Err(Error::read(
             &file.path,
-            "it is an HDF5 file without an array of two to five dimensions. Open its data with h5py and pass that to vm.lazy.",
+            "it is an HDF5 file without an array of two to five dimensions of integers, float32 or float64. Open its data with h5py and pass that to vm.lazy.",
         ));
     }
     paths.sort();
@@ -95,7 +95,11 @@ impl Container for PlainFile {
         let path = &self.paths[index];
         let mut data = Dataset::open(&hdf5, path)?;
         // BigDataViewer stores unsigned values in a signed type.
-        if path.ends_with("/cells") && data.dtype == voxelmill_core::DType::I16 {
+        let is_numbered = |name: &str, letter: &str| {
+            name.strip_prefix(letter).is_some_and(|number| number.parse::<u32>().is_ok())
+        };
+        let is_view = matches!(path.split('/').collect::<Vec<_>>()[..], ["", t, s, level, "cells"] if is_numbered(t, "t") && is_numbered(s, "s") && is_numbered(level, ""));
+        if is_view && data.dtype == voxelmill_core::DType::I16 {
             data.dtype = voxelmill_core::DType::U16;
         }
         let attributes = hdf5.with(|handle| handle.dataset(path)?.attrs()).unwrap_or_default();

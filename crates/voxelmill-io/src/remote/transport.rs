@@ -113,7 +113,11 @@ impl Transport {
         let mut pieces = body.bytes_stream();
         let began = Instant::now();
         // A server without ranges would send the whole file.
-        while !(is_ranged && head.status == StatusCode::OK) {
+        let is_unwanted = is_ranged && head.status == StatusCode::OK;
+        loop {
+            if is_unwanted {
+                break;
+            }
             if bytes.len().max(stated.unwrap_or(0)) > limit {
                 return Err(failure(
                     HttpErrorKind::Decode,

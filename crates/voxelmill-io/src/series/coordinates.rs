@@ -3,7 +3,7 @@
 //! Names are cut into words at separators, and the words at one place are compared across all
 //! names. So `C01` is a well beside `D01`, and a channel beside `C02`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
@@ -23,6 +23,8 @@ pub enum Role {
     Field,
     /// A word that tells scenes apart, such as a treatment.
     Label,
+    /// A bare number that varies, and may count anything.
+    Unknown,
 }
 
 /// A place along an axis. Numbers sort by value.
@@ -82,7 +84,7 @@ impl Coordinates {
             }
             Role::Well => self.well = Well::of_scene(&index.text.to_uppercase()),
             Role::Field => self.fields.push(index),
-            Role::Label => self.labels.push(index),
+            Role::Label | Role::Unknown => self.labels.push(index),
         }
     }
 
@@ -103,8 +105,10 @@ impl Coordinates {
         let mut words: Vec<_> = self.labels.iter().map(|index| index.text.clone()).collect();
         words.extend(self.well.as_ref().map(Well::name));
         match &self.fields[..] {
-            [Index { order: (_, Some(number)), .. }] if self.well.is_some() => {
-                words.push(format!("field {}", number / 1_000_000))
+            [Index { order: (word, Some(number)), .. }]
+                if self.well.is_some() && word.chars().all(char::is_alphabetic) =>
+            {
+                words.push(format!("field {}", number / 1_000_000));
             }
             fields => words.extend(fields.iter().map(|index| index.text.clone())),
         }
@@ -253,6 +257,7 @@ impl Column<'_> {
                 .zip(&self.words)
                 .for_each(|(file, word)| file.add(role, Index::of(word)));
         }
+        let (known, mut is_unexplained) = (roles.len(), false);
         let letters: Vec<_> = runs[0].iter().map(|run| run.0).collect();
         // Harmony writes the row, column, field and plane as `r01c02f03p04`.
         let is_harmony = letters.starts_with(&["r", "c"]);
@@ -307,8 +312,18 @@ impl Column<'_> {
                             calibration::convert(voxelmill_core::Axis::T, n, time_unit)
                         }));
                     }
+                    None => is_unexplained |= varies,
                     _ => {}
                 }
+            }
+        }
+        // Beside a number that is understood, as in `F001L01A02`, it only follows that one.
+        if is_unexplained && roles.len() == known {
+            let is_bare = letters[0].is_empty() && self.before.is_empty();
+            let role = if is_bare { Role::Unknown } else { Role::Label };
+            roles.push(role);
+            for (file, word) in files.iter_mut().zip(&self.words) {
+                file.add(role, Index::of(word));
             }
         }
     }
@@ -334,7 +349,12 @@ pub fn of_files(root: &Path, paths: &[PathBuf]) -> Option<Vec<Coordinates>> {
             .read(&mut files, &mut roles);
     }
     let has_times = files.iter().any(|file| !file.axes[0].is_empty());
+    // A time that goes with the channel is its exposure.
+    let of_channel: HashMap<_, _> =
+        files.iter().map(|file| (file.place(1), file.seconds)).collect();
+    let is_exposure = files.iter().all(|file| of_channel[&file.place(1)] == file.seconds);
     for (file, stain) in files.iter_mut().zip(stains) {
+        file.seconds = file.seconds.filter(|_| !is_exposure);
         file.axes
             .iter_mut()
             .chain([&mut file.labels, &mut file.fields])
@@ -347,8 +367,9 @@ pub fn of_files(root: &Path, paths: &[PathBuf]) -> Option<Vec<Coordinates>> {
     }
     let varies = |axis: usize| files.iter().any(|file| file.place(axis) != files[0].place(axis));
     let axes = (0..3).filter(|&axis| varies(axis)).count();
-    let has_scenes = files.iter().any(|file| file.scene() != files[0].scene());
-    let is_unrelated = axes == 0 && files.iter().any(|file| !file.labels.is_empty());
+    let scenes: HashSet<_> = files.iter().map(Coordinates::scene).collect();
+    let is_unrelated = roles.contains(&Role::Unknown)
+        || (roles.contains(&Role::Label) && scenes.len() == files.len());
     let is_nested = paths[0].parent() != Some(root);
     let is_instrument = StackName::parse(&paths[0]).is_some()
         || files[0].stain.is_some()
@@ -356,6 +377,6 @@ pub fn of_files(root: &Path, paths: &[PathBuf]) -> Option<Vec<Coordinates>> {
         || files[0].well.is_some();
     let places: HashSet<_> =
         files.iter().map(|file| (file.scene(), [0, 1, 2].map(|axis| file.place(axis)))).collect();
-    let is_experiment = axes > 1 || has_scenes || (axes == 1 && (is_instrument || is_nested));
+    let is_experiment = axes > 1 || scenes.len() > 1 || (axes == 1 && (is_instrument || is_nested));
     (is_experiment && !is_unrelated && places.len() == files.len()).then_some(files)
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use voxelmill_core::{Axes, Axis, Error, ImageInfo, Result, Source};
+use voxelmill_core::{Axis, Error, ImageInfo, Result, Source};
 
 use super::agreement::Agreement;
-use super::coordinates::Coordinates;
+use super::coordinates::{Coordinates, Index};
 use super::{recognise_member, wavelengths_of};
 use crate::array::Array;
 use crate::calibration;
@@ -20,15 +20,31 @@ struct Experiment {
     /// The folder, pattern or template.
     path: PathBuf,
     scenes: Vec<Vec<Coordinates>>,
+    /// The channels that most fields of each label have.
+    usual: BTreeMap<Vec<Index>, Channels>,
     hints: Hints,
 }
 
-pub fn open(path: &Path, files: Vec<Coordinates>, hints: Hints) -> Result<Box<dyn Container>> {
+type Channels = BTreeSet<Vec<(String, Option<i64>)>>;
+
+fn channels_of(files: &[Coordinates]) -> Channels {
+    files.iter().map(|file| file.place(1)).collect()
+}
+
+pub fn open(path: &Path, files: Vec<Coordinates>, hints: Hints) -> Box<dyn Container> {
     let mut scenes = BTreeMap::<_, Vec<_>>::new();
     for file in files {
         scenes.entry(file.scene()).or_default().push(file);
     }
-    Ok(Box::new(Experiment { path: path.into(), scenes: scenes.into_values().collect(), hints }))
+    let scenes: Vec<_> = scenes.into_values().collect();
+    let mut counts = BTreeMap::<_, usize>::new();
+    for files in &scenes {
+        *counts.entry((files[0].labels.clone(), channels_of(files))).or_default() += 1;
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|((_, channels), count)| (*count, channels.len()));
+    let usual = counts.into_iter().map(|(kind, _)| kind).collect();
+    Box::new(Experiment { path: path.into(), scenes, usual, hints })
 }
 
 fn name_of(file: &Coordinates) -> String {
@@ -72,6 +88,17 @@ impl Experiment {
 
     /// The files of the whole timepoints in C order, and how many places there are along each axis.
     fn arrange<'a>(&self, files: &'a [Coordinates]) -> Result<(Vec<&'a Coordinates>, [usize; 3])> {
+        // Otherwise the later channels would take the place of a lost one.
+        let (own, usual) = (channels_of(files), &self.usual[&files[0].labels]);
+        let has_own_stains = files[0].stain.is_some() && !own.is_subset(usual);
+        if !usual.is_subset(&own) && !has_own_stains {
+            return Err(self.refusal(&format!(
+                "files are missing: {} has {} of the {} channels of the other scenes. Restore them, or open its files with a pattern.",
+                files[0].scene_name(),
+                own.intersection(usual).count(),
+                usual.len()
+            )));
+        }
         let mut sorted = BTreeMap::new();
         for file in files {
             if let Some(twin) = sorted.insert([0, 1, 2].map(|axis| file.place(axis)), file) {
@@ -81,7 +108,12 @@ impl Experiment {
         }
         let places =
             [0, 1, 2].map(|axis| sorted.keys().map(|at| &at[axis]).collect::<BTreeSet<_>>());
-        for axis in [0, 2] {
+        // Times such as `5min` and `30min` count nothing, and so need not be even.
+        let is_timed = files[0].axes[0]
+            .iter()
+            .any(|index| index.text.parse().ok() == files[0].seconds && files[0].seconds.is_some());
+        let may_skip_times = self.hints.is_incomplete || is_timed;
+        for axis in [0, 2].into_iter().skip(may_skip_times.into()) {
             // The first part that varies must rise in equal steps, or a file is missing unnoticed.
             let parts = places[axis].first().map_or(0, |place| place.len());
             let numbers = |part: usize| {
@@ -97,8 +129,9 @@ impl Experiment {
             {
                 let [before, after] = [pair[0], pair[1]].map(|number| number as f64 / 1e6);
                 return Err(self.refusal(&format!(
-                    "its files are not evenly numbered along {}: {before} is followed by {after}. Restore what is missing, or choose a run of files with a pattern.",
-                    AXES[axis]
+                    "its files are not evenly numbered along {}: {before} is followed by {after}. Restore what is missing, or {}.",
+                    AXES[axis],
+                    if axis == 0 { "take the timepoints that there are with incomplete=True or --incomplete" } else { "choose a run of files with a pattern" }
                 )));
             }
         }
@@ -184,6 +217,7 @@ impl Container for Experiment {
         let mut agreement = Agreement::new(&member);
         let mut by_channel: Vec<Agreement> = Vec::new();
         let mut firsts = Vec::new();
+        let mut depths = Vec::new();
         let per_frame = channels * slices;
         for (number, &file) in files.clone().iter().enumerate() {
             let own = match open_member(&file.path, level, Some(&member)) {
@@ -202,6 +236,7 @@ impl Container for Experiment {
                 Axis::Z
             };
             agreement.add_calibration(&name, info, along);
+            depths.extend((number < slices).then_some(info.origin[2]));
             if number < per_frame && number % slices == 0 {
                 firsts.push((file, info.clone()));
                 by_channel.push(Agreement::new(info));
@@ -234,6 +269,7 @@ impl Container for Experiment {
         let times: Vec<_> =
             files.iter().step_by(per_frame).filter_map(|file| file.seconds).collect();
         info.spacing[0] = info.spacing[0].or(calibration::even_step(&times, info.shape[0]));
+        info.spacing[2] = info.spacing[2].or(calibration::even_step(&depths, info.shape[2]));
         describe_channels(&mut info, &firsts);
         let conflict = add_settings(&mut info, &firsts)?;
         conflicts[2] = conflicts[2].take().or(conflict);
@@ -242,8 +278,7 @@ impl Container for Experiment {
         if planned > 1 || info.spacing[2].is_some() || StackName::parse(&files[0].path).is_some() {
             scene.guessed = scene.guessed.without(Axis::Z);
         }
-        info.guessed =
-            Axes::from_iter(info.guessed.iter().filter(|&axis| scene.guessed.contains(axis)));
+        info.guessed = info.guessed.iter().filter(|&axis| scene.guessed.contains(axis)).collect();
         scene.corrections.sort_unstable();
         scene.corrections.dedup();
         scene.notices.extend(stopped_early(&self.path, frames, planned));

@@ -15,12 +15,14 @@ use std::sync::Arc;
 
 use voxelmill_core::{Axes, Axis, Correction, Error, ImageInfo, Light, Result};
 
+use crate::janelia::StackName;
 use crate::natural::Notation;
 use crate::open::{Container, Hints, StoredScene};
 use crate::recent::OpenCache;
 use crate::recognise::recognise_file;
 use crate::{calibration, zarr};
 use agreement::Agreement;
+use coordinates::{Coordinates, Index, Role};
 use names::Numbering;
 use source::Series;
 pub use template::is_template;
@@ -51,7 +53,7 @@ pub struct Files {
 pub fn open(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
     let path = path::absolute(path).map_err(|cause| Error::read_io(path, cause))?;
     if is_template(&path) {
-        return experiment::open(&path, template::list(&path)?, hints);
+        return Ok(experiment::open(&path, template::list(&path)?, hints));
     }
     let (folder, unsigned) = match members::list(&path) {
         Err(error) if path.is_dir() => return below(&path, hints).unwrap_or(Err(error)),
@@ -68,15 +70,35 @@ pub fn open(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
     Notation::of(&unsigned).sort(&mut names);
     let members: Vec<_> = names.iter().map(|name| folder.join(name)).collect();
     let first = recognise_member(&members[0], hints)?;
-    if members.len() == 1 || spans(&*first, &members)? {
+    if members.len() == 1
+        && path.is_dir()
+        && !hints.is_literal
+        && StackName::parse(&members[0]).is_some()
+    {
+        return Ok(experiment::open(&path, vec![Coordinates::new(members[0].clone())], hints));
+    } else if members.len() == 1 || spans(&*first, &members)? {
         return Ok(first);
     }
     if !hints.is_literal
         && let Some(files) = coordinates::of_files(folder, &members)
     {
-        return experiment::open(&path, files, hints);
+        return Ok(experiment::open(&path, files, hints));
     }
     let numbering = names::numbering(&names);
+    if hints.is_incomplete
+        && matches!(numbering, Numbering::Along(Axis::T) | Numbering::TimesBrokenAfter(_))
+    {
+        let timepoint = |(number, member): (usize, PathBuf)| {
+            let mut file = Coordinates::new(member);
+            file.add(Role::Time, Index::of(&number.to_string()));
+            file
+        };
+        return Ok(experiment::open(
+            &path,
+            members.into_iter().enumerate().map(timepoint).collect(),
+            hints,
+        ));
+    }
     let files = Files { path, members, numbering, is_ordered_by_sign: names != unsigned };
     if let Numbering::BrokenAfter(index) | Numbering::TimesBrokenAfter(index) = files.numbering
         && files.path.is_dir()
@@ -99,7 +121,7 @@ fn below(folder: &Path, hints: Hints) -> Option<Result<Box<dyn Container>>> {
         return Some(open(&main, hints));
     }
     let files = coordinates::of_files(folder, &members::in_numbered_folders(folder))?;
-    Some(experiment::open(folder, files, hints))
+    Some(Ok(experiment::open(folder, files, hints)))
 }
 
 fn recognise_member(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {

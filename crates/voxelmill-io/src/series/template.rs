@@ -1,6 +1,6 @@
 //! A path such as `plate/{well}_s{field}_w{c}.tif`, which says what the names of files count.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use regex_lite::{Regex, escape};
 use voxelmill_core::{Error, Result};
@@ -53,20 +53,23 @@ pub fn list(template: &Path) -> Result<Vec<Coordinates>> {
     }
     let expression =
         Regex::new(&(expression + "$")).map_err(|_| Error::input("The template is too long."))?;
-    let place = |path: PathBuf| {
-        let name = slashed(&path);
-        let found = expression.captures(&name)?;
-        let mut file = Coordinates::new(path);
-        for (&role, text) in roles.iter().zip(found.iter().skip(1)) {
-            file.add(role, Index::of(text?.as_str()));
+    let paths = expand_pattern(Path::new(&pattern)).unwrap_or_default();
+    let names: Vec<_> = paths.iter().map(|path| slashed(path)).collect();
+    let (mut files, matches): (Vec<_>, Vec<_>) = (paths.into_iter().zip(&names))
+        .filter_map(|(path, name)| {
+            Some((Coordinates::new(path), (name, expression.captures(name)?)))
+        })
+        .unzip();
+    for (group, &role) in (1..).zip(&roles) {
+        let parts = matches.iter().filter_map(|(name, found)| Some((name, found.get(group)?)));
+        // A dash that every name has is a separator, unless it follows one.
+        let is_separated = parts.clone().all(|(name, part)| {
+            part.as_str().starts_with('-') && !name[..part.start()].ends_with(['_', '=', '/'])
+        });
+        for (file, (_, part)) in files.iter_mut().zip(parts) {
+            file.add(role, Index::of(&part.as_str()[is_separated.into()..]));
         }
-        Some(file)
-    };
-    let files: Vec<_> = expand_pattern(Path::new(&pattern))
-        .unwrap_or_default()
-        .into_iter()
-        .filter_map(place)
-        .collect();
+    }
     if files.is_empty() {
         return Err(Error::read(
             template,

@@ -38,13 +38,12 @@ fn sum_of_words(pixels: &[u8]) -> u64 {
 #[ignore = "needs the sample files"]
 fn every_mosaic_and_every_detector_is_a_scene() {
     let folder = samples();
-    let mosaics = all_scenes(&folder.join(FILES[1]), voxelmill_io::Hints::default());
+    let mosaics = all_scenes(&folder.join(FILES[1]));
     assert_eq!(
         mosaics.iter().map(|scene| sum_of_words(scene)).collect::<Vec<_>>(),
         [40_470_502, 3_902_787, 63_468_447]
     );
-    let detectors =
-        all_scenes(&folder.join("czi/LSM880_AiryScan.czi"), voxelmill_io::Hints::default());
+    let detectors = all_scenes(&folder.join("czi/LSM880_AiryScan.czi"));
     assert_eq!((detectors.len(), sum_of_words(&detectors.concat())), (32, 1_168_352));
 }
 
@@ -58,7 +57,7 @@ fn planes_listed_out_of_order_find_their_place() {
     let source = open(file.path()).unwrap().source;
     assert_eq!(source.info().shape, [2, 3, 81, 11, 13]);
     assert_eq!(
-        sha256(&all_scenes(file.path(), voxelmill_io::Hints::default())[0]),
+        sha256(&all_scenes(file.path())[0]),
         "bfa2e4fde61037a971a6426b6f9341848173b64b2b935f67a7cd5487ac51a09b"
     );
 }
@@ -117,15 +116,12 @@ fn a_truncated_copy_fails_in_open_or_has_lost_no_pixel() {
     let copy = tempfile::NamedTempFile::new().unwrap();
     for name in FILES {
         let bytes = fs::read(folder.join(name)).unwrap();
-        let pixels = all_scenes(&folder.join(name), voxelmill_io::Hints::default());
+        let pixels = all_scenes(&folder.join(name));
         fs::write(&copy, &bytes).unwrap();
         for length in (0..60).rev().map(|share| bytes.len() * share / 60) {
             copy.as_file().set_len(length as u64).unwrap();
             match open_scene(copy.path(), 0) {
-                Ok(_) => assert!(
-                    all_scenes(copy.path(), voxelmill_io::Hints::default()) == pixels,
-                    "{name} cut at {length}"
-                ),
+                Ok(_) => assert!(all_scenes(copy.path()) == pixels, "{name} cut at {length}"),
                 failed => assert_fails(failed, ErrorKind::Read, copy.path().to_string_lossy()),
             }
         }

@@ -57,8 +57,8 @@ pub struct WithMetadata {
     pub origin: Option<Sizes>,
     /// One name for each channel, in order.
     pub channels: Option<Names>,
-    /// Any of na, immersion_index, sample_index, modality (widefield, confocal or light_sheet),
-    /// pinhole in Airy units and sheet_thickness in µm, as in ``na=1.4,modality=confocal``.
+    /// Any of ``na``, ``immersion_index``, ``sample_index``, ``modality``, ``pinhole`` in Airy units
+    /// and ``sheet_thickness`` in µm, as in ``na=1.4,modality=confocal``.
     pub optics: Option<Optics>,
     /// The excitation wavelength in nm, for all channels or for each.
     #[param(min = 100, max = 5000, expected = "in nm, from 100 to 5000")]
@@ -86,7 +86,7 @@ impl Operation for WithMetadata {
             if info.spacing[axis.index()].is_none() || !origin.is_finite() {
                 return Err(call.refuse("origin", "finite, and along axes that have a spacing"));
             }
-            info.origin[axis.index()] = origin;
+            (info.origin[axis.index()], info.inset[axis.index()]) = (origin, 0.0);
         }
         if let Some(names) = &self.channels {
             info.channels = one_each(names, &info, call, "channels")?;

@@ -57,7 +57,7 @@ impl Operation for Pad {
         let mut info = source.clone();
         for axis in Axis::ALL.map(Axis::index) {
             info.shape[axis] += before[axis] + after[axis];
-            info.origin[axis] -= before[axis] as f64 * info.spacing[axis].unwrap_or(0.0);
+            info.move_origin(axis, -(before[axis] as f64) * info.spacing[axis].unwrap_or(0.0));
         }
         if voxels(&info.shape) > isize::MAX as usize / 8 {
             return Err(call.refuse("width", "small enough for the image to have 64-bit indices"));

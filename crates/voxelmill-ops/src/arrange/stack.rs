@@ -120,7 +120,7 @@ fn joined(parts: &[&ImageInfo], axis: Axis) -> ImageInfo {
         info.spacing[index] =
             spacing.filter(|&one| stated.all(|other| spacings_agree(along, one, other)));
         if info.spacing[index].is_none() {
-            info.origin[index] = 0.0;
+            (info.origin[index], info.inset[index]) = (0.0, 0.0);
         }
     }
     if axis == Axis::C {

@@ -58,6 +58,7 @@ fn transposed(source: &ImageInfo, origins: [usize; 5]) -> ImageInfo {
         info.shape[axis.index()] = source.shape[from];
         info.spacing[axis.index()] = source.spacing[from].filter(|_| keeps_unit);
         info.origin[axis.index()] = if keeps_unit { source.origin[from] } else { 0.0 };
+        info.inset[axis.index()] = if keeps_unit { source.inset[from] } else { 0.0 };
     }
     if !stays(Axis::C) {
         (info.channels, info.light) = (Vec::new(), Vec::new());

@@ -264,7 +264,7 @@ impl Series {
         finish: impl FnOnce(Image) -> Result<Image>,
     ) -> Result<Image> {
         self.options.clone().background(background).apply_with(stack, |options, call| {
-            let kind = ImageInfo { origin: [0.0; 5], ..stack.info().clone() };
+            let kind = ImageInfo { origin: [0.0; 5], inset: [0.0; 5], ..stack.info().clone() };
             let mut latest = lock(&self.latest);
             let setup = match latest.take() {
                 Some((known, setup)) if known == kind => setup,

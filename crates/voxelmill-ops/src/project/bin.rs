@@ -78,7 +78,9 @@ impl Operation for Bin {
             info.is_labels = image.info().is_labels && matches!(method, Reducer::HighestKey(_));
             info.shape[index] /= factor;
             if let Some(spacing) = &mut info.spacing[index] {
-                info.origin[index] += (factor - 1) as f64 / 2.0 * *spacing;
+                let distance = (factor - 1) as f64 / 2.0 * *spacing;
+                info.origin[index] += distance;
+                info.inset[index] += distance;
                 *spacing *= factor as f64;
             }
             info.stretch_geometry(axis, factor as f64);

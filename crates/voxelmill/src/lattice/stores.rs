@@ -20,13 +20,14 @@ pub fn gather<'a>(
     let folders: BTreeSet<PathBuf> = outputs.filter_map(Path::parent).map(PathBuf::from).collect();
     for folder in folders {
         let store = folder.with_added_extension("ome.zarr");
-        let scenes = batch::scenes(&folder, &Vec::new())?;
+        // Timepoints may have been chosen, and the last may lack a channel.
+        let scenes = batch::scenes(&folder, &vec![("incomplete".into(), "true".into())])?;
         for (index, (_, opening)) in scenes.iter().enumerate() {
             let path = if scenes.len() > 1 { scene_path(&store, index) } else { store.clone() };
-            let image = OpenOptions::open(opening, &folder)?.graph;
-            // A resumed run may have added stacks, and the store is only a copy of them.
-            let saving = options.saving(&path, options.overwrite || options.resume);
-            save_graphs(&[(path, image)], &saving, settings, monitor)?;
+            let image = OpenOptions::open(opening, &folder)?;
+            image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
+            let saving = options.saving(&path, options.overwrite);
+            save_graphs(&[(path, image.graph)], &saving, settings, monitor)?;
         }
     }
     Ok(())

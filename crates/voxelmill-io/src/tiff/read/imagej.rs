@@ -178,8 +178,9 @@ impl ImageJTiff {
         }
         let unit = unescape(self.value("zunit").or(self.value("unit"))?);
         let pixel = info.spacing[Axis::X.index()]?;
-        calibration::convert(Axis::Z, 1.0, &unit)
-            .filter(|&step| step == 1.0 && pixel > 1.0 || (0.1..=100.0).contains(&(step / pixel)))
+        calibration::convert(Axis::Z, 1.0, &unit).filter(|&step| {
+            (step - 1.0).abs() < 1e-9 && pixel > 1.0 || (0.1..=100.0).contains(&(step / pixel))
+        })
     }
 
     /// Sets the spacing and origin. Returns whether any spacing was implied, rather than stated in

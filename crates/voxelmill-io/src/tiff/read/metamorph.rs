@@ -1,4 +1,4 @@
-//! The calibration that MetaMorph, MetaXpress and VisiView keep outside TIFF's own fields.
+//! The calibration that MetaMorph, MetaXpress and `VisiView` keep outside TIFF's own fields.
 
 use std::collections::HashMap;
 

@@ -200,8 +200,11 @@ impl OmeTiff {
         let found = placed.len();
         let per_frame = lengths[1] * lengths[2];
         let mut counts = BTreeMap::<_, usize>::new();
-        placed.keys().for_each(|&slot| *counts.entry(time_of(slot)).or_default() += 1);
-        let frames = (0..).take_while(|frame| counts.get(frame) == Some(&per_frame)).count();
+        for &slot in placed.keys() {
+            *counts.entry(time_of(slot)).or_default() += 1;
+        }
+        let frames =
+            (0..counts.len()).take_while(|frame| counts.get(frame) == Some(&per_frame)).count();
         let has_gap = counts.len() > frames + 1 || counts.keys().any(|&frame| frame > frames);
         let has_gap = has_gap && !self.tiff.file.hints.is_incomplete;
         placed.retain(|&slot, _| time_of(slot) < frames);

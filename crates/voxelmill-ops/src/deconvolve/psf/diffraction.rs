@@ -161,7 +161,8 @@ impl Objective {
     /// Where the point is brightest. A mismatch of index moves that from the point itself.
     fn focus(&self, angles: &[f64]) -> f64 {
         const STEPS: i32 = 400;
-        let Some(Sample { index, depth }) = self.sample.filter(|sample| sample.index != self.index)
+        let Some(Sample { index, depth }) =
+            self.sample.filter(|sample| (sample.index - self.index).abs() > 1e-9)
         else {
             return 0.0;
         };

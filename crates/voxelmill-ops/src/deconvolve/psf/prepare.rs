@@ -75,8 +75,12 @@ impl Operation for PreparePsf {
             values.extend(psf.with_reach(reach).normalised().ok_or_else(no_bead)?.values);
         }
 
-        let mut output =
-            ImageInfo { origin: [0.0; 5], geometry: fit.geometry, ..info.with_dtype(DType::F32) };
+        let mut output = ImageInfo {
+            origin: [0.0; 5],
+            inset: [0.0; 5],
+            geometry: fit.geometry,
+            ..info.with_dtype(DType::F32)
+        };
         for (index, axis) in Axis::SPATIAL.into_iter().enumerate() {
             output.shape[axis.index()] = 2 * reach[index] + 1;
             output.spacing[axis.index()] = fit.spacing[index].filter(|_| info.axes.contains(axis));

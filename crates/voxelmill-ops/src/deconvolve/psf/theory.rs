@@ -109,7 +109,7 @@ impl Request<'_> {
         Error::input(match self.like {
             None => format!("{operation} needs {option} (--{flag}): {fact}."),
             Some(_) => format!(
-                "{operation}: the image does not state {fact}. Give {option} (--{flag}) to theoretical_psf beside like, or record it with with_metadata."
+                "{operation}: the image does not state {fact}. Record it with with_metadata, or make the PSF first with theoretical_psf, giving like and {option} (--{flag})."
             ),
         })
     }
@@ -226,6 +226,9 @@ impl Request<'_> {
                 (info.axes, info.shape[1]) = (axes.with(Axis::C), like.shape[1]);
             }
             (info.channels, info.light) = (like.channels.clone(), like.light.clone());
+            for light in &mut info.light {
+                light.emission = self.options.wavelength.or(light.emission);
+            }
         }
         match spacing {
             [_, Some(_), Some(_)] => info.spacing[2..].copy_from_slice(&spacing),

@@ -50,9 +50,9 @@ impl Mapping {
         let shear = geometry.shear().abs() / pixel;
         let (sin, cos) = geometry.angle.to_radians().sin_cos();
         // Where the first plane of the scan lies, across the planes and along them, in pixels.
-        let first = raw.origin[Z] / geometry.step;
+        let first = raw.inset[Z] / geometry.step;
         let first = if geometry.reverse { 1.0 - planes - first } else { first };
-        let (across, up) = (first * gap, raw.origin[u] / pixel + first * shear);
+        let (across, up) = (first * gap, raw.inset[u] / pixel + first * shear);
         let (depth, width, plane, along, corner);
         if rotates {
             // How far each plane starts from the one before, along the coverslip and downwards.
@@ -108,7 +108,9 @@ impl Mapping {
         let mut info = raw.clone();
         info.geometry = Some(Geometry { deskewed: true, ..geometry });
         info.spacing[Z] = Some(if rotates { pixel } else { geometry.plane_distance() });
-        (info.origin[Z], info.origin[u]) = (corner.0 * pixel, corner.1 * pixel);
+        for (axis, corner) in [(Z, corner.0), (u, corner.1)] {
+            info.move_origin(axis, corner * pixel - raw.inset[axis]);
+        }
         if raw.shape[Z] > 0 && raw.shape[u] > 0 {
             (info.shape[Z], info.shape[u]) = (depth as usize, width as usize);
         }
