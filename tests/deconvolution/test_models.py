@@ -121,7 +121,7 @@ def test_a_missing_fact_names_its_option():
     image, known = vm.lazy(np.ones((3, 8, 8))), {}
     steps = [("na", 1.1), ("wavelength", 520), ("refractive_index", 1.33), ("modality", "confocal")]
     for option, value in [*steps, ("pinhole", 1), ("spacing", 0.2)]:
-        with pytest.raises(vm.InputError, match=rf"Give {option} \(--"):
+        with pytest.raises(vm.InputError, match=rf"like and {option} \(--"):
             vm.theoretical_psf(like=image, **known)
         known[option] = value
     assert vm.theoretical_psf(like=image, **known).axes == "zyx"

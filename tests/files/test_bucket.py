@@ -147,6 +147,6 @@ def test_a_profile_signs_and_no_secret_reaches_a_message(proxy, tmp_path, monkey
         ["info", "s3://bucket/signed.zarr"],
         ["convert", tmp_path / "a.tif", "s3://bucket/d.zarr"],
     ):
-        done = command(*arguments, status=1, **secrets)
+        done = command(*arguments, status=2 if "info" in arguments else 1, **secrets)
         assert "the server answered 40" in done.stderr
         assert "hush" not in done.stdout + done.stderr

@@ -156,7 +156,7 @@ def test_browsing_reads_a_sliver_of_the_stack(viewer):
     panel = open_panel(viewer, "Light sheet")
     [layer] = added_by(viewer, panel, panel.browse)
     duck.reads.clear()
-    viewer.dims.set_point(0, 10 * 0.15)
+    viewer.dims.set_point(0, layer.translate[0] + 10 * 0.15)
     assert 0 < sum(np.prod([s.stop - s.start for s in key]) for key in duck.reads) < 40 * 10 * 20
     assert layer.get_value((10, 70, 5)) == vm.deskew(duck, **SCAN)[10, 70, 5] != 0
 
