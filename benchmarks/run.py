@@ -23,6 +23,7 @@ FAMILIES = [
     "deconvolution",
     "esrrf",
     "segmentation",
+    "stitching",
     "gpu_arrays",
     "backends",
     "toolbox",

@@ -112,6 +112,37 @@ def investigate(
     settings: Settings,
     watcher: Watcher,
 ) -> tuple[dict[str, dict[str, Any]], str, Graph | None, str]: ...
+
+_Points = list[list[float]]
+_Parts = tuple[list[Graph], _Points, list[str]]
+
+def check_mosaic(parts: _Parts, is_in_um: bool) -> _Points: ...
+def open_mosaic(
+    path: str,
+    grid: tuple[int, int, float, bool] | None,
+    axes: str | None,
+    spacing: list[tuple[str, float]],
+) -> tuple[list[Graph], _Points, list[str], str]: ...
+def save_positions(parts: _Parts, path: str, overwrite: bool) -> None: ...
+def align_tiles(
+    parts: _Parts,
+    channel: str | None,
+    max_shift: float | None,
+    settings: Settings,
+    watcher: Watcher,
+) -> tuple[_Points, dict[str, dict[str, Any]], list[int], str]: ...
+def estimate_shading(
+    parts: _Parts, background: float, settings: Settings, watcher: Watcher
+) -> Graph: ...
+def fuse(
+    parts: _Parts, blend: str | None, shading: bool, settings: Settings, watcher: Watcher
+) -> Graph: ...
+def stitch(
+    parts: _Parts,
+    options: tuple[str | None, float | None, str | None, bool],
+    settings: Settings,
+    watcher: Watcher,
+) -> Graph: ...
 def schema() -> str: ...
 def properties(name: str) -> str: ...
 def draw_png(figure: str) -> bytes: ...

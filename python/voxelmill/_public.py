@@ -9,6 +9,7 @@ from ._findings import *
 from ._image import *
 from ._lattice import *
 from ._map_tiles import *
+from ._mosaic import *
 from ._operations import *
 from ._reports import *
 from ._settings import *

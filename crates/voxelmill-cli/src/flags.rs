@@ -181,7 +181,7 @@ pub fn spacing(matches: &ArgMatches) -> Result<Vec<(voxelmill_core::Axis, f64)>>
 pub fn reading(matches: &ArgMatches) -> Reading {
     let given = |&key: &&str| match key {
         "incomplete" => is_set(matches, key).then(|| (key.into(), "true".into())),
-        _ => Some((key.into(), text(matches, key)?.into())),
+        _ => Some((key.into(), matches.try_get_one::<String>(key).ok()??.clone())),
     };
     READING_KEYS.iter().filter_map(given).collect()
 }

@@ -19,6 +19,7 @@ pub mod picture;
 mod quality;
 mod run;
 mod segment;
+mod stitch;
 mod tables;
 
 use std::ffi::OsString;
@@ -45,6 +46,7 @@ static GENERAL: &[Workflow] = &[
     },
     Workflow { name: "doctor", command: doctor::command, run: doctor::run },
     Workflow { name: "completions", command: completions::command, run: completions::run },
+    Workflow { name: "stitch", command: stitch::command, run: stitch::run },
     Workflow { name: "info", command: info::command, run: info::run },
     Workflow {
         name: "convert",

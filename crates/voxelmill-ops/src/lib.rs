@@ -2,7 +2,7 @@
 //!
 //! [`declare`] says how an operation is written. A family uses only those before it: `slice` and
 //! `convert`, `pointwise`, `fill`, `statistics`, `project`, `filter`, `arrange`, `geometry`,
-//! `corrections`, `deconvolve`, `registration`, `esrrf`, `quality`, `segment`, `measure`.
+//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`.
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
@@ -23,6 +23,7 @@ pub mod geometry;
 pub mod map_tiles;
 mod matching;
 pub mod measure;
+pub mod mosaic;
 pub mod params;
 pub mod pointwise;
 mod project;

@@ -12,6 +12,7 @@ mod errors;
 mod exit;
 mod graph;
 mod map_tiles;
+mod mosaic;
 mod options;
 mod persist;
 mod quality;
@@ -52,6 +53,7 @@ mod _native {
         );
         crate::exit::register(module.py())?;
         crate::cluster::export(module)?;
+        crate::mosaic::export(module)?;
         crate::quality::export(module)?;
         crate::batch::export(module)
     }

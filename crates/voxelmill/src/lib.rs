@@ -30,6 +30,8 @@ mod image;
 #[doc(hidden)]
 pub mod lattice;
 mod methods;
+#[doc(hidden)]
+pub mod mosaic;
 mod open;
 mod operators;
 mod overlap;

@@ -181,6 +181,21 @@ pub struct Open {
     incomplete: Option<bool>,
 }
 
+impl Open {
+    /// With the scene's index, if one was chosen. None if it is no longer there.
+    pub(crate) fn file_and_scene(&self) -> Option<(PathBuf, Option<usize>)> {
+        let path = PathBuf::from(self.path.0.clone());
+        let scene = match &self.scene {
+            None => None,
+            Some(Stored(Value::String(wanted))) => {
+                Some(scenes(&path).ok()?.iter().position(|name| name == wanted)?)
+            }
+            Some(Stored(index)) => Some(index.as_u64()? as usize),
+        };
+        Some((path, scene))
+    }
+}
+
 impl Generator for Open {
     fn build(&self, _: &Call<'_>) -> Result<voxelmill_engine::Image> {
         let path = PathBuf::from(self.path.0.clone());

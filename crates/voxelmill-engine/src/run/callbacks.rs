@@ -27,11 +27,29 @@ impl Callback {
 
 impl Drop for Callback {
     fn drop(&mut self) {
-        lock(UNDER_WAY.get()).retain(|(thread, _)| *thread != self.0);
+        // Callbacks nest, and the outer ones are still under way.
+        let mut all = lock(UNDER_WAY.get());
+        if let Some(innermost) = all.iter().rposition(|(thread, _)| *thread == self.0) {
+            all.remove(innermost);
+        }
+    }
+}
+
+/// The thread that starts a run. It is looked at once, since showing the run's own progress is a
+/// callback too.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    is_in_callback: bool,
+}
+
+impl Caller {
+    pub fn current() -> Self {
+        let own = thread::current().id();
+        Self { is_in_callback: lock(UNDER_WAY.get()).iter().any(|(thread, _)| *thread == own) }
     }
 }
 
 /// Whether a run that `caller` started may be what some callback is waiting for.
-pub fn may_wait_for(caller: ThreadId) -> bool {
-    lock(UNDER_WAY.get()).iter().any(|(thread, since)| *thread == caller || since.elapsed() > STUCK)
+pub fn may_wait_for(caller: Caller) -> bool {
+    caller.is_in_callback || lock(UNDER_WAY.get()).iter().any(|(_, since)| since.elapsed() > STUCK)
 }

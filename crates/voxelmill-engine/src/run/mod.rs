@@ -123,7 +123,7 @@ pub(crate) fn run(
     monitor: &mut dyn Monitor,
 ) -> Result<(Vec<Option<Value>>, Report)> {
     let began = Instant::now();
-    let caller = std::thread::current().id();
+    let caller = callbacks::Caller::current();
     let settings = &settings.beside_arrays(&goals)?;
     let sinks: Vec<_> = goals.iter().filter_map(Goal::sink).collect();
     for goal in &mut goals {

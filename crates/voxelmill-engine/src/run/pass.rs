@@ -1,7 +1,7 @@
 //! One pass on one or more devices, in spite of failed allocations and failed drivers.
 
 use std::sync::{Arc, Mutex, OnceLock};
-use std::thread::{self, ThreadId};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use voxelmill_core::host::{self, lock};
@@ -11,6 +11,7 @@ use voxelmill_core::{
 use voxelmill_device::{Device, MAX_RESETS};
 
 use super::attempt::{Attempt, ReplanPolicy};
+use super::callbacks::Caller;
 use super::executor::BlockError;
 use super::foreign_work::ForeignWork;
 use super::monitor::Status;
@@ -49,7 +50,7 @@ pub struct Usage {
 pub struct Context {
     pub status: Arc<Status>,
     /// The thread that started the run.
-    pub caller: ThreadId,
+    pub caller: Caller,
     /// Whether the run has already reserved its host memory, for all its passes.
     pub host_is_reserved: bool,
     pub residents: Residents,
@@ -62,7 +63,7 @@ pub struct Context {
 impl Context {
     pub fn new(
         status: Arc<Status>,
-        caller: ThreadId,
+        caller: Caller,
         host_is_reserved: bool,
         settings: Settings,
     ) -> Self {

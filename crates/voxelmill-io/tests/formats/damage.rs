@@ -72,7 +72,7 @@ fn absurd_and_unsupported_files_say_why() {
         (vec![page.clone().with(278, 0)], "claims"),
         (vec![page.clone().with(278, 1)], "needs 2 strips"),
         (vec![page.clone().with(259, 6)], "JPEG"),
-        (vec![page.clone().with(258, 12)], "12-bit"),
+        (vec![page.clone().with(258, 40)], "40-bit"),
         (vec![page.clone().with(262, 6)], "YCbCr"),
         (vec![page.with(258, 64).with(339, 6)], "complex"),
         (counting(1, "ImageJ=1\nimages=99999999999\n"), "truncated"),

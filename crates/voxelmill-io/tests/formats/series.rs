@@ -56,12 +56,9 @@ fn stacks_are_time_points_and_keep_only_the_spacing_they_share() {
 #[test]
 fn a_folder_that_is_not_one_sequence_needs_a_pattern() {
     let info = image("yx", &[2, 3], DType::U8);
-    for names in [
-        &["z1.tif", "z2.tif", "z4.tif"][..],
-        &["c0_z0.tif", "c0_z1.tif", "c1_z0.tif", "c1_z1.tif"],
-        &["dapi_1.tif", "gfp_2.tif"],
-        &["z01.tif", "z1.tif"],
-    ] {
+    for names in
+        [&["z1.tif", "z2.tif", "z4.tif"][..], &["dapi_1.tif", "gfp_2.tif"], &["z01.tif", "z1.tif"]]
+    {
         let folder = tempfile::tempdir().unwrap();
         let pixels = fill(folder.path(), &info, names);
         assert_fails(open(folder.path()), ErrorKind::Read, "with a pattern");

@@ -151,7 +151,7 @@ fn a_changed_run_is_refused_and_changes_nothing() {
     refuse(&run.info, WriteOptions { fingerprint: Some(1), ..same() }, "parameters changed");
     refuse(&run.info, WriteOptions { fingerprint: None, ..same() }, "in memory");
     let compression = Some(Compression::None);
-    refuse(&run.info, WriteOptions { compression, ..same() }, "from zstd to none");
+    refuse(&run.info, WriteOptions { compression, ..same() }, "from blosc to none");
     refuse(&run.info, WriteOptions { resume: true, ..resumable("0.4") }, "from 0.5 to 0.4");
     refuse(&run.info.with_dtype(DType::I16), same(), "from uint16 to int16");
     refuse(&image("zyx", &[3, 270, 701], DType::U16), same(), "to [3, 270, 701]");

@@ -189,7 +189,8 @@ fn shards_stay_moderate() {
         let info = image(axes, lengths, DType::U16);
         let layout = check_output(&path, &info, &WriteOptions::default()).unwrap();
         assert_eq!(layout.chunk, shard);
-        assert!(layout.scratch_bytes < 8 << 20, "{layout:?}");
+        // The halves that wait for a coarser level take two shards.
+        assert!(layout.scratch_bytes < (13 + 2 * 16) << 20, "{layout:?}");
     }
 }
 

@@ -26,7 +26,9 @@ mod watch;
 pub use self::checker::Checker;
 pub use self::context::Context;
 pub use self::files::{Files, Workflow};
-pub use self::inputs::{Input, NAME, READING_KEYS, Reading, WELL, open_one, scene_path, scenes};
+pub use self::inputs::{
+    Input, NAME, READING_KEYS, Reading, WELL, open_one, open_options, scene_path, scenes,
+};
 pub use self::journal::fingerprint;
 pub use self::preload::Preloadable;
 pub use self::reporter::Observer;

@@ -1,0 +1,126 @@
+//! `voxelmill stitch`: tiles to one image, with a table and a picture of the seams.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgMatches, Command};
+use serde_json::json;
+use voxelmill::batch::open_options;
+use voxelmill::internal::{SmallFile, check_outputs, save_graphs, write_csv};
+use voxelmill::mosaic::{Grid, Stitching, configuration_of, open_mosaic, stitch};
+use voxelmill_core::{Error, Result};
+use voxelmill_engine::Session;
+use voxelmill_ops::mosaic::Aligning;
+
+use super::console::Console;
+use super::flags;
+use crate::picture::PictureFile;
+
+pub fn command() -> Command {
+    let [axes, spacing, _, level, incomplete] = flags::for_reading();
+    Command::new("stitch")
+        .about("Align tiles, even out their shading, and fuse them into one image")
+        .arg(flags::path("IN", "A TileConfiguration.txt, a file with a scene for each tile, a folder or a pattern"))
+        .arg(flags::path("OUT", "The fused image. Its seams and positions are written beside it"))
+        .arg(flags::option("grid", "Rows and columns, such as 6x9, for tiles without positions. They go row by row from the top left"))
+        .arg(flags::option("overlap", "The share by which the grid's tiles overlap [default: 0.1]").requires("grid"))
+        .arg(flags::switch("snake", "Every other row of the grid runs from right to left").requires("grid"))
+        .arg(flags::option("channel", "The channel to align by [default: the sum of all]"))
+        .arg(flags::option("max_shift", "The stage's greatest error, in pixels [default: a tenth of a tile]"))
+        .arg(flags::option("blend", "smooth, nearest or max [default: smooth, and nearest for labels]"))
+        .arg(flags::switch("keep_shading", "Leave the illumination as it is"))
+        .args([axes, spacing, level, incomplete])
+        .args(flags::for_running())
+        .arg(flags::scheduler())
+        .args(flags::for_zarr())
+}
+
+fn number(matches: &ArgMatches, name: &str) -> Result<Option<f64>> {
+    let parse = |text: &str| {
+        text.parse().map_err(|_| {
+            Error::input(format!("--{} must be a number, but is {text:?}.", name.replace('_', "-")))
+        })
+    };
+    flags::text(matches, name).map(parse).transpose()
+}
+
+fn grid(matches: &ArgMatches) -> Result<Option<Grid>> {
+    let Some(text) = flags::text(matches, "grid") else { return Ok(None) };
+    let counts = text.split_once(['x', 'X', '×', ',']).and_then(|(rows, columns)| {
+        Some((rows.trim().parse().ok()?, columns.trim().parse().ok()?))
+    });
+    let (rows, columns) = counts.ok_or_else(|| {
+        Error::input(format!("--grid must be rows and columns, such as 6x9, but is {text:?}."))
+    })?;
+    Ok(Some(Grid {
+        rows,
+        columns,
+        overlap: number(matches, "overlap")?.unwrap_or(0.1),
+        snake: flags::is_set(matches, "snake"),
+    }))
+}
+
+/// `output` with `ending` in place of its own.
+fn beside(output: &Path, ending: &str) -> PathBuf {
+    let stem = output.with_extension("");
+    let is_ome = stem.extension().is_some_and(|inner| inner.eq_ignore_ascii_case("ome"));
+    let stem = if is_ome { stem.with_extension("") } else { stem };
+    // Only the image itself goes to a bucket.
+    let stem = if voxelmill_io::is_url(output) {
+        stem.file_name().unwrap_or_default().into()
+    } else {
+        stem
+    };
+    stem.with_added_extension(ending)
+}
+
+pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
+    let settings = flags::settings(matches)?;
+    let saving = flags::with_zarr(flags::save_options(matches), matches);
+    let options = Stitching {
+        aligning: Aligning {
+            channel: flags::text(matches, "channel").map(String::from),
+            max_shift: number(matches, "max_shift")?,
+        },
+        blend: flags::text(matches, "blend").map(str::parse).transpose()?,
+        keeps_shading: flags::is_set(matches, "keep_shading"),
+    };
+    let reading = open_options(&flags::reading(matches))?;
+    let (mosaic, configuration) =
+        open_mosaic(flags::path_of(matches, "IN"), grid(matches)?, &reading)?;
+    console.warn(mosaic.tiles()[0].notices());
+
+    // Every output is checked before anything is computed. Resuming compares the measured positions.
+    let output = flags::path_of(matches, "OUT");
+    let (nominal, resumes) = (mosaic.fuse(options.blend, None)?, flags::is_set(matches, "resume"));
+    if !resumes {
+        check_outputs(&[(output.into(), nominal.clone())], &saving)?;
+    }
+    let inputs: Vec<_> = nominal.files().into_iter().chain(configuration).collect();
+    let overwrite = flags::is_set(matches, "overwrite");
+    let [table, picture, positions] =
+        ["seams.csv", "seams.png", "positions.txt"].map(|ending| beside(output, ending));
+    let mut table_file = SmallFile::create(&table, overwrite, &inputs)?;
+    let picture_file = PictureFile::create(&picture, overwrite, &inputs)?;
+    let mut positions_file = SmallFile::create(&positions, overwrite, &inputs)?;
+
+    let here = voxelmill_engine::Settings { cluster: None, ..settings.clone() };
+    let (fused, alignment) = stitch(&mosaic, &options, &mut Session::new(&here, console))?;
+    let (figure, text) = (alignment.figure(), configuration_of(&alignment.mosaic, &positions)?);
+    console.status(format_args!("{}, and {}.", figure.title, figure.subtitle));
+    let report = save_graphs(&[(output.into(), fused)], &saving, &settings, console)?;
+    table_file.append(|to| write_csv(&alignment.table(), true, to))?;
+    positions_file.append(|to| to.write_all(text.as_bytes()))?;
+    table_file.finish()?;
+    positions_file.finish()?;
+    picture_file.finish(&figure)?;
+    console.finished(
+        format_args!("{}, with its seams in {}", output.display(), picture.display()),
+        &report,
+    );
+    let unmeasured: Vec<_> =
+        alignment.unmeasured().into_iter().map(|tile| &mosaic.names()[tile]).collect();
+    console.result(
+        &json!({ "tiles": mosaic.tiles().len(), "unmeasured": unmeasured, "report": report }),
+        "",
+    )
+}
