@@ -138,7 +138,8 @@ def test_an_object_in_the_middle_of_every_tile_is_no_shading():
 def test_the_real_brain(sample):
     folder = sample("tiles/brain")
     given = vm.open_mosaic(folder)
-    aligned = vm.align_tiles(given)
+    with pytest.warns(vm.QualityWarning, match="of 54 tiles"):
+        aligned = vm.align_tiles(given)
     model = given.positions @ np.array([[1.00248, -0.01700], [0.01661, 1.00187]])
     difference = aligned.positions - model
     with (folder / "peers.csv").open() as file:
@@ -164,3 +165,27 @@ def test_the_real_abutting_pair_stays_where_the_stage_put_it(sample):
     assert np.diff(given.positions, axis=0)[0] == pytest.approx([0, 699.9 / 1.3668], abs=0.01)
     with pytest.warns(vm.QualityWarning, match="2 of 2"):
         assert np.abs(vm.align_tiles(given).positions - given.positions).max() < 0.01
+
+
+@pytest.mark.parametrize("counts", [(1, 3), (1, 6), (3, 3)])
+def test_a_dimmer_tile_is_no_shading(counts):
+    tiles, stage, _ = mosaics.grid(counts, (160, 160), is_clean=True)
+    tiles[1] = 0.9 * tiles[1]
+    mosaic = vm.Mosaic(tiles, stage)
+    assert_same(vm.stitch(mosaic).compute(), vm.stitch(mosaic, shading=False).compute())
+
+
+def test_a_thin_stack_moves_by_whole_planes():
+    stack = ndimage.gaussian_filter(np.random.default_rng(0).random((10, 80, 120)), 1)
+    for z in (0, 3):
+        mosaic = vm.Mosaic([stack[:7, :, :70], stack[z : z + 7, :, 50:]], [(0, 0), (0, 48)])
+        assert vm.align_tiles(mosaic).positions.tolist() == [[0, 0, 0], [z, 0, 50]]
+
+
+@pytest.mark.filterwarnings("ignore::voxelmill.QualityWarning")
+@pytest.mark.parametrize("seed", range(6))
+def test_a_cameras_columns_turn_no_stage(seed):
+    random = np.random.default_rng(seed)
+    tiles = random.poisson(100, (9, 128, 128)) + random.normal(0, 5, 128)
+    stage = np.array(list(np.ndindex(3, 3))) * 110
+    assert np.abs(vm.align_tiles(vm.Mosaic(tiles, stage)).positions - stage).max() < 1

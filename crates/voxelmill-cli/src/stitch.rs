@@ -1,15 +1,13 @@
 //! `voxelmill stitch`: tiles to one image, with a table and a picture of the seams.
 
-use std::path::{Path, PathBuf};
-
 use clap::{ArgMatches, Command};
 use serde_json::json;
 use voxelmill::batch::open_options;
 use voxelmill::internal::{SmallFile, check_outputs, save_graphs, write_csv};
-use voxelmill::mosaic::{Grid, Stitching, configuration_of, open_mosaic, stitch};
+use voxelmill::mosaic::{Grid, SEAMS, Stitching, beside, configuration_of, open_mosaic, stitch};
 use voxelmill_core::{Error, Result};
 use voxelmill_engine::Session;
-use voxelmill_ops::mosaic::Aligning;
+use voxelmill_ops::mosaic::{Aligning, Shading};
 
 use super::console::Console;
 use super::flags;
@@ -59,20 +57,6 @@ fn grid(matches: &ArgMatches) -> Result<Option<Grid>> {
     }))
 }
 
-/// `output` with `ending` in place of its own.
-fn beside(output: &Path, ending: &str) -> PathBuf {
-    let stem = output.with_extension("");
-    let is_ome = stem.extension().is_some_and(|inner| inner.eq_ignore_ascii_case("ome"));
-    let stem = if is_ome { stem.with_extension("") } else { stem };
-    // Only the image itself goes to a bucket.
-    let stem = if voxelmill_io::is_url(output) {
-        stem.file_name().unwrap_or_default().into()
-    } else {
-        stem
-    };
-    stem.with_added_extension(ending)
-}
-
 pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let settings = flags::settings(matches)?;
     let saving = flags::with_zarr(flags::save_options(matches), matches);
@@ -98,15 +82,22 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let inputs: Vec<_> = nominal.files().into_iter().chain(configuration).collect();
     let overwrite = flags::is_set(matches, "overwrite");
     let [table, picture, positions] =
-        ["seams.csv", "seams.png", "positions.txt"].map(|ending| beside(output, ending));
+        [SEAMS, "seams.png", "positions.txt"].map(|ending| beside(output, ending));
     let mut table_file = SmallFile::create(&table, overwrite, &inputs)?;
     let picture_file = PictureFile::create(&picture, overwrite, &inputs)?;
     let mut positions_file = SmallFile::create(&positions, overwrite, &inputs)?;
 
     let here = voxelmill_engine::Settings { cluster: None, ..settings.clone() };
-    let (fused, alignment) = stitch(&mosaic, &options, &mut Session::new(&here, console))?;
+    let (fused, alignment, shading) = stitch(&mosaic, &options, &mut Session::new(&here, console))?;
     let (figure, text) = (alignment.figure(), configuration_of(&alignment.mosaic, &positions)?);
     console.status(format_args!("{}, and {}.", figure.title, figure.subtitle));
+    let ranges: Vec<_> = shading.iter().map(Shading::range).collect();
+    let words: Vec<_> = ranges.iter().map(|[low, high]| format!("{low:.2} to {high:.2}")).collect();
+    console.status(if words.is_empty() {
+        "No shading is corrected.".into()
+    } else {
+        format!("Illumination of {} is evened out.", words.join(", "))
+    });
     let report = save_graphs(&[(output.into(), fused)], &saving, &settings, console)?;
     table_file.append(|to| write_csv(&alignment.table(), true, to))?;
     positions_file.append(|to| to.write_all(text.as_bytes()))?;
@@ -120,7 +111,7 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let unmeasured: Vec<_> =
         alignment.unmeasured().into_iter().map(|tile| &mosaic.names()[tile]).collect();
     console.result(
-        &json!({ "tiles": mosaic.tiles().len(), "unmeasured": unmeasured, "report": report }),
+        &json!({ "tiles": mosaic.tiles().len(), "unmeasured": unmeasured, "shading": ranges, "report": report }),
         "",
     )
 }

@@ -13,7 +13,7 @@ use super::refine::{Match, refine};
 use super::search::peaks;
 use super::solve::{Seam, solve};
 use super::volume::{FINE, Volume, indices};
-use super::{Mosaic, Point, bounds};
+use super::{Mosaic, Point, Shading, bounds};
 use crate::matching::is_same_name;
 
 /// The most voxels of one side of a seam that are read, searched, and searched again if that fails.
@@ -34,6 +34,14 @@ pub struct Aligning {
 pub struct Alignment {
     pub mosaic: Mosaic,
     pub(super) seams: Vec<Seam>,
+}
+
+impl Alignment {
+    /// As [`Mosaic::shading`], from the seams that were measured. Others may show unlike places.
+    pub fn shading(&self, evaluator: &mut dyn Evaluator) -> Result<Option<Vec<Shading>>> {
+        let measured = self.seams.iter().filter(|seam| seam.chosen.is_some());
+        self.mosaic.shading_in(measured.map(|seam| seam.tiles).collect(), None, evaluator)
+    }
 }
 
 struct Measurer<'a> {
@@ -129,7 +137,17 @@ impl Measurer<'_> {
         let [mut in_a, mut in_b, mut shared] =
             overlap(extents[0], extents[1], rounded(layout.shift(tiles)));
         let active = shared.map(|length| length >= NARROWEST);
-        let reach: [usize; 3] = from_fn(|axis| if active[axis] { self.reach[axis] } else { 0 });
+        // A thin stack is not filtered along z, and is searched in whole planes.
+        let most = |axis: usize| {
+            if active[axis] {
+                usize::MAX
+            } else if axis == 0 {
+                shared[0] - 1
+            } else {
+                0
+            }
+        };
+        let reach: [usize; 3] = from_fn(|axis| self.reach[axis].min(most(axis)));
         // Of a huge seam, the middle is enough.
         while shared.iter().product::<usize>() > MOST_READ {
             let axis = (0..3).max_by_key(|&axis| shared[axis]).unwrap_or(0);
@@ -161,11 +179,21 @@ impl Measurer<'_> {
 
     /// The positions with the stage's axes flipped or swapped, if far more seams match that way.
     fn reoriented(&self, seams: &[Seam], evaluator: &mut dyn Evaluator) -> Result<Option<Layout>> {
+        // Among seven turns some seam matches by chance, so it takes several, or only excellent ones.
         let share = |seams: &[Seam]| {
-            seams.iter().filter(|seam| seam.is_clear()).count() as f64 / seams.len().max(1) as f64
+            let sure: Vec<_> = seams.iter().filter(|seam| seam.is_sure()).collect();
+            let is_excellent = sure.len() == seams.len().max(2)
+                && sure.iter().all(|seam| seam.matches[0].correlation > 0.9);
+            if sure.len() >= 4 || is_excellent {
+                sure.len() as f64 / seams.len().max(1) as f64
+            } else {
+                0.0
+            }
         };
+        let matched =
+            seams.iter().filter(|seam| seam.is_sure()).count() as f64 / seams.len().max(1) as f64;
         let given = &self.mosaic.layout;
-        let (mut best, mut best_share) = (None, 1.3 * share(seams) + 0.1);
+        let (mut best, mut best_share) = (None, 1.3 * matched + 0.2);
         for turn in (1..8).filter(|_| best_share < 1.0).collect::<Vec<_>>() {
             let (flips_y, flips_x, swaps) = (turn & 1 != 0, turn & 2 != 0, turn & 4 != 0);
             let sign = |flips| if flips { -1.0 } else { 1.0 };
@@ -248,7 +276,16 @@ impl Sides {
         };
         let found = peaks(coarse.each_ref(), edge(-1), edge(1), self.active);
         let refined = found.into_iter().filter_map(|peak| {
-            let (mut shift, mut finer) = (from_fn(|axis| peak[axis] * bins[axis] as f64), bins);
+            let (mut shift, mut finer) = (
+                from_fn(|axis| {
+                    if self.active[axis] {
+                        peak[axis] * bins[axis] as f64
+                    } else {
+                        peak[axis].round()
+                    }
+                }),
+                bins,
+            );
             loop {
                 finer = finer.map(|bin| bin.div_ceil(4));
                 let found = self.refined(shift, finer, &coarse, bins)?;

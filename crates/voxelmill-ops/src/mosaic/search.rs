@@ -124,10 +124,12 @@ pub fn peaks([a, b]: [&Volume; 2], low: [i64; 3], high: [i64; 3], active: [bool;
     let stands_out = |score: f64, correlation: f32| {
         score > ABOVE_NOISE && (score > ABOVE_OTHERS * others || correlation > BEYOND_DOUBT)
     };
+    // The planes of a thin stack may all be alike, and then the widest overlap is the likeliest.
+    let map = if active[0] || window[0] == 1 { &correlations } else { &scores };
     let mut found: Vec<(f32, Point)> = (indices(window)
         .zip(scores.values.iter().zip(&correlations.values)))
     .filter(|&(_, (&score, &correlation))| stands_out(score.into(), correlation))
-    .filter_map(|(at, (&score, _))| Some((score, summit(&correlations, at)?)))
+    .filter_map(|(at, (&score, _))| Some((score, summit(map, at)?)))
     .map(|(score, at)| (score, from_fn(|axis| low[axis] as f64 + at[axis])))
     .collect();
     let best = found.iter().map(|peak| peak.0).fold(0.0, f32::max);

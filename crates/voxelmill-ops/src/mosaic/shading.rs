@@ -34,6 +34,11 @@ const TERMS: usize = 15;
 const MAX_SEAMS: usize = 128;
 const MAX_SAMPLES: usize = 20_000;
 const MAX_PLANES: usize = 16;
+/// By how much whole tiles differ in brightness, and a seam from any smooth flat.
+const FLICKER: f64 = 0.03;
+const MISFIT: f64 = 0.01;
+/// Each of this many parts of the seams is predicted from the others.
+const FOLDS: usize = 4;
 /// A correction must leave at most this share of the mismatch.
 const WORTHWHILE: f64 = 0.8;
 
@@ -76,57 +81,117 @@ impl Shading {
         dot(&self.coefficients, &terms(at)).exp()
     }
 
-    /// The logarithm of the ratio of light, the share of the pixels that is light, and what this
-    /// shading leaves of the first as a share of the pixels.
+    /// The logarithm of the ratio of light, the light itself, and the difference that this
+    /// shading leaves as a share of the pixels.
     fn judge(&self, sample: &Sample) -> [f64; 3] {
         let mean = sample.values[0].midpoint(sample.values[1]);
         let [a, b] = sample.values.map(|value| value - self.background);
-        let share = ((mean - self.background) / mean).clamp(0.0, 1.0);
+        let light = (mean - self.background).max(0.0);
         let expected = dot(&self.coefficients, &sample.terms);
         let half = (expected / 2.0).exp();
-        [if a.min(b) > 0.0 { (a / b).ln() } else { f64::NAN }, share, (a / half - b * half) / mean]
+        [if a.min(b) > 0.0 { (a / b).ln() } else { f64::NAN }, light, (a / half - b * half) / mean]
     }
 
-    fn mismatch(&self, samples: &[Sample]) -> f64 {
-        samples.iter().map(|sample| self.judge(sample)[2].abs().min(0.3)).sum()
+    fn mismatch(&self, seams: &[&[Sample]]) -> f64 {
+        seams.iter().copied().flatten().map(|sample| self.judge(sample)[2].abs().min(0.3)).sum()
     }
 
-    fn fit(samples: &[Sample], background: f64) -> Self {
-        // Seams do not see the middle of a tile, so the higher terms are held small. The weights
-        // are for a misfit of 0.2% over all samples.
-        let prior = POWERS.map(|[y, x]| (0.002 / if y + x <= 2 { 0.5_f64 } else { 0.03 }).powi(2));
+    /// The values of the flat on a grid.
+    fn grid(&self) -> impl Iterator<Item = f64> {
+        indices([1, 32, 32]).map(|[_, y, x]| self.flat([y, x].map(|at| across(at as f64, 32))))
+    }
+
+    fn fit(seams: &[&[Sample]], background: f64) -> Self {
+        // Seams do not see the middle of a tile, so the higher terms are held small. A single row
+        // sees nothing of what varies only down the tile.
+        let sees = |term: usize| {
+            seams.iter().copied().flatten().any(|sample| sample.terms[term].abs() > 0.5)
+        };
+        let (sees_x, sees_y) = (sees(1), sees(2));
+        let prior = POWERS.map(|[y, x]| match y + x {
+            _ if !(sees_x && x > 0 || sees_y && y > 0) => 1e12,
+            ..=2 => 0.5_f64.powi(-2),
+            _ => 0.03_f64.powi(-2),
+        });
         let mut shading = Self { background, ..Self::default() };
-        for _ in 0..5 {
-            let judged: Vec<_> = samples.iter().map(|sample| shading.judge(sample)).collect();
-            let scale = 3.0 * quantile(judged.iter().map(|all| all[2].abs()), 0.75).max(1e-4);
-            let weight = |[ratio, share, error]: [f64; 3]| {
-                if ratio.is_nan() { 0.0 } else { share * share / (1.0 + (error / scale).powi(2)) }
+        for _ in 0..4 {
+            let judged: Vec<Vec<_>> = seams
+                .iter()
+                .map(|seam| seam.iter().map(|sample| shading.judge(sample)).collect())
+                .collect();
+            let scale =
+                3.0 * quantile(judged.iter().flatten().map(|all| all[2].abs()), 0.75).max(1e-4);
+            // The specimen counts, since a dark background has stray light of another shape.
+            let bright = quantile(judged.iter().flatten().map(|all| all[1]), 0.9);
+            let weight = |[ratio, light, error]: [f64; 3]| {
+                if ratio.is_nan() {
+                    0.0
+                } else {
+                    light.min(bright).powi(2) / (1.0 + (error / scale).powi(2))
+                }
             };
-            let total: f64 = judged.iter().copied().map(weight).sum();
+            let usual =
+                judged.iter().flatten().copied().map(weight).sum::<f64>() / seams.len() as f64;
             let mut normal = Normal::ridge(prior);
-            for (sample, all) in samples.iter().zip(judged).filter(|(_, all)| weight(*all) > 0.0) {
-                normal.add(&sample.terms, all[0], weight(all) / total);
+            for (seam, judged) in seams.iter().zip(&judged) {
+                let weighted = || {
+                    seam.iter()
+                        .zip(judged)
+                        .map(|(sample, all)| (&sample.terms, all[0], weight(*all)))
+                        .filter(|own| own.2 > 0.0)
+                };
+                let total: f64 = weighted().map(|own| own.2).sum();
+                let mean_terms =
+                    from_fn(|term| weighted().map(|own| own.0[term] * own.2 / total).sum());
+                let mean = weighted().map(|own| own.1 * own.2 / total).sum();
+                normal.add(&mean_terms, mean, total / usual / FLICKER.powi(2));
+                for (terms, ratio, weight) in weighted() {
+                    normal.add(
+                        &from_fn(|term| terms[term] - mean_terms[term]),
+                        ratio - mean,
+                        weight / usual / MISFIT.powi(2),
+                    );
+                }
             }
             shading.coefficients = normal.solve().unwrap_or_default();
         }
-        let grid = indices([1, 32, 32])
-            .map(|[_, y, x]| shading.flat([y, x].map(|at| across(at as f64, 32))));
-        shading.coefficients[0] -= (grid.sum::<f64>() / 1024.0).ln();
+        shading.coefficients[0] -= (shading.grid().sum::<f64>() / 1024.0).ln();
         shading
     }
 
-    /// Even, unless a correction clearly helps. The background is what leaves the least mismatch.
-    fn best(samples: &[Sample], background: Option<f64>) -> Self {
-        let darkest = quantile(samples.iter().flat_map(|sample| sample.values), 0.01);
+    /// Even, unless a correction clearly helps seams that it was not fitted to. The background is
+    /// what leaves the least mismatch.
+    fn best(seams: &[&[Sample]], background: Option<f64>) -> Self {
+        let even = Self { background: background.unwrap_or(0.0), ..Self::default() };
+        let samples = || seams.iter().copied().flatten();
+        if seams.len() < FOLDS || spread(samples().map(|sample| even.judge(sample)[2])) == 0.0 {
+            return even;
+        }
+        let darkest = quantile(samples().flat_map(|sample| sample.values), 0.01);
         let shares = [0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.96, 1.0];
         let backgrounds = background
             .map_or_else(|| shares.map(|share| share * darkest).into(), |given| vec![given]);
-        let even = Self { background: background.unwrap_or(0.0), ..Self::default() };
-        let fits = backgrounds.into_iter().map(|background| Self::fit(samples, background));
-        let best = fits.map(|fit| (fit.mismatch(samples), fit)).min_by(|a, b| a.0.total_cmp(&b.0));
-        let is_uneven = spread(samples.iter().map(|sample| even.judge(sample)[2])) > 0.0;
-        best.filter(|best| is_uneven && best.0 < WORTHWHILE * even.mismatch(samples))
-            .map_or(even, |best| best.1)
+        let fits = backgrounds.into_iter().map(|background| Self::fit(seams, background));
+        let best = fits
+            .map(|fit| (fit.mismatch(seams), fit))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .map_or(even, |best| best.1);
+        let held_out = |fold: usize| {
+            let part = |is_held: bool| {
+                (0..seams.len())
+                    .filter(|seam| (seam % FOLDS == fold) == is_held)
+                    .map(|seam| seams[seam])
+                    .collect::<Vec<_>>()
+            };
+            Self::fit(&part(false), best.background).mismatch(&part(true))
+        };
+        let helps = (0..FOLDS).map(held_out).sum::<f64>() < WORTHWHILE * even.mismatch(seams);
+        if helps && best.grid().all(|flat| (0.15..3.0).contains(&flat)) { best } else { even }
+    }
+
+    /// The flat's lowest and highest value.
+    pub fn range(&self) -> [f64; 2] {
+        self.grid().fold([f64::MAX, 0.0], |[low, high], flat| [low.min(flat), high.max(flat)])
     }
 }
 
@@ -142,11 +207,19 @@ impl Mosaic {
         background: Option<f64>,
         evaluator: &mut dyn Evaluator,
     ) -> Result<Option<Vec<Shading>>> {
+        self.shading_in(self.layout.seams(), background, evaluator)
+    }
+
+    pub(super) fn shading_in(
+        &self,
+        mut seams: Vec<[usize; 2]>,
+        background: Option<f64>,
+        evaluator: &mut dyn Evaluator,
+    ) -> Result<Option<Vec<Shading>>> {
         let info = self.tiles[0].info();
         if !self.has_one_field() || info.is_labels || info.dtype == DType::Bool {
             return Ok(None);
         }
-        let mut seams = self.layout.seams();
         fastrand::Rng::with_seed(0).shuffle(&mut seams);
         seams.truncate(MAX_SEAMS);
         let bytes = 16 * info.shape[2].min(MAX_PLANES) * info.shape[3] * info.shape[4];
@@ -156,7 +229,9 @@ impl Mosaic {
             let samples = reading::each(evaluator, &seams, (bytes, 1.0..1.0), |&pair, reader| {
                 self.samples(pair, channel, most, reader)
             })?;
-            all.push(Shading::best(&samples.into_iter().flatten().collect::<Vec<_>>(), background));
+            let lit: Vec<_> =
+                samples.iter().map(Vec::as_slice).filter(|seam| !seam.is_empty()).collect();
+            all.push(Shading::best(&lit, background));
         }
         Ok(all.iter().any(|own| own.coefficients.iter().any(|&value| value != 0.0)).then_some(all))
     }
@@ -210,9 +285,9 @@ impl Mosaic {
 
     /// What an even specimen of brightness 1,000 would look like in a tile, above `background`.
     pub fn flat_field(&self, background: f64, evaluator: &mut dyn Evaluator) -> Result<Image> {
-        if !self.has_one_field() || self.layout.seams().is_empty() || !background.is_finite() {
+        if !self.has_one_field() || self.layout.seams().len() < FOLDS || !background.is_finite() {
             return Err(Error::input(
-                "estimate_shading needs tiles of one height and width that overlap, and a finite background. Otherwise take an image of an even sample.",
+                "estimate_shading needs tiles of one height and width with at least four overlaps, and a finite background. Otherwise take an image of an even sample.",
             ));
         }
         let tile = self.tiles[0]

@@ -25,8 +25,10 @@ pub struct Seam {
 }
 
 impl Seam {
-    pub fn is_clear(&self) -> bool {
-        self.matches.len() == 1
+    /// Whether it has one match, which is precise enough to stand without a loop.
+    pub fn is_sure(&self) -> bool {
+        let [Match { variance, correlation, .. }] = self.matches[..] else { return false };
+        variance.iter().sum::<f64>().sqrt() < if correlation > 0.7 { 0.25 } else { 0.08 }
     }
 
     fn choose_nearest(&mut self, shift: Point) {
@@ -193,11 +195,11 @@ fn overrule(seams: &mut [Seam], stage: &Stage, reach: Point) -> Vec<Point> {
     positions
 }
 
-/// A seam in no loop has no residual, however wrong. Drops those that have rivals or surprise the stage.
+/// A seam in no loop has no residual, however wrong. Drops those that are unsure or surprise the stage.
 fn drop_doubtful_bridges(seams: &mut [Seam], stage: &Stage) {
     let is_doubtful = |seam: &Seam| {
         seam.chosen.is_some_and(|found| {
-            !seam.is_clear()
+            !seam.is_sure()
                 || stage.surprise(found.shift, between(&stage.positions, seam.tiles)) > 5.0
         })
     };

@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::{Evaluator, Image};
 use voxelmill_io::{Well, expand_pattern, has_image_ending, is_pattern, is_zarr};
-use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Point};
+use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Point, Shading};
 
 pub use self::configuration::configuration_of;
 use crate::OpenOptions;
 
+/// The ending of the table beside a stitched image.
+pub const SEAMS: &str = "seams.csv";
 const CONFIGURATION: &str = "TileConfiguration.txt";
 
 /// Tiles that were taken row by row, from the top left.
@@ -64,6 +66,20 @@ impl Tile {
     }
 }
 
+/// `output` with `ending` in place of its own.
+pub fn beside(output: &Path, ending: &str) -> PathBuf {
+    let stem = output.with_extension("");
+    let is_ome = stem.extension().is_some_and(|inner| inner.eq_ignore_ascii_case("ome"));
+    let stem = if is_ome { stem.with_extension("") } else { stem };
+    // Only the image itself goes to a bucket.
+    let stem = if voxelmill_io::is_url(output) {
+        stem.file_name().unwrap_or_default().into()
+    } else {
+        stem
+    };
+    stem.with_added_extension(ending)
+}
+
 /// The scenes of `path`, or else the files of a folder or pattern.
 fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
     let is_many = is_pattern(path) || (path.is_dir() && !is_zarr(path));
@@ -90,6 +106,8 @@ fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
         if path.is_dir() { expand_pattern(&path.join("*")) } else { expand_pattern(path) }
             .unwrap_or_default();
     files.retain(|file| is_many && (has_image_ending(file) || is_zarr(file) || !path.is_dir()));
+    // An earlier result beside its tiles is no tile.
+    files.retain(|file| !beside(file, SEAMS).exists());
     if files.len() < 2 {
         return Err(Error::read(
             path,
@@ -106,8 +124,8 @@ pub fn open_mosaic(
     grid: Option<Grid>,
     options: &OpenOptions,
 ) -> Result<(Mosaic, Option<PathBuf>)> {
-    let beside = path.join(CONFIGURATION);
-    let path = if grid.is_none() && beside.is_file() { &beside } else { path };
+    let inside = path.join(CONFIGURATION);
+    let path = if grid.is_none() && inside.is_file() { &inside } else { path };
     let is_configuration =
         path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("txt"));
     let (listed, stated) = if is_configuration {
@@ -153,11 +171,15 @@ pub fn stitch(
     mosaic: &Mosaic,
     options: &Stitching,
     evaluator: &mut dyn Evaluator,
-) -> Result<(Image, Alignment)> {
+) -> Result<(Image, Alignment, Vec<Shading>)> {
     // The options are checked before any work.
     mosaic.fuse(options.blend, None)?;
     let alignment = mosaic.align(&options.aligning, evaluator)?;
     let keeps_values = options.keeps_shading || options.blend == Some(Blend::Nearest);
-    let shading = if keeps_values { None } else { alignment.mosaic.shading(None, evaluator)? };
-    Ok((alignment.mosaic.fuse(options.blend, shading.as_deref())?, alignment))
+    let shading = if keeps_values { None } else { alignment.shading(evaluator)? };
+    Ok((
+        alignment.mosaic.fuse(options.blend, shading.as_deref())?,
+        alignment,
+        shading.unwrap_or_default(),
+    ))
 }

@@ -162,9 +162,6 @@ impl Objective {
     fn focus(&self, angles: &[f64]) -> f64 {
         const STEPS: i32 = 400;
         let Some(Sample { index, depth }) = self.sample else { return 0.0 };
-        if (index - self.index).abs() < 1e-9 {
-            return depth;
-        }
         let paraxial = depth * self.index / index;
         let reach = (paraxial - depth).abs() * 3.0 + self.first_minimum();
         let on_axis = |z| self.waves(self.wavelength, z, angles).iter().sum::<Complex64>().norm();

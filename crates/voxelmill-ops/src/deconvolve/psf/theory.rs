@@ -196,6 +196,7 @@ impl Request<'_> {
             }
             None => None,
         };
+        let sample = sample.filter(|sample| (sample.index - index).abs() > 1e-9);
         Ok(Objective { na, wavelength: wavelength / 1000.0, index, sheet, confocal, sample })
     }
 
