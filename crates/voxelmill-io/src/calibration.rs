@@ -50,10 +50,8 @@ pub fn drop_implausible(info: &mut ImageInfo) {
     for axis in Axis::ALL {
         let plausible = if axis == Axis::T { 1e-12..1e8 } else { 1e-6..1e6 };
         let index = axis.index();
-        // Programs write 0, 1 cm or 1 m for a size that they do not know.
-        info.spacing[index].take_if(|size| {
-            axis != Axis::T && [1e4, 1e6].iter().any(|one| (*size - one).abs() < 1e-6)
-        });
+        // Programs write 0 or 1 m for a size that they do not know.
+        info.spacing[index].take_if(|size| axis != Axis::T && (*size - 1e6).abs() < 1e-6);
         let is_doubtful = |size: &f64| size.is_normal() && *size > 0.0 && !plausible.contains(size);
         let doubted = info.spacing[index].filter(|size| is_doubtful(size) && info.shape[index] > 1);
         info.doubted = doubted.map(|size| (axis, size)).or(info.doubted);

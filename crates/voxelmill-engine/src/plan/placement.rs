@@ -65,7 +65,7 @@ impl MemoryLimits {
         let available = host::memory().available + host_memory_budget().held();
         match available.checked_sub(goals.iter().map(array_bytes).sum()) {
             // The arrays' pages may be committed already, so assume that some room is left.
-            Some(left) => Self { host: self.host.min(left.max(available / 16)), ..self },
+            Some(left) => Self { host: self.host.min((left / 2).max(available / 32)), ..self },
             // An array this large must be one that the caller already holds.
             None => self,
         }

@@ -199,9 +199,11 @@ impl ImageJTiff {
             let implied = self.implied_step(axis, size)?;
             let Some((size, unit)) = implied.or(stated) else { continue };
             let unit = unescape(unit);
-            // ImageJ takes over the dots per inch of any picture that it opens.
+            // ImageJ takes over the dots per inch of any picture that it opens, and 1 cm is the
+            // resolution tag of a program that knows none.
             let spacing = calibration::convert(axis, size, &unit).filter(|&spacing| {
-                !(unit.starts_with("inch") && calibration::is_print_resolution(spacing))
+                let is_printed = unit.starts_with("inch") && calibration::is_print_resolution(spacing);
+                !is_printed && (axis == Axis::T || (spacing - 1e4).abs() > 1e-6)
             });
             info.spacing[axis.index()] = spacing;
             is_any_implied |= spacing.is_some() && implied.is_some() && implied != stated;
