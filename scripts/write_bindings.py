@@ -35,9 +35,11 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _adapters, _options
 from ._acquisition import Optics
+from ._arguments import PathLike
 from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand
+from ._transform import Transform
 from ._types import Axes, OtherArray, Sizes
 '''
 RUST_HEADER = """\
@@ -85,6 +87,7 @@ KINDS = {
     "matrix": Kind("ArrayLike", "array", "_options.matrix(operand, {0})"),
     "channel": Kind("int | str", "int or str"),
     "drift": Kind("Drift | ArrayLike", '"auto", Drift or array', "_options.drift({0})"),
+    "transform": Kind("Transform | PathLike", "Transform or path", "_options.transform({0})"),
     "table": Kind("Any", "dict of columns or data frame", "_options.table({0})"),
     "optics": Kind("Optics | Mapping[str, Any] | str", "Optics or dict", "_options.optics({0})"),
     "image": Kind("Any", "Image or array"),

@@ -18,6 +18,7 @@ from ._operand import Columns, Operand, Table
 from ._origin import traced
 from ._reports import record_run
 from ._sources import Wrapped
+from ._transform import Transform
 from ._values import is_number
 
 
@@ -210,7 +211,19 @@ def estimate_drift(operand: Operand, **options: Any) -> Drift:
     """Give the tables as a result that can draw itself."""
     tables, figure, _ = _investigate("estimate_drift", [operand.image], **options)
     shifts = np.stack([tables["frames"]["y"], tables["frames"]["x"]], axis=1)
-    return Drift(figure, shifts, tables["blocks"])
+    depths = tables["frames"].get("z", np.zeros(len(shifts)))
+    return Drift(figure, shifts, tables["blocks"], depths)
+
+
+def register(operand: Operand, **options: Any) -> Transform:
+    """Give the table as a transform.
+
+    Returns
+    -------
+    Transform
+        For `warp`. It maps points, has an inverse, and can be saved.
+    """
+    return Transform(operand.analyze("register", **options)["transform"])
 
 
 def error_map(operand: Operand, reference: Image | None, **options: Any) -> ErrorMap:

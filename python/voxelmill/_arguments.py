@@ -150,3 +150,10 @@ type_named = _KNOWN_TYPES.__getitem__
 def name_of(dtype: np.dtype[Any]) -> str:
     """Give the engine's name for a type. NumPy is slow to spell one."""
     return element_type(dtype).name
+
+
+def switch(name: str, value: Any) -> bool:
+    """Take only True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)

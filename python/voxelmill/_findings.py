@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
-from ._arguments import PathLike, path_of
-from ._errors import InputError
+from ._arguments import PathLike, path_of, switch
 from ._operand import Columns
 
 __all__ = ["Drift", "ErrorMap", "Resolution", "Sweep"]
@@ -22,9 +21,7 @@ class Pictured:
 
     def save_picture(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Draw the result into a ``.png`` or ``.svg`` file."""
-        if not isinstance(overwrite, bool | np.bool_):
-            raise InputError(f"overwrite must be True or False, but is {overwrite!r}.")
-        _native.save_picture(self._figure, path_of(path), bool(overwrite))
+        _native.save_picture(self._figure, path_of(path), switch("overwrite", overwrite))
 
     def _repr_png_(self) -> bytes:
         return _native.draw_png(self._figure)
@@ -38,6 +35,8 @@ class Drift(Pictured):
     ----------
     shifts : ndarray
         The (y, x) of each frame relative to the first, in pixels.
+    z : ndarray
+        The same along z, in planes. It is zero unless the movie has 16 planes or more.
     blocks : dict of ndarray
         What was measured: the middle ``frame`` of each block, its ``y`` and ``x``, and the
         ``correlation`` and ``uncertainty`` (a rough standard error, in pixels) of its surest match
@@ -46,6 +45,7 @@ class Drift(Pictured):
 
     shifts: NDArray[np.float64]
     blocks: Columns = dataclasses.field(repr=False)
+    z: NDArray[np.float64] = dataclasses.field(repr=False)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -100,6 +100,10 @@ def lattice(
     dtype: DTypeLike | None = None,
     format: Literal["ome.tif", "tif", "ome.zarr"] = "ome.tif",
     one_store: bool = False,
+    stitch: bool = False,
+    correct_bleaching: bool = False,
+    align_channels: bool = False,
+    correct_drift: bool = False,
     compression: str | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -133,6 +137,9 @@ def lattice(
         file and settings do not tell.
     one_store : bool
         Whether each output is also gathered into one OME-Zarr image of the whole experiment.
+    stitch, correct_bleaching, align_channels, correct_drift : bool
+        Whether to do these, in this order, to the views from the coverslip, and write the result
+        as ``coverslip.ome.zarr``.
     psf_prepared : bool
         Whether to use the whole PSF, without `prepare_psf`.
     angle, step, pixel_size, skew, reverse, objective : optional
@@ -181,6 +188,10 @@ def lattice(
         "psf_step": psf_step,
         "psf_prepared": psf_prepared,
         "one_store": one_store,
+        "stitch": stitch,
+        "correct_bleaching": correct_bleaching,
+        "align_channels": align_channels,
+        "correct_drift": correct_drift,
         "angle": angle,
         "step": step,
         "pixel_size": pixel_size,

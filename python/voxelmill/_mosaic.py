@@ -2,6 +2,7 @@
 
 import json
 import numbers
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._arguments import LONGEST, PathLike, path_of, spacing_of, spatial
+from ._arguments import LONGEST, PathLike, path_of, spacing_of, spatial, switch
 from ._errors import InputError, warn
 from ._image import Image, lazy
 from ._operand import Columns
@@ -87,14 +88,14 @@ class Mosaic:
         return graphs, _native.check_mosaic((graphs, rows, names), self.unit == "um"), names
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
-        """Write the positions as Fiji's ``TileConfiguration.txt``, which `open_mosaic` reads."""
-        _native.save_positions(self._parts(), path_of(path), _switch("overwrite", overwrite))
+        """Write the positions for `open_mosaic`: as Fiji's ``.txt``, or BigStitcher's ``.xml``."""
+        _native.save_positions(self._parts(), path_of(path), switch("overwrite", overwrite))
 
     def save_picture(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Draw the seams that `align_tiles` measured into a ``.png`` or ``.svg`` file."""
         if not self._figure:
             raise InputError("This mosaic has no seams yet. Measure them with align_tiles.")
-        _native.save_picture(self._figure, path_of(path), _switch("overwrite", overwrite))
+        _native.save_picture(self._figure, path_of(path), switch("overwrite", overwrite))
 
     def _repr_png_(self) -> bytes | None:
         return _native.draw_png(self._figure) if self._figure else None
@@ -102,12 +103,6 @@ class Mosaic:
     def __repr__(self) -> str:
         count = len(self.tiles)
         return f"<voxelmill.Mosaic of {count} tiles, {count - len(self.unmeasured)} measured>"
-
-
-def _switch(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputError(f"{name} must be True or False, but is {value!r}.")
-    return bool(value)
 
 
 def _number(name: str, value: Any) -> float:
@@ -134,6 +129,7 @@ def open_mosaic(
     grid: tuple[int, int] | None = None,
     overlap: float | None = None,
     snake: bool = False,
+    scene: int | str | None = None,
     axes: str | None = None,
     spacing: Mapping[str, float] | None = None,
 ) -> Mosaic:
@@ -147,23 +143,23 @@ def open_mosaic(
     grid : (int, int), optional
         The rows and columns of tiles without positions. They go row by row from the top left.
     overlap : float, optional
-        The share by which the grid's tiles overlap: 0.1 by default.
+        The share by which the tiles of a grid, or with Janelia's names, overlap: 0.1 by default.
     snake : bool
         Whether every other row of the grid runs from right to left.
+    scene : int or str, optional
+        One of the several mosaics of a CZI or LIF file.
     axes, spacing : optional
         As in `open`, with `spacing` by axis.
     """
-    layout = None
+    counts = None
     if grid is not None:
         counts = tuple(grid) if isinstance(grid, Iterable) else ()
         if len(counts) != 2 or not all(
             isinstance(n, int | np.integer) and 0 < n < LONGEST for n in counts
         ):
             raise InputError(f"grid must be (rows, columns), but is {grid!r}.")
-        share = 0.1 if overlap is None else _number("overlap", overlap)
-        layout = (counts[0], counts[1], share, _switch("snake", snake))
-    elif overlap is not None or snake:
-        raise InputError("overlap and snake describe a grid. Give grid too, or leave them out.")
+    share = None if overlap is None else _number("overlap", overlap)
+    layout = (counts, share, switch("snake", snake), _text(scene))
     if not isinstance(spacing, Mapping | None):
         raise InputError(f'spacing must be by axis, such as {{"y": 0.1, "x": 0.1}}: {spacing!r}.')
     sizes = spacing_of(spacing, "tzyx") if spacing else []
@@ -192,26 +188,28 @@ def align_tiles(
     Returns
     -------
     Mosaic
-        The same tiles with measured `positions`, and their `seams`.
+        The tiles with measured `positions`, and their `seams`. If the seams show that the lens
+        distorts, the tiles are lazy images without that distortion.
     """
     given = _mosaic(mosaic)
     found = watched(_native.align_tiles, given._parts(), *_aligning(channel, max_shift))
-    rows, tables, unmeasured, figure = found
+    graphs, rows, tables, unmeasured, figure = found
     axes, spacing = spatial(given.tiles[0].axes), given.tiles[0].spacing
     scale = [spacing.get(axis, 1) if given.unit == "um" else 1 for axis in axes]
-    aligned = Mosaic(given.tiles, np.array(rows)[:, -len(axes) :] * scale, unit=given.unit)
+    aligned = Mosaic(map(Image, graphs), np.array(rows)[:, -len(axes) :] * scale, unit=given.unit)
     aligned.names, aligned.unmeasured, aligned._figure = given.names, tuple(unmeasured), figure
     aligned.seams = {name: np.asarray(column) for name, column in tables["seams"].items()}
     return aligned
 
 
-def estimate_shading(mosaic: Mosaic | PathLike, *, background: float = 0) -> Image:
-    """Estimate a flat field for `correct_flat_field` from the overlaps of aligned tiles.
+def estimate_shading(mosaic: Any, *, background: float = 0) -> Image:
+    """Estimate a flat field for `correct_flat_field` from aligned tiles or from many planes.
 
     Parameters
     ----------
-    mosaic : Mosaic or path
-        Tiles of one height and width.
+    mosaic : Mosaic, path, Image or array
+        Tiles of one height and width, whose overlaps are compared. Or an image whose planes along
+        ``t`` and ``z`` show different places.
     background : float
         The value that the camera gives without light. Give `correct_flat_field` the same.
 
@@ -221,6 +219,8 @@ def estimate_shading(mosaic: Mosaic | PathLike, *, background: float = 0) -> Ima
         What an even sample would look like, as float32 with a plane for each channel.
     """
     level = _number("background", background)
+    if not isinstance(mosaic, Mosaic | str | os.PathLike):
+        return Image(watched(_native.shading_of_planes, lazy(mosaic)._graph, level))
     return Image(watched(_native.estimate_shading, _mosaic(mosaic)._parts(), level))
 
 
@@ -238,7 +238,7 @@ def fuse(mosaic: Mosaic | PathLike, *, blend: str | None = None, shading: bool =
         Whether to estimate the illumination from the overlaps now, and even it out.
     """
     parts = _mosaic(mosaic)._parts()
-    return Image(watched(_native.fuse, parts, _text(blend), _switch("shading", shading)))
+    return Image(watched(_native.fuse, parts, _text(blend), switch("shading", shading)))
 
 
 def stitch(
@@ -262,5 +262,5 @@ def stitch(
     shading : bool
         Whether to even out the illumination, where the overlaps show that it is uneven.
     """
-    options = (*_aligning(channel, max_shift), _text(blend), _switch("shading", shading))
+    options = (*_aligning(channel, max_shift), _text(blend), switch("shading", shading))
     return Image(watched(_native.stitch, _mosaic(mosaic)._parts(), options))

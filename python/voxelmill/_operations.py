@@ -10,13 +10,16 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _adapters, _options
 from ._acquisition import Optics
+from ._arguments import PathLike
 from ._findings import Drift, ErrorMap, Resolution, Sweep
 from ._image import Image, lazy
 from ._operand import Columns, Operand
+from ._transform import Transform
 from ._types import Axes, OtherArray, Sizes
 
 __all__ = [
     "affine",
+    "align_channels",
     "astype",
     "bin",
     "black_tophat",
@@ -31,6 +34,7 @@ __all__ = [
     "deconvolve",
     "decorrelation",
     "deskew",
+    "destripe",
     "difference_of_gaussians",
     "dilate_labels",
     "dilation",
@@ -73,6 +77,7 @@ __all__ = [
     "percentile",
     "prepare_psf",
     "project",
+    "register",
     "relabel",
     "rename_channels",
     "rescale",
@@ -90,6 +95,7 @@ __all__ = [
     "unsharp_mask",
     "variance",
     "voronoi_otsu",
+    "warp",
     "white_tophat",
     "with_geometry",
     "with_metadata",
@@ -189,6 +195,93 @@ def affine(
         mode=mode,
         cval=cval,
         dtype=_options.type_name(dtype),
+    )
+
+
+@overload
+def align_channels(
+    image: Image,
+    reference: int | str = 0,
+    *,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "translation",
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    beads: Any = None,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def align_channels(
+    image: NDArray[Any],
+    reference: int | str = 0,
+    *,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "translation",
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    beads: NDArray[Any] | None = None,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def align_channels(
+    image: NDArray[Any],
+    reference: int | str = 0,
+    *,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "translation",
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    beads: Image | OtherArray | Mapping[Any, Any],
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def align_channels(
+    image: OtherArray,
+    reference: int | str = 0,
+    *,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "translation",
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    beads: Any = None,
+    axes: str | None = None,
+) -> Any: ...
+def align_channels(
+    image: Any,
+    reference: int | str = 0,
+    *,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "translation",
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    beads: Any = None,
+    axes: str | None = None,
+) -> Any:
+    """Lay the channels over each other, as chromatic aberration or two cameras call for.
+
+    Each channel is registered to the reference in the first timepoint, when the result is computed.
+    What moves in from outside is mirrored.
+
+    Parameters
+    ----------
+    image : Image or array
+        It must have a ``c`` axis.
+    reference : int or str
+        The channel that stays as it is.
+    model : {"translation", "rigid", "affine", "deformable"}
+        How the channels may differ.
+    metric : {"correlation", "mutual_information"}
+        ``correlation`` suits channels that show the same structures.
+    beads : Image or array, optional
+        An image to measure in instead, such as of multicolour beads, with the same channels and
+        grid.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> scene = vm.gaussian(np.random.default_rng(0).random((90, 90)), 1)
+    >>> both = vm.align_channels(np.stack([scene[:80, :80], scene[2:82, 1:81]]), axes="cyx")
+    >>> bool(abs(both[0] - both[1])[5:, 5:].max() < 0.01)
+    True
+    """
+    operand = Operand(image, axes)
+    return operand.apply(
+        "align_channels",
+        reference=reference,
+        model=model,
+        metric=metric,
+        beads=_options.alike(operand, beads),
     )
 
 
@@ -747,8 +840,8 @@ def correct_drift(stack: Any, drift: Drift | ArrayLike = "auto", *, axes: str | 
     stack : Image or array
         A bare 3D array is ``tyx``. All channels and planes of a frame move together.
     drift : "auto", Drift or array
-        The result of `estimate_drift`, or the (y, x) of each frame in pixels. ``"auto"`` estimates
-        it with the defaults, when the result is computed.
+        The result of `estimate_drift`, or the (y, x) or (z, y, x) of each frame in pixels.
+        ``"auto"`` estimates it with the defaults, when the result is computed.
     axes : str, optional
         The letter of each dimension of an array; needed above three dimensions.
 
@@ -1162,6 +1255,80 @@ def deskew(
         cval=cval,
         dtype=_options.type_name(dtype),
     )
+
+
+@overload
+def destripe(
+    image: Image,
+    *,
+    angle: float | None = None,
+    width: float | None = None,
+    background: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def destripe(
+    image: NDArray[Any],
+    *,
+    angle: float | None = None,
+    width: float | None = None,
+    background: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def destripe(
+    image: OtherArray,
+    *,
+    angle: float | None = None,
+    width: float | None = None,
+    background: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any: ...
+def destripe(
+    image: Any,
+    *,
+    angle: float | None = None,
+    width: float | None = None,
+    background: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any:
+    """Remove the shadows that a light sheet draws through each plane.
+
+    Parameters
+    ----------
+    image : Image or array
+        Intensities, with planes of at least 64 by 64 pixels.
+    angle : float, optional
+        The stripes' direction, in degrees anticlockwise from x: 0 along rows, and 90 along columns.
+        By default it is measured in a few planes.
+    width : float, optional
+        The widest shadow; 64 pixels by default. Wider ones cost more of the specimen's own
+        unevenness.
+    background : float
+        The value that the camera gives without light.
+    unit : {"px", "um"}
+        The unit of the width.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    Image or array
+        float32.
+
+    Examples
+    --------
+    >>> striped = np.full((100, 300), 1000.0)
+    >>> striped[50] = 600
+    >>> bool(vm.destripe(striped)[50].min() > 950)
+    True
+    """
+    operand = Operand(image, axes)
+    return operand.apply("destripe", angle=angle, width=width, background=background, unit=unit)
 
 
 @overload
@@ -1992,7 +2159,8 @@ def estimate_drift(
     ----------
     stack : Image or array
         A bare 3D array is ``tyx``. Planes along ``z`` are averaged, after deskewing if the image is
-        a raw light-sheet stack.
+        a raw light-sheet stack. With 16 planes or more, the view from the side gives the drift
+        along ``z``.
     frames_per_block : int, optional
         Enough for the blinking to average out, and at most half of the movie. By default, long
         blocks for a slow drift, and the shortest that can be registered if there are jumps.
@@ -3994,6 +4162,61 @@ def project(
     return operand.apply("project", axis=operand.axis(axis), method=method)
 
 
+def register(
+    moving: Any,
+    fixed: Any,
+    model: Literal["translation", "rigid", "affine", "deformable"] = "rigid",
+    *,
+    metric: Literal["correlation", "mutual_information"] = "correlation",
+    channel: int | str | None = None,
+    stiffness: float | None = None,
+    axes: str | None = None,
+) -> Transform:
+    """Find where each voxel of a fixed image lies in a moving one.
+
+    It goes by both images' spacings, and needs no first guess: the images may be shifted by half
+    their size, turned about z by any angle, and tilted by 20°.
+
+    Parameters
+    ----------
+    moving : Image or array
+        One timepoint, with the spatial axes of `fixed`. Its size and spacing may differ.
+    fixed : Image or array
+        The image that stays as it is.
+    model : {"translation", "rigid", "affine", "deformable"}
+        How the images may differ.
+    metric : {"correlation", "mutual_information"}
+        ``correlation`` suits one stain, and ``mutual_information`` two.
+    channel : int or str, optional
+        The channel to go by; by default the mean of all.
+    stiffness : float, optional
+        How much a deformation resists bending; 1 by default.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    Transform
+        For `warp`. It maps points, has an inverse, and can be saved.
+
+    Examples
+    --------
+    >>> scene = vm.gaussian(np.random.default_rng(0).random((90, 90)), 1)
+    >>> found = vm.register(scene[:80, :80], scene[3:83, 5:85], "translation")
+    >>> found.map_points([10, 10]).round(1).tolist()
+    [13.0, 15.0]
+    """
+    operand = Operand(moving, axes)
+    return _adapters.register(
+        operand,
+        fixed=_options.independent(operand, fixed),
+        model=model,
+        metric=metric,
+        channel=channel,
+        stiffness=stiffness,
+    )
+
+
 @overload
 def relabel(labels: Image, *, axes: str | None = None) -> Image: ...
 @overload
@@ -4893,6 +5116,82 @@ def voronoi_otsu(
         spot_sigma=operand.sizes("spot_sigma", spot_sigma),
         outline_sigma=operand.sizes("outline_sigma", outline_sigma),
         unit=unit,
+    )
+
+
+@overload
+def warp(
+    moving: Image,
+    transform: Transform | PathLike,
+    *,
+    order: Literal[0, 1, 3] | None = None,
+    cval: float = 0,
+    dtype: DTypeLike | None = None,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def warp(
+    moving: NDArray[Any],
+    transform: Transform | PathLike,
+    *,
+    order: Literal[0, 1, 3] | None = None,
+    cval: float = 0,
+    dtype: DTypeLike | None = None,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def warp(
+    moving: OtherArray,
+    transform: Transform | PathLike,
+    *,
+    order: Literal[0, 1, 3] | None = None,
+    cval: float = 0,
+    dtype: DTypeLike | None = None,
+    axes: str | None = None,
+) -> Any: ...
+def warp(
+    moving: Any,
+    transform: Transform | PathLike,
+    *,
+    order: Literal[0, 1, 3] | None = None,
+    cval: float = 0,
+    dtype: DTypeLike | None = None,
+    axes: str | None = None,
+) -> Any:
+    """Put a moving image on the grid of the fixed one, through the result of `register`.
+
+    Parameters
+    ----------
+    moving : Image or array
+        The moving image, or any with its spatial shape, such as its labels. Each timepoint and
+        channel is mapped alike.
+    transform : Transform or path
+        The result of `register`.
+    order : {0, 1, 3}, optional
+        0 for the nearest voxel, 1 for linear, or 3 for cubic splines. The default is 1, or 0 for
+        labels and masks.
+    cval : float
+        The value where the moving image does not reach.
+    dtype : dtype, optional
+        The result's type; the input's by default. Interpolation is in float32.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> scene = vm.gaussian(np.random.default_rng(0).random((90, 90)), 1)
+    >>> moving, fixed = scene[:80, :80], scene[3:83, 5:85]
+    >>> moved = vm.warp(moving, vm.register(moving, fixed))
+    >>> bool(abs(moved - fixed)[:70, :70].max() < 0.01)
+    True
+    """
+    operand = Operand(moving, axes)
+    return operand.apply(
+        "warp",
+        transform=_options.transform(transform),
+        order=order,
+        cval=cval,
+        dtype=_options.type_name(dtype),
     )
 
 

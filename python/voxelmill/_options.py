@@ -1,5 +1,6 @@
 """Putting each kind of option in the engine's terms, for the generated functions."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from ._findings import Drift
 from ._image import Image, lazy
 from ._operand import Operand, Table
 from ._sources import library_of, to_numpy
+from ._transform import Transform, open_transform
 from ._values import beside, is_number
 
 
@@ -73,14 +75,24 @@ def drift(given: Any) -> Any:
     """Give the shift of each frame. A word or a switch passes."""
     if given is None or isinstance(given, str | bool):
         return given
+    if isinstance(given, Drift):
+        given = np.column_stack([given.z, given.shifts]) if given.z.any() else given.shifts
     try:
-        shifts = to_numpy(given.shifts if isinstance(given, Drift) else given)
-        return np.asarray(shifts, float).tolist()
+        return np.asarray(to_numpy(given), float).tolist()
     except (TypeError, ValueError):
         raise InputError(
             'drift must be "auto", the result of estimate_drift, or a (y, x) for each frame, '
             f"but is {given!r:.80}."
         ) from None
+
+
+def transform(given: Any) -> Table:
+    """Take the result of `register`, or the path of its file."""
+    if isinstance(given, str | os.PathLike):
+        given = open_transform(given)
+    if not isinstance(given, Transform):
+        raise InputError(f"transform must be the result of register, but is {given!r:.80}.")
+    return Table(given._columns)
 
 
 def table(given: Any) -> Table | None:
@@ -97,8 +109,10 @@ def independent(operand: Operand, given: Any) -> Image | None:
     return None if given is None else operand.also(given)
 
 
-def alike(operand: Operand, given: Any) -> Image:
-    """Wrap an image that has the axes of the input."""
+def alike(operand: Operand, given: Any) -> Any:
+    """Wrap an image that has the axes of the input. None passes."""
+    if given is None:
+        return None
     is_named = isinstance(given, Image) or (
         not operand.has_given_axes and library_of(given) == "xarray"
     )

@@ -13,4 +13,5 @@ from ._mosaic import *
 from ._operations import *
 from ._reports import *
 from ._settings import *
+from ._transform import *
 from ._values import *

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::{Map, Value, json};
 use voxelmill::OpenOptions;
-use voxelmill::internal::read_drift;
+use voxelmill::internal::{read_drift, read_transform};
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::declare::{Fallback, Kind, Param, Role, Signature};
+use voxelmill_ops::params::table;
 use voxelmill_ops::spacings_agree;
 
 use super::console::Console;
@@ -58,16 +59,20 @@ pub fn help(param: &Param) -> String {
     notes.into_iter().flatten().fold(param.help.into(), |help, note| format!("{help} [{note}]"))
 }
 
-/// What a flag that is not an image gives. A drift may be the path of a table.
+/// What a flag that is not an image gives. A drift or a transform may be the path of its file.
 pub fn value_of(param: &Param, matches: &ArgMatches) -> Result<Value> {
-    match drift_file(param, matches) {
+    match option_file(param, matches) {
+        Some(path) if param.kind == Kind::Transform => {
+            Ok(table::to_json(&read_transform(path)?.table()))
+        }
         Some(path) => Ok(json!(read_drift(path)?)),
         None => Ok(flags::text(matches, param.name).into()),
     }
 }
 
-pub fn drift_file<'a>(param: &Param, matches: &'a ArgMatches) -> Option<&'a Path> {
-    let text = (param.kind == Kind::Drift).then(|| flags::text(matches, param.name))??;
+pub fn option_file<'a>(param: &Param, matches: &'a ArgMatches) -> Option<&'a Path> {
+    let text = matches!(param.kind, Kind::Drift | Kind::Transform)
+        .then(|| flags::text(matches, param.name))??;
     (!["auto", "true", "false"].contains(&text)).then(|| Path::new(text))
 }
 

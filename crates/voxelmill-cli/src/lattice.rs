@@ -63,6 +63,10 @@ fn options() -> Vec<Arg> {
         ),
         option("dtype", "The outputs' type [default: float32 if deconvolved, else the input's]"),
         switch("one_store", "Also gather each output into one OME-Zarr image of the experiment"),
+        switch("stitch", "Also stitch the tiles' views from the coverslip into coverslip.ome.zarr"),
+        switch("correct_bleaching", "Correct bleaching in coverslip.ome.zarr"),
+        switch("align_channels", "Lay the channels of coverslip.ome.zarr over the first"),
+        switch("correct_drift", "Correct drift in coverslip.ome.zarr"),
         option("format", "ome.tif (the default), tif for ImageJ, or ome.zarr"),
     ];
     let run = [

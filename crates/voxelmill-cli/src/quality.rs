@@ -96,7 +96,7 @@ pub fn run(
     // Every output is checked before anything is computed.
     let mut read: Vec<_> =
         scenes.iter().flat_map(|(_, inputs)| inputs).flat_map(Image::files).collect();
-    let drifts = analysis.params.iter().filter_map(|param| arguments::drift_file(param, matches));
+    let drifts = analysis.params.iter().filter_map(|param| arguments::option_file(param, matches));
     read.extend(drifts.map(PathBuf::from));
     let overwrite = flags::is_set(matches, "overwrite");
     let saving = voxelmill::SaveOptions::new().overwrite(overwrite);

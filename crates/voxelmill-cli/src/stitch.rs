@@ -4,7 +4,7 @@ use clap::{ArgMatches, Command};
 use serde_json::json;
 use voxelmill::batch::open_options;
 use voxelmill::internal::{SmallFile, check_outputs, save_graphs, write_csv};
-use voxelmill::mosaic::{Grid, SEAMS, Stitching, beside, configuration_of, open_mosaic, stitch};
+use voxelmill::mosaic::{Finding, SEAMS, Stitching, beside, open_mosaic, positions_text, stitch};
 use voxelmill_core::{Error, Result};
 use voxelmill_engine::Session;
 use voxelmill_ops::mosaic::{Aligning, Shading};
@@ -20,7 +20,8 @@ pub fn command() -> Command {
         .arg(flags::path("IN", "A TileConfiguration.txt, a file with a scene for each tile, a folder or a pattern"))
         .arg(flags::path("OUT", "The fused image. Its seams and positions are written beside it"))
         .arg(flags::option("grid", "Rows and columns, such as 6x9, for tiles without positions. They go row by row from the top left"))
-        .arg(flags::option("overlap", "The share by which the grid's tiles overlap [default: 0.1]").requires("grid"))
+        .arg(flags::option("overlap", "The share by which the tiles of a grid, or with Janelia's tile names, overlap [default: 0.1]"))
+        .arg(flags::option("scene", "One of a file's several mosaics, by name or index"))
         .arg(flags::switch("snake", "Every other row of the grid runs from right to left").requires("grid"))
         .arg(flags::option("channel", "The channel to align by [default: the sum of all]"))
         .arg(flags::option("max_shift", "The stage's greatest error, in pixels [default: a tenth of a tile]"))
@@ -41,20 +42,21 @@ fn number(matches: &ArgMatches, name: &str) -> Result<Option<f64>> {
     flags::text(matches, name).map(parse).transpose()
 }
 
-fn grid(matches: &ArgMatches) -> Result<Option<Grid>> {
-    let Some(text) = flags::text(matches, "grid") else { return Ok(None) };
-    let counts = text.split_once(['x', 'X', '×', ',']).and_then(|(rows, columns)| {
-        Some((rows.trim().parse().ok()?, columns.trim().parse().ok()?))
-    });
-    let (rows, columns) = counts.ok_or_else(|| {
-        Error::input(format!("--grid must be rows and columns, such as 6x9, but is {text:?}."))
-    })?;
-    Ok(Some(Grid {
-        rows,
-        columns,
-        overlap: number(matches, "overlap")?.unwrap_or(0.1),
+fn finding(matches: &ArgMatches) -> Result<Finding> {
+    let grid = |text: &str| {
+        let counts = text.split_once(['x', 'X', '×', ',']).and_then(|(rows, columns)| {
+            Some([rows.trim().parse().ok()?, columns.trim().parse().ok()?])
+        });
+        counts.ok_or_else(|| {
+            Error::input(format!("--grid must be rows and columns, such as 6x9, but is {text:?}."))
+        })
+    };
+    Ok(Finding {
+        grid: flags::text(matches, "grid").map(grid).transpose()?,
+        overlap: number(matches, "overlap")?,
         snake: flags::is_set(matches, "snake"),
-    }))
+        scene: flags::text(matches, "scene").map(String::from),
+    })
 }
 
 pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
@@ -70,7 +72,7 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     };
     let reading = open_options(&flags::reading(matches))?;
     let (mosaic, configuration) =
-        open_mosaic(flags::path_of(matches, "IN"), grid(matches)?, &reading)?;
+        open_mosaic(flags::path_of(matches, "IN"), &finding(matches)?, &reading)?;
     console.warn(mosaic.tiles()[0].notices());
 
     // Every output is checked before anything is computed. Resuming compares the measured positions.
@@ -89,7 +91,7 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
 
     let here = voxelmill_engine::Settings { cluster: None, ..settings.clone() };
     let (fused, alignment, shading) = stitch(&mosaic, &options, &mut Session::new(&here, console))?;
-    let (figure, text) = (alignment.figure(), configuration_of(&alignment.mosaic, &positions)?);
+    let (figure, text) = (alignment.figure(), positions_text(&alignment.mosaic, &positions)?);
     console.status(format_args!("{}, and {}.", figure.title, figure.subtitle));
     let ranges: Vec<_> = shading.iter().map(Shading::range).collect();
     let words: Vec<_> = ranges.iter().map(|[low, high]| format!("{low:.2} to {high:.2}")).collect();

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use clap::{Arg, ArgMatches};
 use serde_json::{Map, Value};
-use voxelmill::internal::{SmallFile, add_unit, check_apart, without_folders, write_csv};
+use voxelmill::internal::{
+    SmallFile, TableFormat, add_unit, check_apart, without_folders, write_csv,
+};
 use voxelmill_core::{Error, Result, Tables};
 use voxelmill_engine::Report;
 use voxelmill_ops::declare::AnalysisDeclaration;
@@ -13,10 +15,12 @@ use voxelmill_ops::declare::AnalysisDeclaration;
 use super::console::Console;
 use super::flags;
 
-/// The flag of each table, with its help. The main one is always `--table`.
+/// The flag of each table, with its help. The main one is `--table`, unless it is a transform.
 fn names(analysis: &AnalysisDeclaration) -> impl Iterator<Item = (&'static str, &'static str)> {
     let tables = analysis.tables.iter().enumerate();
-    tables.map(|(place, &(name, help))| (if place == 0 { "table" } else { name }, help))
+    tables.map(|(place, &(name, help))| {
+        (if place == 0 && name != "transform" { "table" } else { name }, help)
+    })
 }
 
 pub fn output_flag(name: &'static str, kind: &'static str, help: &str) -> Arg {
@@ -27,12 +31,14 @@ pub fn output_flag(name: &'static str, kind: &'static str, help: &str) -> Arg {
 pub fn flags(analysis: &AnalysisDeclaration) -> impl Iterator<Item = Arg> {
     names(analysis).map(|(name, help)| {
         let shown = if name == "table" { " [default: standard output]" } else { "" };
-        output_flag(name, "CSV", &format!("{help}{shown}"))
+        let is_transform = name == "transform";
+        output_flag(name, if is_transform { "TFM" } else { "CSV" }, &format!("{help}{shown}"))
+            .required(is_transform)
     })
 }
 
 pub struct TableFiles {
-    files: Vec<Option<SmallFile>>,
+    files: Vec<Option<(SmallFile, TableFormat)>>,
     unit: Option<&'static str>,
     is_json: bool,
     is_first: bool,
@@ -51,10 +57,15 @@ impl TableFiles {
             names(analysis).map(|(name, _)| matches.get_one::<PathBuf>(name)).collect();
         // A table may lie in the folder that is being read.
         check_apart(paths.iter().flatten().chain(other_outputs).copied(), &[])?;
-        let create = |path: &PathBuf| {
-            SmallFile::create_csv(path, flags::is_set(matches, "overwrite"), inputs)
+        let create = |path: &PathBuf, name| {
+            let format = TableFormat::of(path, name)?;
+            Ok((SmallFile::create(path, flags::is_set(matches, "overwrite"), inputs)?, format))
         };
-        let files = paths.iter().map(|path| path.map(create).transpose()).collect::<Result<_>>()?;
+        let files = paths
+            .iter()
+            .zip(analysis.tables)
+            .map(|(path, (name, _))| path.map(|path| create(path, name)).transpose());
+        let files = files.collect::<Result<_>>()?;
         Ok(Self {
             files,
             unit: analysis.length_unit(args),
@@ -77,8 +88,9 @@ impl TableFiles {
             if let Some(scene) = scene {
                 table.insert(0, "scene", vec![without_folders(scene).to_owned(); table.rows()]);
             }
-            file.iter_mut()
-                .try_for_each(|file| file.append(|to| write_csv(table, is_first, to)))?;
+            file.iter_mut().try_for_each(|(file, format)| {
+                file.append(|to| format.write(table, is_first, to))
+            })?;
         }
         let main = &tables[0].1;
         if self.files[0].is_some() {
@@ -93,6 +105,6 @@ impl TableFiles {
     }
 
     pub fn finish(self) -> Result<()> {
-        Error::gather(self.files.into_iter().flatten().map(SmallFile::finish))
+        Error::gather(self.files.into_iter().flatten().map(|(file, _)| file.finish()))
     }
 }

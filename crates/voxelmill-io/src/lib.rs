@@ -44,6 +44,7 @@ mod well;
 mod zarr;
 
 pub use crate::png::write_grey_png;
+pub use bdv::document::{moved_project, project_of_files};
 pub use create::{
     Compression, WriteOptions, check_output, check_shareable, contribute, create, create_shared,
     is_resumable, lacks_files, notices,
@@ -57,6 +58,7 @@ pub use publish::{FileSystem, Publisher};
 pub use recognise::has_image_ending;
 pub use remote::is_url;
 pub use revision::{RESULTS_REVISION, outdated_error};
+pub use vendor::TILE_MARK;
 pub use well::Well;
 pub use zarr::{Contributor, SharedOutput, is_node as is_zarr};
 

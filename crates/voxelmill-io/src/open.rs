@@ -46,6 +46,9 @@ pub struct Hints {
     pub is_incomplete: bool,
     /// Takes the files of a folder, or the pages of a slide, simply in their order.
     pub is_literal: bool,
+    /// Takes each tile of a mosaic as a scene, where they would open joined.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub splits_tiles: bool,
 }
 
 impl Default for OpenOptions {

@@ -18,6 +18,7 @@ mod persist;
 mod quality;
 mod run;
 mod thresholds;
+mod transform;
 
 use pyo3::prelude::*;
 
@@ -54,6 +55,7 @@ mod _native {
         crate::exit::register(module.py())?;
         crate::cluster::export(module)?;
         crate::mosaic::export(module)?;
+        crate::transform::export(module)?;
         crate::quality::export(module)?;
         crate::batch::export(module)
     }

@@ -6,10 +6,9 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use voxelmill::OpenOptions;
-use voxelmill::internal::SmallFile;
-use voxelmill::mosaic::{self, Grid, Stitching};
-use voxelmill_core::{Error, Result};
-use voxelmill_ops::mosaic::{Aligning, Mosaic, Point};
+use voxelmill::mosaic::{self, Finding, Stitching};
+use voxelmill_core::Result;
+use voxelmill_ops::mosaic::{Aligning, Mosaic, Point, flat_of_planes};
 
 use crate::analysis::{by_name, in_session};
 use crate::errors::{detached, to_json, to_python};
@@ -44,15 +43,16 @@ type Opened = (Vec<Graph>, Vec<Point>, Vec<String>, String);
 fn open_mosaic(
     py: Python<'_>,
     path: PathBuf,
-    grid: Option<(usize, usize, f64, bool)>,
+    finding: (Option<[usize; 2]>, Option<f64>, bool, Option<String>),
     axes: Option<String>,
     spacing: Vec<(char, f64)>,
 ) -> PyResult<Opened> {
-    let grid = grid.map(|(rows, columns, overlap, snake)| Grid { rows, columns, overlap, snake });
+    let (grid, overlap, snake, scene) = finding;
     let options = axes.as_deref().into_iter().fold(OpenOptions::new(), OpenOptions::axes);
     let options = spacing.into_iter().fold(options, |all, (axis, size)| all.spacing(axis, size));
     detached(py, || {
-        let (mosaic, _) = mosaic::open_mosaic(&path, grid, &options)?;
+        let (mosaic, _) =
+            mosaic::open_mosaic(&path, &Finding { grid, overlap, snake, scene }, &options)?;
         let tiles = mosaic.tiles().iter().cloned().map(Graph).collect();
         Ok((
             tiles,
@@ -65,28 +65,12 @@ fn open_mosaic(
 
 #[pyfunction]
 fn save_positions(py: Python<'_>, parts: Parts, path: PathBuf, overwrite: bool) -> PyResult<()> {
-    detached(py, || {
-        if !path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("txt")) {
-            return Err(Error::input(
-                "Positions are saved as Fiji's TileConfiguration. End the name in .txt.",
-            ));
-        }
-        let text = mosaic::configuration_of(&parts.mosaic()?, &path)?;
-        let inputs: Vec<_> = parts
-            .tiles()
-            .iter()
-            .flat_map(voxelmill_engine::Image::files)
-            .filter(|file| file.is_file())
-            .collect();
-        let mut file = SmallFile::create(&path, overwrite, &inputs)?;
-        file.append(|to| to.write_all(text.as_bytes()))?;
-        file.finish()
-    })
+    detached(py, || mosaic::save_positions(&parts.mosaic()?, &path, overwrite))
 }
 
-type Aligned<'py> = (Vec<Point>, Bound<'py, PyDict>, Vec<usize>, String);
+type Aligned<'py> = (Vec<Graph>, Vec<Point>, Bound<'py, PyDict>, Vec<usize>, String);
 
-/// Gives the positions, the table of seams, the tiles that none places, and the figure as JSON.
+/// Gives the tiles, which may be undistorted, the positions, the table of seams, the tiles that none places, and the figure as JSON.
 #[pyfunction]
 fn align_tiles(
     py: Python<'_>,
@@ -101,6 +85,7 @@ fn align_tiles(
         in_session(py, settings, watcher, |session| parts.mosaic()?.align(&options, session))?;
     let figure = to_json(&found.figure()).map_err(to_python)?;
     Ok((
+        found.mosaic.tiles().iter().cloned().map(Graph).collect(),
         found.mosaic.positions().to_vec(),
         by_name(py, vec![("seams", found.table())])?,
         found.unmeasured(),
@@ -119,6 +104,22 @@ fn estimate_shading(
     Ok(Graph(
         in_session(py, settings, watcher, |session| {
             parts.mosaic()?.flat_field(background, session)
+        })?
+        .0,
+    ))
+}
+
+#[pyfunction]
+fn shading_of_planes(
+    py: Python<'_>,
+    image: Py<Graph>,
+    background: f64,
+    settings: Settings,
+    watcher: Py<PyAny>,
+) -> PyResult<Graph> {
+    Ok(Graph(
+        in_session(py, settings, watcher, |session| {
+            flat_of_planes(&image.get().0, background, session)
         })?
         .0,
     ))
@@ -166,6 +167,7 @@ pub fn export(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(save_positions, module)?)?;
     module.add_function(wrap_pyfunction!(align_tiles, module)?)?;
     module.add_function(wrap_pyfunction!(estimate_shading, module)?)?;
+    module.add_function(wrap_pyfunction!(shading_of_planes, module)?)?;
     module.add_function(wrap_pyfunction!(fuse, module)?)?;
     module.add_function(wrap_pyfunction!(stitch, module)?)
 }

@@ -46,6 +46,7 @@ mod table;
 pub use batch::{Outcome, Planned, Status, Summary};
 pub use custom::{Sink, Source};
 pub use image::{Image, Pixel};
+pub use mosaic::api::Mosaic;
 pub use ndarray;
 pub use open::{OpenOptions, scenes};
 pub use pipeline::Batch;
@@ -62,6 +63,7 @@ pub use voxelmill_engine::{Plan, Progress, Report};
 pub mod ops {
     pub use voxelmill_ops::api::*;
     pub use voxelmill_ops::declare::{Analysis, Generator, Operation};
+    pub use voxelmill_ops::mosaic::Blend;
 }
 
 /// Every device, best first. The first call loads the drivers.
@@ -86,5 +88,7 @@ pub mod internal {
     pub use crate::registry::{analysis, declaration};
     pub use crate::runner::{check_result_fits, settings};
     pub use crate::save::{check_outputs, plan_graph, save_graphs};
-    pub use crate::table::{SmallFile, add_unit, read_drift, write_csv};
+    pub use crate::table::{
+        SmallFile, TableFormat, add_unit, read_drift, read_transform, write_csv,
+    };
 }

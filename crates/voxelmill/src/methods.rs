@@ -13,6 +13,13 @@ impl Image {
         self.apply(Affine::new(matrix))
     }
 
+    /// Lay the channels over each other, as chromatic aberration or two cameras call for.
+    ///
+    /// [`AlignChannels`] has the options.
+    pub fn align_channels(&self) -> Result<Self> {
+        self.apply(AlignChannels::new())
+    }
+
     /// Change the element type, without rescaling.
     ///
     /// [`Astype`] says more.
@@ -102,6 +109,13 @@ impl Image {
     /// [`Deskew`] has the options.
     pub fn deskew(&self) -> Result<Self> {
         self.apply(Deskew::new())
+    }
+
+    /// Remove the shadows that a light sheet draws through each plane.
+    ///
+    /// [`Destripe`] has the options.
+    pub fn destripe(&self) -> Result<Self> {
+        self.apply(Destripe::new())
     }
 
     /// Keep features between two sizes: a narrow Gaussian blur less a wide one.
@@ -431,6 +445,13 @@ impl Image {
     /// [`VoronoiOtsu`] has the options.
     pub fn voronoi_otsu(&self) -> Result<Self> {
         self.apply(VoronoiOtsu::new())
+    }
+
+    /// Put a moving image on the grid of the fixed one, through the result of `register`.
+    ///
+    /// [`Warp`] has the options.
+    pub fn warp(&self, transform: impl Into<Transform>) -> Result<Self> {
+        self.apply(Warp::new(transform))
     }
 
     /// Keep small bright spots: the image less its `opening`, and never negative.

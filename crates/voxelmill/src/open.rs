@@ -80,6 +80,11 @@ impl OpenOptions {
         Self { hints: Hints { is_incomplete, ..self.hints }, ..self }
     }
 
+    /// Takes each tile of a CZI or LIF mosaic as a scene.
+    pub(crate) fn split_into_tiles(self) -> Self {
+        Self { hints: Hints { splits_tiles: true, ..self.hints }, ..self }
+    }
+
     /// The names of a file's scenes, as these options find them.
     pub fn scenes(&self, path: impl AsRef<Path>) -> Result<Vec<String>> {
         voxelmill_io::scenes(path.as_ref(), self.hints)
@@ -179,6 +184,8 @@ pub struct Open {
     interpreted: Option<bool>,
     /// Whether what is whole of it was taken.
     incomplete: Option<bool>,
+    /// Whether the tiles of its mosaics are scenes.
+    tiles: Option<bool>,
 }
 
 impl Open {
@@ -208,6 +215,7 @@ impl Generator for Open {
             hints: Hints {
                 is_incomplete: self.incomplete.is_some(),
                 is_literal: self.interpreted.is_none(),
+                splits_tiles: self.tiles.is_some(),
             },
         };
         let mut options =
@@ -255,6 +263,7 @@ pub fn open_graph(path: &Path, options: &OpenOptions) -> Result<(voxelmill_engin
         named_axis: has_named_axis(&opened).then_some(true),
         interpreted: opened.is_interpreted.then_some(true),
         incomplete: options.hints.is_incomplete.then_some(true),
+        tiles: options.hints.splits_tiles.then_some(true),
         ..Open::new(path, options.spacing.clone(), options.squeeze)
     };
     Ok((open.record(graph_of(source, &opened)), opened))

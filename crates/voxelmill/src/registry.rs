@@ -3,14 +3,18 @@
 use voxelmill_core::{Error, Result};
 use voxelmill_ops::declare::{AnalysisDeclaration, Declaration};
 use voxelmill_ops::map_tiles::MapTiles;
-use voxelmill_ops::mosaic::Fuse;
+use voxelmill_ops::mosaic::{Fuse, Undistort};
 use voxelmill_ops::{analyses, operations};
 
 use crate::open::Open;
 
 /// What recipes hold, though no command or pipeline file can name it.
-static UNLISTED: [Declaration; 3] =
-    [Declaration::of_generator::<Open>(), Declaration::of::<MapTiles>(), Declaration::of::<Fuse>()];
+static UNLISTED: [Declaration; 4] = [
+    Declaration::of_generator::<Open>(),
+    Declaration::of::<MapTiles>(),
+    Declaration::of::<Fuse>(),
+    Declaration::of::<Undistort>(),
+];
 
 pub fn declaration(name: &str) -> Result<&'static Declaration> {
     (operations().chain(&UNLISTED).find(|known| known.name == name))

@@ -133,11 +133,17 @@ impl<'a> Runner<'a> {
     /// # Ok::<(), voxelmill::Error>(())
     /// ```
     pub fn analyze(&self, image: &Image, analysis: &impl Analysis) -> Result<(Tables, Report)> {
+        self.in_session(|session| Ok(analysis.analyze(&image.graph, session)?.tables))
+    }
+
+    pub(crate) fn in_session<T>(
+        &self,
+        work: impl FnOnce(&mut Session<'_>) -> Result<T>,
+    ) -> Result<(T, Report)> {
         let settings = self.settings()?;
         let mut watch = Watch(self.watcher);
         let mut session = Session::new(&settings, &mut watch);
-        let tables = analysis.analyze(&image.graph, &mut session)?.tables;
-        Ok((tables, session.report()))
+        Ok((work(&mut session)?, session.report()))
     }
 
     /// Writes `image` as OME-Zarr (`.ome.zarr`), OME-TIFF (`.ome.tif`) or ImageJ TIFF (`.tif`).

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Column, Error, ErrorKind, Result, Table};
 use voxelmill_io::PendingFile;
+use voxelmill_ops::api::Transform;
 
-const OTHER_TABLE_ENDINGS: [&str; 6] = ["xlsx", "xls", "ods", "tsv", "json", "parquet"];
+const OTHER_TABLE_ENDINGS: [&str; 7] = ["xlsx", "xls", "ods", "tsv", "json", "parquet", "tfm"];
 
 /// A file that appears only when complete. Make it before the work, so that a bad path fails at once.
 pub struct SmallFile {
@@ -38,18 +39,6 @@ impl SmallFile {
         Ok(Self { path: path.into(), file: BufWriter::new(PendingFile::create(path, overwrite)?) })
     }
 
-    /// Refuses a name under which other programs would not read CSV.
-    pub fn create_csv(path: &Path, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
-        let ending = path.extension().unwrap_or_default();
-        if OTHER_TABLE_ENDINGS.iter().any(|other| ending.eq_ignore_ascii_case(other)) {
-            return Err(Error::input(format!(
-                "Cannot write {}: tables are CSV, which spreadsheets open. End the name in .csv.",
-                path.display()
-            )));
-        }
-        Self::create(path, overwrite, inputs)
-    }
-
     /// Appends whatever `write` gives.
     pub fn append(&mut self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
         write(&mut self.file).map_err(|cause| Error::write_io(&self.path, cause))
@@ -59,6 +48,56 @@ impl SmallFile {
         let failed = |cause| Error::write_io(&self.path, cause);
         self.file.into_inner().map_err(|cause| failed(cause.into_error()))?.publish()
     }
+}
+
+/// How a table is written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TableFormat {
+    Csv,
+    /// ITK's text, for the table that `register` gives.
+    Transform,
+}
+
+impl TableFormat {
+    /// The format for the table `name`. Refuses a path under which other programs would not read it.
+    pub fn of(path: &Path, name: &str) -> Result<Self> {
+        let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let remedy = match (&*ending, name) {
+            ("tfm", "transform") => return Ok(Self::Transform),
+            (_, "transform") => "a transform is ITK's text. End the name in .tfm",
+            _ if OTHER_TABLE_ENDINGS.contains(&&*ending) => {
+                "tables are CSV, which spreadsheets open. End the name in .csv"
+            }
+            _ => return Ok(Self::Csv),
+        };
+        Err(Error::input(format!("Cannot write {}: {remedy}.", path.display())))
+    }
+
+    /// Writes the rows of `table`. Only CSV can go on after the first.
+    pub fn write(self, table: &Table, is_first: bool, to: &mut dyn Write) -> io::Result<()> {
+        match self {
+            Self::Csv => write_csv(table, is_first, to),
+            Self::Transform if is_first => to.write_all(
+                Transform::try_from(table).map_err(io::Error::other)?.to_itk().as_bytes(),
+            ),
+            Self::Transform => Err(io::Error::other("it holds one transform. Choose one scene")),
+        }
+    }
+}
+
+pub fn read_transform(path: &Path) -> Result<Transform> {
+    let refusal = || {
+        Error::read(
+            path,
+            "it is no whole transform of voxelmill's. Give a .tfm file that register wrote.",
+        )
+    };
+    let failed = |cause| Error::read_io(path, cause);
+    if path.metadata().map_err(failed)?.len() > 256 << 20 {
+        return Err(refusal());
+    }
+    Transform::from_itk(&encoding_rs::UTF_8.decode(&std::fs::read(path).map_err(failed)?).0)
+        .ok_or_else(refusal)
 }
 
 /// The last column of a table that has lengths, areas or positions.
@@ -98,8 +137,8 @@ pub fn escape_formula(text: &str) -> String {
     format!("{mark}{text}")
 }
 
-/// The (y, x) of each frame, from a CSV file with columns of those names.
-pub fn read_drift(path: &Path) -> Result<Vec<[f64; 2]>> {
+/// The (y, x) or (z, y, x) of each frame, from a CSV file with columns of those names.
+pub fn read_drift(path: &Path) -> Result<Vec<Vec<f64>>> {
     let refuse = |why: &dyn std::fmt::Display| {
         Error::read(path, format_args!("{why}. Give a table from estimate-drift, or \"auto\"."))
     };
@@ -114,11 +153,11 @@ pub fn read_drift(path: &Path) -> Result<Vec<[f64; 2]>> {
         let columns = records.by_ref().flatten().find_map(|names| {
             let find =
                 |wanted: &str| names.iter().position(|name| name.eq_ignore_ascii_case(wanted));
-            Some((find("y")?, find("x")?, find("frame"), names.len()))
+            Some(([find("z"), Some(find("y")?), Some(find("x")?)], find("frame"), names.len()))
         })?;
         Some((separator, columns, records))
     });
-    let Some((separator, (y, x, frame, width), records)) = table else {
+    let Some((separator, (axes, frame, width), records)) = table else {
         return Err(refuse(&"it has no columns y and x"));
     };
     let row = |(index, record): (usize, csv::Result<csv::StringRecord>)| {
@@ -140,7 +179,7 @@ pub fn read_drift(path: &Path) -> Result<Vec<[f64; 2]>> {
         if frame.map(number).transpose()?.is_some_and(|frame| (frame - index as f64).abs() > 0.0) {
             return Err(refuse(&format_args!("line {line} is not that of frame {index}")));
         }
-        Ok([number(y)?, number(x)?])
+        axes.into_iter().flatten().map(number).collect()
     };
     let is_blank = |record: &csv::StringRecord| record.iter().all(str::is_empty);
     records.filter(|record| !record.as_ref().is_ok_and(is_blank)).enumerate().map(row).collect()

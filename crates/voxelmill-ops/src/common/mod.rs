@@ -4,10 +4,12 @@ pub mod edge;
 pub mod element;
 pub mod gather;
 pub mod keys;
+pub mod linear;
 pub mod movie;
 pub mod rename;
 pub mod sparse;
 pub mod threads;
+pub mod volume;
 
 /// The voxels for each thread of a kernel that is bound by memory.
 pub const PER_THREAD: usize = 8;

@@ -1,11 +1,12 @@
-//! Corrections of brightness, from a measurement of each timepoint and channel.
+//! Corrections of brightness, from measurements of the image.
 
 mod bleaching;
 mod brightness;
+mod stripes;
 
 use crate::registry::family;
 
 family! {
-    operations: [brightness::Normalize, brightness::CorrectFlatField, bleaching::CorrectBleaching],
+    operations: [brightness::Normalize, brightness::CorrectFlatField, bleaching::CorrectBleaching, stripes::Destripe],
     types: [bleaching::BleachingMethod],
 }

@@ -135,6 +135,7 @@ pub enum Kind {
     Selector,
     Channel,
     Drift,
+    Transform,
     Table,
     Optics,
     Image,
@@ -313,6 +314,7 @@ impl Kind {
             Self::Optics => {
                 "some of na, immersion_index, sample_index, modality, pinhole and sheet_thickness"
             }
+            Self::Transform => "the result of register, or its .tfm file",
             Self::Table => "columns of one length",
             Self::Image => "one image",
             Self::Images => "an image, or several",

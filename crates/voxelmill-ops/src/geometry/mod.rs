@@ -9,6 +9,9 @@ mod picture;
 mod pixel;
 
 use crate::registry::family;
+pub(crate) use affine::{Field, Outside, Warping};
+pub(crate) use deskew::shifted_deskew;
+pub(crate) use fixed::FIXED_CL;
 pub use montage::lay_out;
 pub use picture::as_picture;
 

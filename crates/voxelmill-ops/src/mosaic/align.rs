@@ -1,24 +1,25 @@
 //! Measuring every seam, and finding which way the stage's axes run.
 
 use std::array::from_fn;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use voxelmill_core::{Error, Notice, NoticeKind, Result};
 use voxelmill_engine::Evaluator;
 
-use super::layout::{Layout, NARROWEST, overlap, rounded};
+use super::layout::{Layout, NARROWEST, rounded};
+use super::lens::{self, Patch, Undistort};
 use super::reading::{self, Reader};
-use super::refine::{Match, refine};
-use super::search::peaks;
+use super::sides::{MOST_SEARCHED, Sides};
 use super::solve::{Seam, solve};
-use super::volume::{FINE, Volume, indices};
 use super::{Mosaic, Point, Shading, bounds};
+use crate::common::volume::overlap;
+use crate::declare::Operation;
 use crate::matching::is_same_name;
 
-/// The most voxels of one side of a seam that are read, searched, and searched again if that fails.
+/// The most voxels of one side of a seam that are read.
 const MOST_READ: usize = 1 << 25;
-const MOST_SEARCHED: [usize; 2] = [1 << 16, 1 << 20];
+/// About how many seams are measured in patches, for the lens.
+const PATCHED: usize = 24;
 /// How many seams decide the stage's orientation.
 const SAMPLE: usize = 16;
 
@@ -50,16 +51,6 @@ struct Measurer<'a> {
     reach: [usize; 3],
 }
 
-/// Parts of two tiles that hold their overlap at any shift within reach.
-struct Sides {
-    volumes: [Volume; 2],
-    /// The stage's shift between the parts.
-    expected: [i64; 3],
-    shared: [usize; 3],
-    active: [bool; 3],
-    reach: [i64; 3],
-}
-
 impl Mosaic {
     /// Measures the positions in the first timepoint.
     pub fn align(&self, options: &Aligning, evaluator: &mut dyn Evaluator) -> Result<Alignment> {
@@ -80,9 +71,26 @@ impl Mosaic {
             layout = turned;
             seams = measurer.measure(&layout, &layout.seams(), evaluator, 0.8..1.0)?;
         }
-        let positions = solve(&layout, &mut seams, reach.map(|by| by as f64));
-        let alignment =
-            Alignment { mosaic: Self { layout: layout.moved(positions), ..self.clone() }, seams };
+        let mut mosaic = self.clone();
+        let has_one_lens = self.has_one_field()
+            && self
+                .tiles
+                .iter()
+                .all(|tile| tile.info().coverage.is_none() && Undistort::of(tile).is_none());
+        let [_, height, width] = layout.sizes[0];
+        if let Some(lens) = lens::fit(&seams, [height, width]).filter(|_| has_one_lens) {
+            let undistorted =
+                self.tiles.iter().map(|tile| Undistort::new(lens.clone()).apply(tile));
+            mosaic.tiles = undistorted.collect::<Result<_>>()?;
+            seams = Measurer { mosaic: &mosaic, ..measurer }.measure(
+                &layout,
+                &layout.seams(),
+                evaluator,
+                0.8..1.0,
+            )?;
+        }
+        mosaic.layout = layout.moved(solve(&layout, &mut seams, reach.map(|by| by as f64)));
+        let alignment = Alignment { mosaic, seams };
         alignment.warning().map(|notice| evaluator.notice(notice)).transpose()?;
         Ok(alignment)
     }
@@ -121,18 +129,37 @@ impl Measurer<'_> {
             .min(2 * MOST_READ);
         let stored = self.mosaic.tiles[0].info().dtype.size() * self.channels.len();
         let bytes = voxels * (8 + stored) + 100 * voxels.min(MOST_SEARCHED[1]);
-        reading::each(evaluator, pairs, (bytes, span), |&tiles, reader| {
-            let (sides, offset) = self.read(layout, tiles, reader)?;
+        let pairs: Vec<_> = pairs.iter().copied().enumerate().collect();
+        // An odd step takes seams of both directions.
+        let step = (pairs.len() / PATCHED) | 1;
+        reading::each(evaluator, &pairs, (bytes, span), |&(index, tiles), reader| {
+            let (mut sides, [first, second]) = self.read(layout, tiles, reader)?;
+            let in_tiles = |shift: Point| {
+                from_fn(|axis| shift[axis] + first[axis] as f64 - second[axis] as f64)
+            };
             let mut matches = sides.matches();
-            for found in &mut matches {
-                found.shift = from_fn(|axis| found.shift[axis] + offset[axis]);
-            }
-            Ok(Seam { tiles, matches, chosen: None })
+            let only = matches.first().filter(|_| matches.len() == 1 && index.is_multiple_of(step));
+            let patches =
+                only.map(|only| sides.patches(only.shift)).unwrap_or_default().into_iter().map(
+                    |patch| Patch {
+                        place: [0, 1].map(|axis| patch.place[axis] + first[1 + axis] as f64),
+                        shift: in_tiles(patch.shift),
+                        ..patch
+                    },
+                );
+            let patches = patches.collect();
+            matches.iter_mut().for_each(|found| found.shift = in_tiles(found.shift));
+            Ok(Seam { tiles, matches, patches, chosen: None })
         })
     }
 
-    /// Also gives what turns a shift between the parts into one between the tiles.
-    fn read(&self, layout: &Layout, tiles: [usize; 2], reader: &Reader) -> Result<(Sides, Point)> {
+    /// Also gives where each part starts in its tile.
+    fn read(
+        &self,
+        layout: &Layout,
+        tiles: [usize; 2],
+        reader: &Reader,
+    ) -> Result<(Sides, [[usize; 3]; 2])> {
         let extents = tiles.map(|tile| layout.sizes[tile]);
         let [mut in_a, mut in_b, mut shared] =
             overlap(extents[0], extents[1], rounded(layout.shift(tiles)));
@@ -161,20 +188,19 @@ impl Measurer<'_> {
             let shape = from_fn(|axis| {
                 (before[axis] + shared[axis] + reach[axis]).min(extents[side][axis] - start[axis])
             });
-            let mut volume = reader.volume(
+            let pixels = reader.pixels(
                 &self.mosaic.tiles[tiles[side]],
                 self.channels.clone(),
                 start,
                 shape,
             )?;
-            volume.level();
-            Ok::<_, Error>((volume, start, before))
+            Ok::<_, Error>((pixels, start, before))
         };
         let ((a, start_a, before_a), (b, start_b, before_b)) = (read(0, in_a)?, read(1, in_b)?);
         let expected = from_fn(|axis| before_a[axis] as i64 - before_b[axis] as i64);
         let sides =
-            Sides { volumes: [a, b], expected, shared, active, reach: reach.map(|by| by as i64) };
-        Ok((sides, from_fn(|axis| start_a[axis] as f64 - start_b[axis] as f64)))
+            Sides { pixels: [a, b], expected, shared, active, reach: reach.map(|by| by as i64) };
+        Ok((sides, [start_a, start_b]))
     }
 
     /// The positions with the stage's axes flipped or swapped, if far more seams match that way.
@@ -231,122 +257,5 @@ impl Measurer<'_> {
             format!("The tiles match with {words} in their positions, and are placed that way.");
         evaluator.notice(Notice::new(NoticeKind::Adjusted, message))?;
         Ok(Some(layout))
-    }
-}
-
-impl Sides {
-    fn matches(&self) -> Vec<Match> {
-        let mut all_bins = MOST_SEARCHED.map(|most| self.bins(most)).to_vec();
-        all_bins.dedup();
-        all_bins
-            .into_iter()
-            .map(|bins| self.search(bins))
-            .find(|found| !found.is_empty())
-            .unwrap_or_default()
-    }
-
-    /// As alike as they can be while the overlap stays wide enough, and leave `most` voxels.
-    fn bins(&self, most: usize) -> [usize; 3] {
-        let mut bins = [1; 3];
-        while self.volumes[0].values.len() / bins.iter().product::<usize>() > most {
-            let length = |axis: usize| self.shared[axis] / bins[axis];
-            let wide = (0..3).filter(|&axis| {
-                length(axis) >= 4 * NARROWEST && self.reach[axis] as usize >= 4 * bins[axis]
-            });
-            let Some(axis) = wide.min_by_key(|&axis| (bins[axis], usize::MAX - length(axis)))
-            else {
-                break;
-            };
-            bins[axis] *= 2;
-        }
-        bins
-    }
-
-    fn search(&self, bins: [usize; 3]) -> Vec<Match> {
-        let coarse = self.volumes.each_ref().map(|volume| {
-            let binned =
-                volume.binned([0; 3], from_fn(|axis| volume.shape[axis] / bins[axis]), bins);
-            binned.high_passed(self.active).blurred(FINE, [0.0; 3], self.active)
-        });
-        let edge = |sign: i64| {
-            from_fn(|axis| {
-                ((self.expected[axis] + sign * self.reach[axis]) as f64 / bins[axis] as f64).round()
-                    as i64
-            })
-        };
-        let found = peaks(coarse.each_ref(), edge(-1), edge(1), self.active);
-        let refined = found.into_iter().filter_map(|peak| {
-            let (mut shift, mut finer) = (
-                from_fn(|axis| {
-                    if self.active[axis] {
-                        peak[axis] * bins[axis] as f64
-                    } else {
-                        peak[axis].round()
-                    }
-                }),
-                bins,
-            );
-            loop {
-                finer = finer.map(|bin| bin.div_ceil(4));
-                let found = self.refined(shift, finer, &coarse, bins)?;
-                if finer == [1; 3] {
-                    return Some(found);
-                }
-                shift = found.shift;
-            }
-        });
-        refined.collect()
-    }
-
-    /// Refines `shift` in cells of `bins`, on the blocks where the `coarse` volumes agree most.
-    fn refined(
-        &self,
-        shift: Point,
-        bins: [usize; 3],
-        coarse: &[Volume; 2],
-        coarse_bins: [usize; 3],
-    ) -> Option<Match> {
-        let whole = rounded(shift);
-        let [in_a, in_b, shared] = overlap(self.volumes[0].shape, self.volumes[1].shape, whole);
-        let (side, most) = if self.active[0] { (64, 1 << 19) } else { (256, 1 << 17) };
-        let counts: [usize; 3] = from_fn(|axis| (shared[axis] / bins[axis]).div_ceil(side).max(1));
-        let shape: [usize; 3] = from_fn(|axis| shared[axis] / bins[axis] / counts[axis]);
-        if shape.contains(&0) {
-            return None;
-        }
-        let mut agreement = BTreeMap::<[usize; 3], f64>::new();
-        let [coarse_a, coarse_b, cells] = overlap(
-            coarse[0].shape,
-            coarse[1].shape,
-            rounded(from_fn(|axis| shift[axis] / coarse_bins[axis] as f64)),
-        );
-        for at in indices(cells) {
-            let value = |side: usize, start: [usize; 3]| {
-                f64::from(coarse[side].row(from_fn(|axis| start[axis] + at[axis]), 1)[0])
-            };
-            let block = from_fn(|axis| {
-                (at[axis] * coarse_bins[axis] / (shape[axis] * bins[axis])).min(counts[axis] - 1)
-            });
-            *agreement.entry(block).or_default() += value(0, coarse_a) * value(1, coarse_b);
-        }
-        let mut ranked = Vec::from_iter(agreement);
-        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        ranked.truncate((most / shape.iter().product::<usize>()).max(1));
-        let cut = |(block, _): ([usize; 3], f64)| {
-            [(0, in_a), (1, in_b)].map(|(side, start)| {
-                let start = from_fn(|axis| start[axis] + block[axis] * shape[axis] * bins[axis]);
-                self.volumes[side].binned(start, shape, bins).high_passed(self.active)
-            })
-        };
-        let blocks: Vec<_> = ranked.into_iter().map(cut).collect();
-        let found = refine(
-            &blocks,
-            from_fn(|axis| (shift[axis] - whole[axis] as f64) / bins[axis] as f64),
-            self.active,
-        )?;
-        Some(Match {
-            shift: from_fn(|axis| whole[axis] as f64 + found.shift[axis] * bins[axis] as f64),
-            ..found
-        })
     }
 }

@@ -2,14 +2,14 @@
 
 use std::array::from_fn;
 
-use voxelmill_core::{Cancel, ImageInfo, Region, Result};
+use voxelmill_core::{Cancel, DType, ImageInfo, Region, Result};
 
 use super::fuse::Blend;
 use super::layout::Layout;
 use super::reading::Mask;
 use super::shading::{Shading, across};
-use super::volume::indices;
 use crate::common::element::{Element, with_element};
+use crate::common::volume::indices;
 use crate::common::{elements, elements_mut, with_simd};
 
 /// The flat field is exact at every so many pixels of a row, and linear between them.
@@ -19,6 +19,10 @@ pub struct Blender {
     /// Relative to the fused image.
     pub layout: Layout,
     pub tiles: Vec<ImageInfo>,
+    /// For each tile, whether NaN stands for its empty corners.
+    pub has_gaps: Vec<bool>,
+    /// That of the result.
+    pub dtype: DType,
     pub blend: Blend,
     /// For each channel, or none.
     pub shading: Vec<Shading>,
@@ -28,14 +32,14 @@ pub struct Blender {
 pub struct Share {
     pub tile: usize,
     /// The voxels of the fused image.
-    covered: Region,
+    pub covered: Region,
     /// The voxels of the tile that those are interpolated from.
     pub needed: Region,
 }
 
 /// The voxels, relative to the nearest one, and the weights with which Catmull–Rom's spline
 /// samples a tile that lies at `position`.
-fn taps(position: f64) -> Vec<(isize, f64)> {
+pub fn taps(position: f64) -> Vec<(isize, f64)> {
     let offset = position.round() - position;
     if offset == 0.0 {
         return vec![(0, 1.0)];
@@ -106,7 +110,7 @@ impl Blender {
         output: &mut [u8],
         cancel: &Cancel,
     ) -> Result<()> {
-        let dtype = self.tiles[0].dtype;
+        let dtype = self.dtype;
         let [frames, channels, depth, height, width] = region.shape;
         let mut rows = Rows::default();
         let mut lines = output.chunks_mut(width * dtype.size());
@@ -115,7 +119,7 @@ impl Blender {
             let pieces = shares.iter().map(|(share, bytes)| {
                 let position = self.layout.positions[share.tile];
                 let own = share.needed.with_range(0, t..t + 1).with_range(1, c..c + 1);
-                let bytes = &bytes[volume * own.voxels() * dtype.size()..];
+                let bytes = &bytes[volume * own.voxels() * self.tiles[share.tile].dtype.size()..];
                 let mask = Mask::of(&self.tiles[share.tile], own)?;
                 Ok(Piece {
                     share,
@@ -212,7 +216,8 @@ impl Blender {
         for (x, ((value, total), &own)) in (0_u32..).zip(cells.zip(&rows.sampled)) {
             let weight = outer * inside(start + f64::from(x), size[2]);
             if own.is_nan() {
-                *value = if *total == 0.0 && piece.mask.is_none() { own } else { *value };
+                *value =
+                    if *total == 0.0 && !self.has_gaps[piece.share.tile] { own } else { *value };
             } else if *total == 0.0 {
                 (*value, *total) = (own, weight);
             } else if self.blend == Blend::Nearest {

@@ -5,18 +5,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use voxelmill_core::{
-    Cancel, Cover, DType, Error, HostBuffer, ImageInfo, Layout, Region, Result, Shape, Source,
-    View, ViewMut, voxels,
+    Cancel, DType, Error, HostBuffer, ImageInfo, Layout, Region, Result, Shape, Source, View,
+    ViewMut, voxels,
 };
 use voxelmill_engine::Image;
-use voxelmill_engine::contract::{CpuWork, GpuWork, Part, Placement, Properties, Tiled};
 
 use super::blend::Blender;
-use super::reading::read_from;
+use super::lens::Undistort;
+use super::reading::{cropped, read_from};
 use super::shading::Shading;
+use super::step::has_kernels;
 use super::{Mosaic, Point, bounds};
+use crate::convert::converted;
 use crate::declare::{Call, Choice, Operation, operation};
+use crate::fill::filled;
+use crate::geometry::shifted_deskew;
 use crate::params::{Matrix, Several};
+
+/// The planner visits every input for every block. So beyond this many tiles that are only read, or that must be
+/// computed, they stay out of the graph, and the host blends them.
+const MOST_INPUTS: [usize; 2] = [16, 64];
 
 /// What a voxel is where tiles overlap.
 #[derive(Choice, Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,7 +115,13 @@ impl Operation for Fuse {
         let steps = if has_names || blend == Blend::Nearest { 1.0 } else { 65536.0 };
         let relative =
             |at: &Point| from_fn(|axis| ((at[axis] - corner[axis]) * steps).round() / steps);
-        let layout = mosaic.layout.moved(mosaic.positions().iter().map(relative).collect());
+        let placed = mosaic
+            .tiles
+            .iter()
+            .zip(mosaic.positions())
+            .map(|(tile, at)| interpolated_once(tile, relative(at)));
+        let (mut tiles, positions): (Vec<_>, Vec<_>) = placed.collect::<Result<_>>()?;
+        let layout = mosaic.layout.moved(positions);
         for axis in 0..3 {
             let ends = layout
                 .positions
@@ -122,45 +136,79 @@ impl Operation for Fuse {
                 "The fused image is beyond 64-bit indices. Check the positions.",
             ));
         }
-        let blender = Blender {
-            layout,
-            tiles: mosaic.tiles.iter().map(|tile| tile.info().clone()).collect(),
-            blend,
-            shading,
+        let has_gaps: Vec<_> = tiles.iter().map(|tile| tile.info().coverage.is_some()).collect();
+        let most = if tiles.iter().all(|tile| tile.as_source().is_some()) {
+            MOST_INPUTS[0]
+        } else {
+            MOST_INPUTS[1]
         };
-        // The planner visits every input for every block, so tiles that are only read stay out of the graph.
-        let Some(sources) = mosaic.tiles.iter().map(|tile| tile.as_source().cloned()).collect()
-        else {
-            return Image::tiled(blender, &mosaic.tiles, info);
-        };
-        Ok(Image::source(Arc::new(Fused::new(info, blender, sources))))
+        let is_step = tiles.len() <= most || tiles.iter().any(Image::has_stages);
+        if is_step && has_kernels(info.dtype) {
+            for tile in tiles.iter_mut().filter(|tile| tile.info().coverage.is_some()) {
+                *tile = filled(&converted(tile, DType::F32)?, f64::NAN.into())?;
+            }
+        }
+        let infos = tiles.iter().map(|tile| tile.info().clone()).collect();
+        let blender = Blender { layout, tiles: infos, has_gaps, dtype: info.dtype, blend, shading };
+        if is_step {
+            return Image::tiled(blender, &tiles, info);
+        }
+        let source =
+            |tile: Image| tile.as_source().cloned().unwrap_or_else(|| Arc::new(Computed(tile)));
+        Ok(Image::source(Arc::new(Fused::new(
+            info,
+            blender,
+            tiles.into_iter().map(source).collect(),
+        ))))
     }
 }
 
-impl Tiled for Blender {
-    fn describe(&self) -> String {
-        format!("fusing {} tiles", self.tiles.len())
+/// The tile and its position, with the fraction of that in the tile's own interpolation if it has one.
+fn interpolated_once(tile: &Image, position: Point) -> Result<(Image, Point)> {
+    let whole = position.map(f64::round);
+    let mut shift: Point = from_fn(|axis| position[axis] - whole[axis]);
+    let moved = match Undistort::of(tile) {
+        Some((lens, taken)) => {
+            Some(lens.shifted(taken, [1, 2].map(|axis| std::mem::take(&mut shift[axis])))?)
+        }
+        None => shifted_deskew(tile, &mut shift)?,
+    };
+    Ok(moved.map_or((tile.clone(), position), |moved| {
+        (moved, from_fn(|axis| whole[axis] + shift[axis]))
+    }))
+}
+
+/// A tile whose parts are computed on the CPU as they are read.
+struct Computed(Image);
+
+impl Source for Computed {
+    fn info(&self) -> &ImageInfo {
+        self.0.info()
     }
 
-    fn need(&self, input: usize, part: &Part) -> Cover {
-        self.share(input, &part.region).map_or_else(Cover::default, |share| share.needed.into())
+    fn layout(&self) -> Layout {
+        Layout {
+            scratch_bytes: self.0.info().bytes().saturating_mul(8).min(256 << 20),
+            ..Layout::MEMORY
+        }
     }
 
-    fn properties(&self) -> Properties {
-        Properties::placed(Placement::Callback)
+    fn read(&self, region: &Region, mut into: ViewMut<'_>) -> Result<()> {
+        let pixels = voxelmill_engine::pixels(&cropped(&self.0, region)?)?;
+        into.copy_from(View::dense(&pixels, region.shape, self.0.info().dtype.size()));
+        Ok(())
     }
 
-    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
-        let with_pixels = |share: super::blend::Share| {
-            let pixels = work.inputs[share.tile].data;
-            (share, pixels)
-        };
-        let shares: Vec<_> = self.shares(&work.part.region).into_iter().map(with_pixels).collect();
-        self.fill(&work.part.region, &shares, work.output, work.cancel)
+    fn files(&self) -> Vec<PathBuf> {
+        self.0.files()
     }
 
-    fn run_gpu(&self, _: GpuWork<'_>) -> Result<()> {
-        Err(Error::internal("tiles are blended on the host"))
+    fn verify(&self) -> Result<()> {
+        self.0.sources().iter().try_for_each(|source| source.verify())
+    }
+
+    fn calls_back(&self) -> bool {
+        true
     }
 }
 

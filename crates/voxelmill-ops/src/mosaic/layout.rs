@@ -97,20 +97,6 @@ impl Layout {
     }
 }
 
-/// The voxels that two boxes share if the second lies at `shift` in the first: their start in each,
-/// and their lengths.
-pub fn overlap(first: [usize; 3], second: [usize; 3], shift: [i64; 3]) -> [[usize; 3]; 3] {
-    let start = |sign: i64| from_fn(|axis| (sign * shift[axis]).max(0) as usize);
-    let (a, b): ([usize; 3], [usize; 3]) = (start(1), start(-1));
-    [
-        a,
-        b,
-        from_fn(|axis| {
-            first[axis].saturating_sub(a[axis]).min(second[axis].saturating_sub(b[axis]))
-        }),
-    ]
-}
-
 pub fn rounded(point: Point) -> [i64; 3] {
     point.map(|value| value.round() as i64)
 }

@@ -2,16 +2,18 @@
 
 mod align;
 mod blend;
+mod flat;
 mod fuse;
 mod layout;
-mod linear;
+mod lens;
 mod reading;
 mod refine;
 mod report;
 mod search;
 mod shading;
+mod sides;
 mod solve;
-mod volume;
+mod step;
 
 use std::array::from_fn;
 
@@ -19,13 +21,14 @@ use voxelmill_core::{Axis, Error, ImageInfo, Result};
 use voxelmill_engine::Image;
 
 pub use self::align::{Aligning, Alignment};
+pub use self::flat::flat_of_planes;
 pub use self::fuse::{Blend, Fuse};
 use self::layout::Layout;
+pub use self::lens::Undistort;
 pub use self::shading::Shading;
 use crate::matching::match_image;
 
-/// Along z, y and x, in pixels.
-pub type Point = [f64; 3];
+pub use crate::common::linear::Point;
 
 /// Like images, and the position of each one's first voxel.
 #[derive(Clone)]

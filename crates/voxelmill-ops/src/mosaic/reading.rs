@@ -12,13 +12,13 @@ use std::time::Duration;
 
 use voxelmill_core::host::{cores, lock, thread_spawn_error};
 use voxelmill_core::{
-    Axis, Cancel, Error, HostBuffer, ImageInfo, Region, Result, Source, ViewMut, catch_panic,
+    Axis, Cancel, DType, Error, HostBuffer, ImageInfo, Region, Result, Source, ViewMut, catch_panic,
 };
 use voxelmill_engine::{Evaluator, Image};
 
-use super::volume::Volume;
 use crate::common::element::{Element, with_element};
-use crate::common::elements;
+use crate::common::volume::Volume;
+use crate::common::{elements, with_simd};
 use crate::declare::Operation;
 use crate::fill::data_mask;
 use crate::slice::Slice;
@@ -30,6 +30,11 @@ pub fn read_from(source: &dyn Source, region: &Region) -> Result<HostBuffer> {
     let mut bytes = HostBuffer::zeroed(region.voxels() * element)?;
     source.read(region, ViewMut::dense(&mut bytes, region.shape, element))?;
     Ok(bytes)
+}
+
+pub fn cropped(tile: &Image, region: &Region) -> Result<Image> {
+    let crop = |slice: Slice, axis: Axis| slice.and(axis, region.range(axis.index()));
+    tile.info().axes.iter().fold(Slice::new(), crop).apply(tile)
 }
 
 /// Which voxels of a region are data. It has length one along the axes where that does not vary.
@@ -53,15 +58,61 @@ impl Mask {
     }
 }
 
+/// A box of a tile, as it is stored or once it is levelled.
+pub struct Pixels {
+    pub shape: [usize; 3],
+    bytes: HostBuffer,
+    dtype: DType,
+    channels: usize,
+    mask: Option<Mask>,
+    levelled: Option<Volume>,
+}
+
+impl Pixels {
+    /// The means of cells of `bins` voxels, summed over the channels. A cell with an empty voxel is NaN.
+    pub fn binned(&self, start: [usize; 3], shape: [usize; 3], bins: [usize; 3]) -> Volume {
+        let [depth, height, width] = self.shape;
+        with_element!(self.dtype, T => Volume::of_cells(start, shape, bins, |[z, y, x], sums| {
+            for channel in 0..self.channels {
+                let row = &elements::<T>(&self.bytes)[((channel * depth + z) * height + y) * width + x..];
+                with_simd!(_ => sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += Element::to_f32(*value)));
+            }
+            if let Some(mask) = &self.mask {
+                (x..).zip(sums).filter(|(x, _)| !mask.has([z, y, *x])).for_each(|(_, sum)| *sum = f32::NAN);
+            }
+        }))
+    }
+
+    pub fn level(&mut self) {
+        self.levelled = Some(self.levelled([0; 3], self.shape, [1; 3]));
+    }
+
+    /// As `binned`, with even noise. Hot pixels stay only in bins that are taken before [`Self::level`].
+    pub fn levelled(&self, start: [usize; 3], shape: [usize; 3], bins: [usize; 3]) -> Volume {
+        if let Some(whole) = &self.levelled {
+            return Volume::of_cells(start, shape, bins, |at, sums| {
+                let row = whole.row(at, sums.len());
+                sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+            });
+        }
+        let mut volume = self.binned(start, shape, bins);
+        volume.take_roots();
+        if bins == [1; 3] {
+            volume.replace_hot_pixels();
+        }
+        volume
+    }
+}
+
 impl Reader {
-    /// The sum of `channels` in a box of the first timepoint.
-    pub fn volume(
+    /// A box of the first timepoint.
+    pub fn pixels(
         &self,
         tile: &Image,
         channels: Range<usize>,
         start: [usize; 3],
         shape: [usize; 3],
-    ) -> Result<Volume> {
+    ) -> Result<Pixels> {
         let region = Region {
             start: [0, channels.start, start[0], start[1], start[2]],
             shape: [1, channels.len(), shape[0], shape[1], shape[2]],
@@ -70,20 +121,19 @@ impl Reader {
             Some(source) => read_from(&**source, &region)?,
             None => self.computed(tile, &region)?,
         };
-        let mut volume = Volume::zeros(shape);
-        with_element!(tile.info().dtype, T => for channel in elements::<T>(&bytes).chunks(volume.values.len()) {
-            volume.values.iter_mut().zip(channel).for_each(|(sum, value)| *sum += Element::to_f32(*value));
-        });
-        if let Some(mask) = Mask::of(tile.info(), region.with_range(1, 0..1))? {
-            let voxels = volume.values.iter_mut().zip(super::volume::indices(shape));
-            voxels.filter(|(_, at)| !mask.has(*at)).for_each(|(value, _)| *value = f32::NAN);
-        }
-        Ok(volume)
+        let mask = Mask::of(tile.info(), region.with_range(1, 0..1))?;
+        Ok(Pixels {
+            shape,
+            bytes,
+            dtype: tile.info().dtype,
+            channels: channels.len(),
+            mask,
+            levelled: None,
+        })
     }
 
     fn computed(&self, tile: &Image, region: &Region) -> Result<HostBuffer> {
-        let crop = |slice: Slice, axis: Axis| slice.and(axis, region.range(axis.index()));
-        let part = tile.info().axes.iter().fold(Slice::new(), crop).apply(tile)?;
+        let part = cropped(tile, region)?;
         let (sender, answer) = mpsc::channel();
         self.0.send((part, sender)).map_err(|_| Error::internal("a run has ended"))?;
         answer.recv().map_err(Error::internal)

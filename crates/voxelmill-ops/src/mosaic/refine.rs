@@ -6,8 +6,8 @@
 use std::array::from_fn;
 
 use super::Point;
-use super::linear::Normal;
-use super::volume::{FINE, Volume, correlation_area, indices};
+use crate::common::linear::Normal;
+use crate::common::volume::{FINE, Volume, correlation_area, dot, indices};
 
 const MAX_STEPS: usize = 12;
 const MAX_MOVE: f64 = 3.0;
@@ -66,15 +66,6 @@ impl Sums {
             }
         }
     }
-}
-
-fn dot(one: &[f32], other: &[f32]) -> f64 {
-    let ((ones, one), (others, other)) = (one.as_chunks::<8>(), other.as_chunks::<8>());
-    let mut sums = [0.0; 8];
-    for (one, other) in ones.iter().zip(others) {
-        sums = from_fn(|lane| sums[lane] + one[lane] * other[lane]);
-    }
-    sums.into_iter().chain(one.iter().zip(other).map(|(a, b)| a * b)).map(f64::from).sum()
 }
 
 /// The shift that all `blocks` share, from one within a voxel or so. They are high-passed.

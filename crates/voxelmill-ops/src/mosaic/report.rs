@@ -110,9 +110,11 @@ impl Alignment {
         Figure {
             title: format!("{measured} of {} seams are measured", self.seams.len()),
             subtitle: format!(
-                "{} of {} tiles follow the stage",
+                "{} of {} tiles follow the stage{}",
                 unmeasured.len(),
-                layout.sizes.len()
+                layout.sizes.len(),
+                super::Undistort::of(&self.mosaic.tiles[0])
+                    .map_or("", |_| "; the lens's distortion is taken out")
             ),
             body: Body::Plots(vec![Plot {
                 labels: ["x (pixels)".into(), "y (pixels)".into()],

@@ -3,14 +3,14 @@
 
 use std::array::from_fn;
 
-use voxelmill_core::{DType, Error, ImageInfo, Result};
-use voxelmill_engine::{Evaluator, Image};
+use voxelmill_core::{DType, Error, Result};
+use voxelmill_engine::Evaluator;
 
 use super::Mosaic;
-use super::layout::{overlap, rounded};
-use super::linear::{Normal, dot, quantile, spread};
+use super::layout::rounded;
 use super::reading;
-use super::volume::indices;
+use crate::common::linear::{Normal, dot, quantile, spread};
+use crate::common::volume::{indices, overlap};
 
 /// The powers of y and x in a quartic.
 const POWERS: [[i32; 2]; TERMS] = [
@@ -38,7 +38,7 @@ const MAX_PLANES: usize = 16;
 const FLICKER: f64 = 0.03;
 const MISFIT: f64 = 0.01;
 /// Each of this many parts of the seams is predicted from the others.
-const FOLDS: usize = 4;
+pub const FOLDS: usize = 4;
 /// A correction must leave at most this share of the mismatch.
 const WORTHWHILE: f64 = 0.8;
 
@@ -155,8 +155,29 @@ impl Shading {
             }
             shading.coefficients = normal.solve().unwrap_or_default();
         }
-        shading.coefficients[0] -= (shading.grid().sum::<f64>() / 1024.0).ln();
-        shading
+        shading.with_mean_of_one()
+    }
+
+    fn with_mean_of_one(mut self) -> Self {
+        self.coefficients[0] -= (self.grid().sum::<f64>() / 1024.0).ln();
+        self
+    }
+
+    /// Fitted to logarithms at places of a tile, but for those that stand out, as an object in every tile does.
+    pub(super) fn through(logs: &[([f64; 2], f64)], background: f64) -> Self {
+        let mut coefficients = [0.0; TERMS];
+        for round in 0..12 {
+            let error = |&(at, value): &([f64; 2], f64)| value - dot(&coefficients, &terms(at));
+            let scale = 2.0 * spread(logs.iter().map(error)).max(1e-4);
+            // The higher terms come in late, since they could bend to such an object.
+            let prior = POWERS.map(|[y, x]| if y + x > 2 && round < 6 { 1e9 } else { 1e-3 });
+            let mut normal = Normal::ridge(prior);
+            logs.iter().for_each(|each| {
+                normal.add(&terms(each.0), each.1, (1.0 + (error(each) / scale).powi(2)).powi(-2))
+            });
+            coefficients = normal.solve().unwrap_or(coefficients);
+        }
+        Self { background, coefficients }.with_mean_of_one()
     }
 
     /// Even, unless a correction clearly helps seams that it was not fitted to. The background is
@@ -254,7 +275,7 @@ impl Mosaic {
             .max(1);
         let (cell, counts) = ([shared[0], side, side], [1, shared[1] / side, shared[2] / side]);
         let read = |tile: usize, [z, y, x]: [usize; 3]| {
-            let volume = reader.volume(
+            let volume = reader.pixels(
                 &self.tiles[tile],
                 channel..channel + 1,
                 [z + skipped, y, x],
@@ -281,33 +302,5 @@ impl Mosaic {
         let is_lit =
             |sample: &Sample| sample.values.iter().all(|&value| value > 0.0 && value.is_finite());
         Ok(indices(counts).enumerate().map(sample).filter(is_lit).collect())
-    }
-
-    /// What an even specimen of brightness 1,000 would look like in a tile, above `background`.
-    pub fn flat_field(&self, background: f64, evaluator: &mut dyn Evaluator) -> Result<Image> {
-        if !self.has_one_field() || self.layout.seams().len() < FOLDS || !background.is_finite() {
-            return Err(Error::input(
-                "estimate_shading needs tiles of one height and width with at least four overlaps, and a finite background. Otherwise take an image of an even sample.",
-            ));
-        }
-        let tile = self.tiles[0]
-            .info()
-            .clone()
-            .without_axis(voxelmill_core::Axis::T)
-            .without_axis(voxelmill_core::Axis::Z);
-        let [_, channels, _, height, width] = tile.shape;
-        let all = self
-            .shading(Some(background), evaluator)?
-            .unwrap_or_else(|| vec![Shading::default(); channels]);
-        let value = |[c, y, x]: [usize; 3]| {
-            (background + 1e3 * all[c].flat([across(y as f64, height), across(x as f64, width)]))
-                as f32
-        };
-        let info = ImageInfo {
-            spacing: tile.spacing,
-            channels: tile.channels,
-            ..ImageInfo::new(tile.axes, tile.shape, DType::F32)
-        };
-        Ok(Image::of_values(info, indices([channels, height, width]).map(value).collect()))
     }
 }

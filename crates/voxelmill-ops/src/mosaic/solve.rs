@@ -5,8 +5,9 @@ use std::array::from_fn;
 
 use super::Point;
 use super::layout::Layout;
-use super::linear::{Normal, dot, quantile, spread};
+use super::lens::Patch;
 use super::refine::Match;
+use crate::common::linear::{Normal, dot, quantile, spread};
 
 /// Positions are multiples of this, so that a whole shift is exactly whole.
 const QUANTUM: f64 = 1.0 / 256.0;
@@ -20,6 +21,8 @@ pub struct Seam {
     pub tiles: [usize; 2],
     /// The nearest to the stage's shift first.
     pub matches: Vec<Match>,
+    /// Only some seams have them.
+    pub patches: Vec<Patch>,
     /// The one that the positions rest on.
     pub chosen: Option<Match>,
 }
@@ -51,7 +54,20 @@ fn robust(error: f64, scale: f64) -> f64 {
     (1.0 + (error / scale).powi(2)).powi(-2)
 }
 
-/// A linear map of the stage's positions, which takes up a turned camera and a wrong pixel size.
+/// For each tile, whether it lies in an odd row, and in an odd column. A stage that snakes has its backlash there.
+fn parities(layout: &Layout) -> Vec<[f64; 2]> {
+    let mut parities = vec![[0.0; 2]; layout.sizes.len()];
+    for axis in 1..3 {
+        let mut order = layout.sorted();
+        let at = |tile: usize| layout.positions[tile][axis];
+        order.sort_by(|&a, &b| at(a).total_cmp(&at(b)));
+        let lines = order.chunk_by(|&a, &b| at(b) - at(a) < 0.3 * layout.sizes[a][axis] as f64);
+        lines.skip(1).step_by(2).flatten().for_each(|&tile| parities[tile][axis - 1] = 1.0);
+    }
+    parities
+}
+
+/// A linear map of the stage's positions, which takes up a turned camera and a wrong pixel size, and its backlash.
 struct Stage {
     positions: Vec<Point>,
     /// How far a seam is from it, as a standard deviation.
@@ -63,26 +79,40 @@ impl Stage {
         let count = seams.iter().filter(|seam| seam.chosen.is_some()).count();
         let mut stage = Self { positions: layout.positions.clone(), error: reach };
         let centre = layout.positions[layout.sorted()[0]];
+        let parities = parities(layout);
+        // Backlash lies along the lines that snake, so y goes by the column and x by the row.
+        let terms = |tile: usize, axis: usize| {
+            let [z, y, x] = from_fn(|own| layout.positions[tile][own] - centre[own]);
+            [
+                z,
+                y,
+                x,
+                if axis == 0 || count < ENOUGH_SEAMS { 0.0 } else { parities[tile][2 - axis] },
+            ]
+        };
         for round in 0..12 {
             // The map is within a few per cent of the identity, which also settles a single row.
-            let mut normals = [Normal::ridge([0.03_f64.powi(-2); 3]); 3];
+            let mut normals =
+                [Normal::ridge([0.03, 0.03, 0.03, 3.0].map(|usual: f64| usual.powi(-2))); 3];
             for seam in seams.iter() {
                 let Some(found) = seam.chosen else { continue };
                 let (given, expected) =
                     (layout.shift(seam.tiles), between(&stage.positions, seam.tiles));
                 let weight = robust(stage.surprise(found.shift, expected), 3.0);
                 for (axis, normal) in normals.iter_mut().enumerate() {
+                    let [first, second] = seam.tiles.map(|tile| terms(tile, axis));
                     normal.add(
-                        &given,
+                        &from_fn(|term| second[term] - first[term]),
                         found.shift[axis] - given[axis],
                         weight / (stage.error[axis].powi(2) + found.variance[axis]),
                     );
                 }
             }
             let rows = normals.map(|normal| normal.solve().unwrap_or_default());
-            for (to, at) in stage.positions.iter_mut().zip(&layout.positions) {
-                let relative: Point = from_fn(|axis| at[axis] - centre[axis]);
-                *to = from_fn(|axis| at[axis] + dot(&rows[axis], &relative));
+            for (tile, to) in stage.positions.iter_mut().enumerate() {
+                *to = from_fn(|axis| {
+                    layout.positions[tile][axis] + dot(&rows[axis], &terms(tile, axis))
+                });
             }
             let errors = |axis: usize| {
                 seams

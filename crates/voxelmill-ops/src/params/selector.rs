@@ -136,6 +136,15 @@ impl Value for Selector {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Channel(pub(crate) Selector);
 
+impl Channel {
+    /// None unless the image has it.
+    pub(crate) fn index(&self, info: &voxelmill_core::ImageInfo) -> Option<usize> {
+        let Selector::Index(index) = self.0.resolved(&info.channels)? else { return None };
+        let count = info.shape[1] as i64;
+        (-count..count).contains(&index).then(|| index.rem_euclid(count) as usize)
+    }
+}
+
 impl From<usize> for Channel {
     fn from(index: usize) -> Self {
         Self(index.into())

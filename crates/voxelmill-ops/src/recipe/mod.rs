@@ -95,7 +95,12 @@ impl Recorded for Image {
 
 fn without_rows(record: &Record) -> Map<String, Value> {
     let mut args = record.arguments.values.clone();
-    for param in record.declaration.params.iter().filter(|param| param.kind == Kind::Table) {
+    for param in record
+        .declaration
+        .params
+        .iter()
+        .filter(|param| matches!(param.kind, Kind::Table | Kind::Transform))
+    {
         let rows = match record.arguments.table(param.name) {
             Some(table) => Some(table.rows()),
             None => args.get(param.name).and_then(table::from_json).map(|table| table.rows()),

@@ -21,7 +21,7 @@ use crate::project::{Project, Projection};
 use crate::slice::Slice;
 
 /// Spectra of smaller images have too few rings to say anything.
-const MIN_SIDE: usize = 16;
+pub const MIN_SIDE: usize = 16;
 
 pub fn as_float(image: &Image) -> Result<Image> {
     Astype::new(DType::F32).apply(image)

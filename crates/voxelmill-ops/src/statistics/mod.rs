@@ -5,6 +5,7 @@ mod bins;
 mod counts;
 mod criteria;
 pub(crate) mod exact;
+pub(crate) mod gathered;
 pub(crate) mod in_memory;
 mod li;
 pub(crate) mod mask;

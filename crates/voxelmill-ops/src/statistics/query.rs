@@ -4,7 +4,7 @@
 use std::sync::{Arc, Mutex};
 
 use voxelmill_core::host::lock;
-use voxelmill_core::{Axes, Cancel, DType, Error, ImageInfo, Result};
+use voxelmill_core::{Axes, Cancel, DType, Error, ErrorKind, ImageInfo, Result};
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Evaluator, Image, Staged, Summary};
 
@@ -53,6 +53,16 @@ impl<T: Clone + Send + Sync + 'static> Query<T> {
                 Arc::new(move |values| next(values)?.chain(Arc::clone(&then))),
             )),
         }
+    }
+
+    /// Gives `fallback` if the pixels turn out not to allow an answer.
+    pub fn or(self, fallback: T) -> Self {
+        let Self::NeedsPass(summaries, next) = self else { return self };
+        let next = move |values: &[Value]| match next(values) {
+            Err(error) if error.kind() == ErrorKind::Input => Ok(Self::Answered(fallback.clone())),
+            found => Ok(found?.or(fallback.clone())),
+        };
+        Self::NeedsPass(summaries, Arc::new(next))
     }
 
     fn summaries(&self) -> &[Summary] {

@@ -32,6 +32,8 @@ pub struct Input {
     /// The scene's place among those.
     pub index: usize,
     pub options: OpenOptions,
+    /// Whether its scenes or files are tiles, which a pipeline stitches first.
+    pub is_mosaic: bool,
     /// Whether any input of the batch is one of several scenes.
     pub(super) is_among_scenes: bool,
     /// Whether its file has changed since this run processed it.
@@ -41,6 +43,18 @@ pub struct Input {
 impl Input {
     /// An input for each scene of `path` that `reading` asks for.
     pub(super) fn all_in(path: &Path, file_name: &str, reading: &Reading) -> Result<Vec<Self>> {
+        if switch(reading, "stitch")? {
+            if value_of(reading, "scene").is_some() {
+                return Err(Error::input(
+                    "With stitch, an input's scenes are its tiles. Leave out scene.",
+                ));
+            }
+            return Ok(vec![Self {
+                options: open_options(reading)?,
+                is_mosaic: true,
+                ..Self::unopened(path, file_name)
+            }]);
+        }
         let scenes = scenes(path, reading)?;
         let has_several = scenes.len() > 1;
         let input = |(index, (scene, options)): (_, (String, _))| Self {
@@ -61,6 +75,7 @@ impl Input {
             well: None,
             index: 0,
             options: OpenOptions::new(),
+            is_mosaic: false,
             is_among_scenes: false,
             is_repeat: false,
         }
@@ -147,6 +162,13 @@ fn value_of<'a>(reading: &'a Reading, key: &str) -> Option<&'a str> {
     reading.iter().rfind(|(own, _)| own == key).map(|(_, value)| value.as_str())
 }
 
+fn switch(reading: &Reading, key: &str) -> Result<bool> {
+    let text = value_of(reading, key).unwrap_or("false");
+    text.to_lowercase()
+        .parse()
+        .map_err(|_| Error::input(format!("{key} must be true or false, but is {text:?}.")))
+}
+
 /// All of `reading` but its scene.
 pub fn open_options(reading: &Reading) -> Result<OpenOptions> {
     let mut options = OpenOptions::new();
@@ -163,11 +185,8 @@ pub fn open_options(reading: &Reading) -> Result<OpenOptions> {
             options = options.spacing(axis.letter(), spacing);
         }
     }
-    if let Some(text) = value_of(reading, "incomplete") {
-        let refusal =
-            |_| Error::input(format!("incomplete must be true or false, but is {text:?}."));
-        options = options.incomplete(text.to_lowercase().parse().map_err(refusal)?);
-    }
+    switch(reading, "stitch")?;
+    options = options.incomplete(switch(reading, "incomplete")?);
     if let Some(level) = value_of(reading, "level") {
         options = options.level(level.parse().map_err(|_| {
             Error::input(format!("--level must be a whole number from 0, but is {level:?}."))

@@ -16,7 +16,7 @@ use super::journal::{self, fingerprint};
 use super::shared::Shared;
 use super::version1::TableFacts;
 use crate::provenance::without_folders;
-use crate::table::{SmallFile, UNIT_COLUMN, escape_formula};
+use crate::table::{SmallFile, TableFormat, UNIT_COLUMN, escape_formula};
 
 /// A CSV file to write.
 pub struct TableFile {
@@ -94,6 +94,9 @@ impl Tables {
         input: &Input,
         rows: Rows<'_>,
     ) -> Result<()> {
+        if file.path.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("tfm")) {
+            TableFormat::of(&file.path, "")?;
+        }
         let within = file.path.strip_prefix(shared.destination.folder()).unwrap_or(&file.path);
         let record = shared.journal.pipeline_record.as_ref().zip(rows.version1.as_ref());
         let mut part = Part {
@@ -180,7 +183,7 @@ impl Tables {
             {
                 return Err(outdated_error(&path, corrected));
             }
-            let probe = SmallFile::create_csv(&path, entry.may_replace, &[]);
+            let probe = SmallFile::create(&path, entry.may_replace, &[]);
             probe.map_err(|error| shared.with_resume_hint(error))?;
         }
         Ok(())

@@ -55,9 +55,12 @@ pub fn run(
     }
     let mut feed = StackFeed::new(experiment, settings, remote_run.as_ref());
     let summary = batch::run(&mut feed, &shared, observer)?;
-    if options.one_store && !options.batch.plan && summary.check().is_ok() {
+    if (options.one_store || options.joining.is_asked())
+        && !options.batch.plan
+        && summary.check().is_ok()
+    {
         let outputs = summary.inputs.iter().flat_map(|input| &input.outputs).map(Path::new);
-        stores::gather(outputs, &options.batch, settings, observer)?;
+        stores::gather(outputs, options, settings, observer)?;
     }
     Ok(Summary::new(feed.used, summary))
 }

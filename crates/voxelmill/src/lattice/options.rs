@@ -13,6 +13,7 @@ use voxelmill_ops::declare::Arguments;
 
 use super::products::Product;
 use super::roi::{self, Roi};
+use super::stores::Joining;
 use crate::batch;
 
 pub const GEOMETRY: [&str; 6] = ["angle", "step", "pixel_size", "skew", "reverse", "objective"];
@@ -49,6 +50,7 @@ pub struct Options {
     pub extension: String,
     /// Whether each output is also gathered into one OME-Zarr image of the whole experiment.
     pub one_store: bool,
+    pub joining: Joining,
     pub rois: Vec<Roi>,
     timepoints: Option<Vec<Stride>>,
     pub channels: Option<Vec<String>>,
@@ -204,6 +206,18 @@ impl Options {
                 given.refuse("outputs", "views from the coverslip, on which ROIs are drawn")
             );
         }
+        let joining = Joining {
+            stitch: given.switch("stitch")?,
+            correct_bleaching: given.switch("correct_bleaching")?,
+            align_channels: given.switch("align_channels")?,
+            correct_drift: given.switch("correct_drift")?,
+        };
+        if joining.is_asked() && !products.contains(&Product::Coverslip) {
+            return Err(given.refuse(
+                "outputs",
+                "a list with coverslip, which is what is stitched and corrected",
+            ));
+        }
         let seconds = given
             .number("idle_timeout", "a positive number of seconds", |n| n > 0.0 && n < 1e15)?;
         Ok(Self {
@@ -217,6 +231,7 @@ impl Options {
             dtype: given.get::<String>("dtype", "text")?.as_deref().map(str::parse).transpose()?,
             extension,
             one_store: given.switch("one_store")?,
+            joining,
             rois: rois.unwrap_or_default(),
             timepoints: given.timepoints()?,
             channels: given.list("channels"),

@@ -4,11 +4,47 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::Result;
-use voxelmill_engine::{Monitor, Settings};
+use voxelmill_engine::{Image, Monitor, Session, Settings};
+use voxelmill_ops::api::{AlignChannels, CorrectBleaching, CorrectDrift};
+use voxelmill_ops::declare::Operation;
 
+use super::options::Options;
+use super::products::Product;
 use crate::OpenOptions;
-use crate::batch::{self, Options, scene_path};
+use crate::batch::{self, scene_path};
+use crate::mosaic::{Finding, Stitching, open_mosaic, stitch};
 use crate::save::save_graphs;
+
+/// What is done to the views from the coverslip as a whole, in this order.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[allow(clippy::struct_excessive_bools)]
+pub struct Joining {
+    pub stitch: bool,
+    pub correct_bleaching: bool,
+    pub align_channels: bool,
+    pub correct_drift: bool,
+}
+
+impl Joining {
+    pub fn is_asked(self) -> bool {
+        self != Self::default()
+    }
+
+    /// Bleaching is measured before anything moves in from outside, and drift on channels that lie over each other.
+    fn corrected(self, mut image: Image) -> Result<Image> {
+        if self.correct_bleaching {
+            image = CorrectBleaching::new().apply(&image)?;
+        }
+        if self.align_channels {
+            image = AlignChannels::new().apply(&image)?;
+        }
+        if self.correct_drift {
+            image.info().require_axis(voxelmill_core::Axis::T, "correct_drift")?;
+            image = CorrectDrift::new().apply(&image)?;
+        }
+        Ok(image)
+    }
+}
 
 /// Writes `FOLDER.ome.zarr` beside each folder of `outputs`, or one for each scene that it holds.
 pub fn gather<'a>(
@@ -19,15 +55,30 @@ pub fn gather<'a>(
 ) -> Result<()> {
     let folders: BTreeSet<PathBuf> = outputs.filter_map(Path::parent).map(PathBuf::from).collect();
     for folder in folders {
+        let is_joined = options.joining.is_asked() && folder.ends_with(Product::Coverslip.name());
+        let joining = if is_joined { options.joining } else { Joining::default() };
         let store = folder.with_added_extension("ome.zarr");
+        let mut images = Vec::new();
         // Timepoints may have been chosen, and the last may lack a channel.
-        let scenes = batch::scenes(&folder, &vec![("incomplete".into(), "true".into())])?;
-        for (index, (_, opening)) in scenes.iter().enumerate() {
-            let path = if scenes.len() > 1 { scene_path(&store, index) } else { store.clone() };
-            let image = OpenOptions::open(opening, &folder)?;
-            image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-            let saving = options.saving(&path, options.overwrite);
-            save_graphs(&[(path, image.graph)], &saving, settings, monitor)?;
+        if joining.stitch {
+            let mosaic =
+                open_mosaic(&folder, &Finding::default(), &OpenOptions::new().incomplete(true))?.0;
+            let here = Settings { cluster: None, ..settings.clone() };
+            images
+                .push(stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?.0);
+        } else if is_joined || options.one_store {
+            for (_, opening) in batch::scenes(&folder, &vec![("incomplete".into(), "true".into())])?
+            {
+                let image = opening.open(&folder)?;
+                image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
+                images.push(image.graph);
+            }
+        }
+        let has_several = images.len() > 1;
+        for (index, image) in images.into_iter().enumerate() {
+            let path = if has_several { scene_path(&store, index) } else { store.clone() };
+            let saving = options.batch.saving(&path, options.batch.overwrite);
+            save_graphs(&[(path, joining.corrected(image)?)], &saving, settings, monitor)?;
         }
     }
     Ok(())

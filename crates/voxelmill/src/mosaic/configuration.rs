@@ -2,19 +2,25 @@
 
 use std::fmt::Write;
 use std::fs;
-use std::path::{self, Component, Path, PathBuf};
+use std::path::Path;
 
 use voxelmill_core::{Axis, Error, Result};
-use voxelmill_engine::Image;
-use voxelmill_ops::mosaic::{Mosaic, Point};
-use voxelmill_ops::recipe::Record;
+use voxelmill_ops::mosaic::{Mosaic, Point, Undistort};
 
 use super::Tile;
-use crate::open::Open;
 
 const MAX_BYTES: u64 = 64 << 20;
+/// A comment to Fiji, before the coefficients of a lens that the positions were measured with.
+const LENS: &str = "# voxelmill lens 1:";
 
-pub(super) fn read(path: &Path) -> Result<(Vec<Tile>, Vec<Point>)> {
+#[derive(Default)]
+pub(super) struct Configuration {
+    pub tiles: Vec<Tile>,
+    pub positions: Vec<Point>,
+    pub lens: Option<Vec<f64>>,
+}
+
+pub(super) fn read(path: &Path) -> Result<Configuration> {
     let failed = |cause| Error::read_io(path, cause);
     if path.metadata().map_err(failed)?.len() > MAX_BYTES {
         return Err(Error::read(
@@ -76,51 +82,38 @@ pub(super) fn read(path: &Path) -> Result<(Vec<Tile>, Vec<Point>)> {
     if tiles.is_empty() {
         return Err(Error::read(path, "it lists no tiles. Write each as name; ; (x, y)."));
     }
-    Ok((tiles, positions))
+    let lens = text
+        .lines()
+        .find_map(|line| line.trim().strip_prefix(LENS))
+        .map(serde_json::from_str)
+        .transpose();
+    let lens = lens.map_err(|_| {
+        Error::read(path, "its lens is damaged. Remove that line, and align the tiles again.")
+    })?;
+    Ok(Configuration { tiles, positions, lens })
 }
 
-/// The file and scene that a tile was first made from.
-fn file_of(mut tile: &Image) -> Option<(PathBuf, Option<usize>)> {
-    loop {
-        let (record, inputs) = Record::of(tile)?;
-        match record.params::<Open>() {
-            Some(open) => return open.file_and_scene(),
-            None => tile = inputs.first()?,
-        }
-    }
-}
-
-/// `file` as seen from `folder`. Both are absolute.
-fn relative(file: &Path, folder: &Path) -> PathBuf {
-    let shared = file.components().zip(folder.components()).take_while(|(a, b)| a == b).count();
-    let up = folder.components().skip(shared).map(|_| Component::ParentDir);
-    if shared == 0 { file.into() } else { up.chain(file.components().skip(shared)).collect() }
-}
-
-/// The text of a configuration that is to be saved as `path`.
-pub fn configuration_of(mosaic: &Mosaic, path: &Path) -> Result<String> {
-    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-    let path = path::absolute(path).map_err(|cause| Error::write_io(path, cause))?;
-    let folder = real(path.parent().unwrap_or(&path));
+/// `files` has the name and scene of each tile.
+pub(super) fn text(mosaic: &Mosaic, files: &[(String, Option<usize>)]) -> Result<String> {
     let has_depth = mosaic.tiles()[0].info().axes.contains(Axis::Z);
-    let (mut lines, mut has_series) = (String::new(), false);
-    for (tile, [z, y, x]) in mosaic.tiles().iter().zip(mosaic.positions()) {
-        let (file, scene) = file_of(tile).ok_or_else(|| Error::input("Positions are saved with the names of the tiles' files, and an array has none. Save the tiles and open them, or keep the positions as an array."))?;
-        let file = real(file.parent().unwrap_or(&file)).join(file.file_name().unwrap_or_default());
-        let name = relative(&file, &folder).to_string_lossy().replace(path::MAIN_SEPARATOR, "/");
+    let mut text = format!("dim = {}\n", 2 + u8::from(has_depth));
+    if files.iter().any(|(_, scene)| scene.is_some()) {
+        text.push_str("multiseries = true\n");
+    }
+    if let Some((undistort, _)) = Undistort::of(&mosaic.tiles()[0]) {
+        let _ = writeln!(text, "{LENS} {:?}", undistort.lens);
+    }
+    text.push('\n');
+    for ((name, scene), [z, y, x]) in files.iter().zip(mosaic.positions()) {
         if name.contains(['\n', '\r']) {
             return Err(Error::input(format!(
                 "A list of tiles cannot hold the name {name:?}. Rename the file."
             )));
         }
-        has_series |= scene.is_some();
         let start = if name.starts_with('#') { "./" } else { "" };
-        let (series, depth) = (
-            scene.map(|index| index.to_string()).unwrap_or_default(),
-            if has_depth { format!(", {z:?}") } else { String::new() },
-        );
-        let _ = writeln!(lines, "{start}{name}; {series}; ({x:?}, {y:?}{depth})");
+        let series = scene.map(|index| index.to_string()).unwrap_or_default();
+        let depth = if has_depth { format!(", {z:?}") } else { String::new() };
+        let _ = writeln!(text, "{start}{name}; {series}; ({x:?}, {y:?}{depth})");
     }
-    let series = if has_series { "multiseries = true\n" } else { "" };
-    Ok(format!("dim = {}\n{series}\n{lines}", 2 + u8::from(has_depth)))
+    Ok(text)
 }

@@ -1,54 +1,30 @@
 //! Finding a mosaic's tiles and positions in files, and stitching it.
 
+pub mod api;
 mod configuration;
+mod grid;
+mod positions;
 
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::{Evaluator, Image};
-use voxelmill_io::{Well, expand_pattern, has_image_ending, is_pattern, is_zarr};
-use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Point, Shading};
+use voxelmill_io::{TILE_MARK, Well, expand_pattern, has_image_ending, is_pattern, is_zarr};
+use voxelmill_ops::api::Deskew;
+use voxelmill_ops::declare::Operation;
+use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Shading, Undistort};
 
-pub use self::configuration::configuration_of;
+use self::configuration::Configuration;
+pub use self::grid::Finding;
+pub use self::positions::{positions_text, save_positions};
 use crate::OpenOptions;
 
 /// The ending of the table beside a stitched image.
 pub const SEAMS: &str = "seams.csv";
 const CONFIGURATION: &str = "TileConfiguration.txt";
 
-/// Tiles that were taken row by row, from the top left.
-#[derive(Clone, Copy)]
-pub struct Grid {
-    pub rows: usize,
-    pub columns: usize,
-    /// The share of a tile that its neighbour covers.
-    pub overlap: f64,
-    /// Whether every other row runs from right to left.
-    pub snake: bool,
-}
-
-impl Grid {
-    fn positions(self, tiles: &[Image]) -> Result<Vec<Point>> {
-        let Self { rows, columns, overlap, snake } = self;
-        if rows.checked_mul(columns) != Some(tiles.len()) {
-            return Err(Error::input(format!(
-                "A grid of {rows} rows and {columns} columns does not hold the {} tiles that were found. Restore a missing tile, or correct the grid.",
-                tiles.len()
-            )));
-        } else if !(0.0..1.0).contains(&overlap) {
-            return Err(Error::input(format!(
-                "overlap must be a share from 0 to below 1, such as 0.1, but is {overlap}."
-            )));
-        }
-        let [.., height, width] =
-            tiles[0].info().shape.map(|length| (length as f64 * (1.0 - overlap)).round());
-        let place = |tile: usize| {
-            let (row, column) = (tile / columns, tile % columns);
-            let column = if snake && row % 2 == 1 { columns - 1 - column } else { column };
-            [0.0, row as f64 * height, column as f64 * width]
-        };
-        Ok((0..tiles.len()).map(place).collect())
-    }
+fn has_ending(path: &Path, ending: &str) -> bool {
+    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(ending))
 }
 
 /// A file, or one of its scenes.
@@ -80,8 +56,39 @@ pub fn beside(output: &Path, ending: &str) -> PathBuf {
     stem.with_added_extension(ending)
 }
 
+/// The tiles of one of the mosaics among `scenes`. All scenes, if none is a tile of a mosaic.
+fn of_one_mosaic(path: &Path, scenes: Vec<String>, wanted: Option<&str>) -> Result<Vec<Tile>> {
+    let mosaic_of = |name: &str| name.rsplit_once(TILE_MARK).map(|(mosaic, _)| mosaic.to_owned());
+    // Two mosaics may have one name, and each numbers its tiles from zero.
+    let starts: Vec<_> = (0..scenes.len())
+        .filter(|&scene| scenes[scene].ends_with(&format!("{TILE_MARK}0")))
+        .collect();
+    let names: Vec<_> = starts.iter().filter_map(|&start| mosaic_of(&scenes[start])).collect();
+    let chosen = match wanted {
+        None if names.len() <= 1 => Some(0),
+        _ => wanted
+            .and_then(|wanted| names.iter().position(|name| name == wanted).or(wanted.parse().ok()))
+            .filter(|&nth| nth < names.len()),
+    };
+    let chosen = chosen.ok_or_else(|| {
+        let remedy =
+            if names.is_empty() { "Leave out scene" } else { "Choose one with scene= or --scene" };
+        Error::input(format!(
+            "{} has {} named mosaics: {names:?}. {remedy}.",
+            path.display(),
+            names.len()
+        ))
+    })?;
+    let own = starts.get(chosen).copied().unwrap_or(0)
+        ..starts.get(chosen + 1).copied().unwrap_or(scenes.len());
+    let tiles = scenes.into_iter().enumerate().filter(|(scene, name)| {
+        own.contains(scene) && mosaic_of(name).as_ref() == names.get(chosen)
+    });
+    Ok(tiles.map(|(scene, name)| Tile { path: path.into(), scene: Some(scene), name }).collect())
+}
+
 /// The scenes of `path`, or else the files of a folder or pattern.
-fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
+fn list(path: &Path, wanted: Option<&str>, options: &OpenOptions) -> Result<Vec<Tile>> {
     let is_many = is_pattern(path) || (path.is_dir() && !is_zarr(path));
     let scenes = match options.scenes(path) {
         Err(_) if is_many => Vec::new(),
@@ -95,12 +102,8 @@ fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
             wells[0]
         );
         return Err(Error::read(path, reason));
-    } else if scenes.len() > 1 {
-        return Ok(scenes
-            .into_iter()
-            .enumerate()
-            .map(|(scene, name)| Tile { path: path.into(), scene: Some(scene), name })
-            .collect());
+    } else if scenes.len() > 1 || wanted.is_some() {
+        return of_one_mosaic(path, scenes, wanted);
     }
     let mut files =
         if path.is_dir() { expand_pattern(&path.join("*")) } else { expand_pattern(path) }
@@ -111,7 +114,7 @@ fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
     if files.len() < 2 {
         return Err(Error::read(
             path,
-            "it holds no separate tiles. Give a file with a scene for each, a folder of them, or a TileConfiguration.txt. The mosaics of CZI and LIF files open already joined.",
+            "it holds no separate tiles. Give a file with a scene for each, a folder of them, or a TileConfiguration.txt.",
         ));
     }
     Ok(files.into_iter().map(|file| Tile::of(file, None)).collect())
@@ -121,36 +124,45 @@ fn list(path: &Path, options: &OpenOptions) -> Result<Vec<Tile>> {
 /// gives that file, if one was read.
 pub fn open_mosaic(
     path: &Path,
-    grid: Option<Grid>,
+    finding: &Finding,
     options: &OpenOptions,
 ) -> Result<(Mosaic, Option<PathBuf>)> {
     let inside = path.join(CONFIGURATION);
-    let path = if grid.is_none() && inside.is_file() { &inside } else { path };
-    let is_configuration =
-        path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("txt"));
-    let (listed, stated) = if is_configuration {
-        configuration::read(path)?
-    } else {
-        (list(path, options)?, Vec::new())
+    let path = if finding.grid.is_none() && inside.is_file() { &inside } else { path };
+    let is_configuration = has_ending(path, "txt");
+    let options = &options.clone().split_into_tiles();
+    let Configuration { tiles: listed, positions: stated, lens } = match &finding.scene {
+        None if is_configuration => configuration::read(path)?,
+        wanted => Configuration {
+            tiles: list(path, wanted.as_deref(), options)?,
+            ..Configuration::default()
+        },
     };
-    let open = |tile: &Tile| {
+    let mut stages = Vec::new();
+    let mut open = |tile: &Tile| {
         let image = tile
             .scene
             .into_iter()
             .fold(options.clone(), OpenOptions::scene_index)
             .open(&tile.path)?;
-        Ok(image
-            .notices
-            .into_iter()
-            .filter(|_| tile.name == listed[0].name)
-            .fold(image.graph, Image::with_notice))
+        let notices = image.notices.into_iter().filter(|_| tile.name == listed[0].name);
+        let graph = notices.fold(image.graph, Image::with_notice);
+        stages.push(graph.info().origin);
+        match &lens {
+            Some(lens) => Undistort::new(lens.clone()).apply(&graph),
+            None if graph.info().raw_geometry().is_some() && graph.info().shape[2] > 1 => {
+                Deskew::new().apply(&graph)
+            }
+            None => Ok(graph),
+        }
     };
-    let tiles: Vec<_> = listed.iter().map(open).collect::<Result<_>>()?;
+    let tiles: Vec<_> = listed.iter().map(&mut open).collect::<Result<_>>()?;
     let names: Vec<_> = listed.into_iter().map(|tile| tile.name).collect();
+    let has_stage = is_configuration || stages.iter().any(|origin| *origin != stages[0]);
     let origins =
         tiles.iter().map(|tile| Axis::SPATIAL.map(|axis| tile.info().origin[axis.index()]));
-    let mosaic = match grid {
-        Some(grid) => Mosaic::new(&tiles, &grid.positions(&tiles)?, &names)?,
+    let mosaic = match finding.positions(&tiles, &names, has_stage)? {
+        Some(positions) => Mosaic::new(&tiles, &positions, &names)?,
         None if is_configuration => Mosaic::new(&tiles, &stated, &names)?,
         None => Mosaic::from_stage(&tiles, &origins.collect::<Vec<_>>(), &names)?,
     };

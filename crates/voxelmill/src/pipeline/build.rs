@@ -7,12 +7,13 @@ use serde_json::{Map, Value, json};
 use voxelmill_core::{Error, ErrorKind, HostBuffer, Notice, Result, Tables};
 use voxelmill_engine::{Evaluator, Image, Summary, contract};
 use voxelmill_ops::declare::{AnalysisDeclaration, Arguments, Kind, Role};
+use voxelmill_ops::params::table;
 
 use super::step::{Action, Step, is_csv};
 use super::{FOLDER, INPUT, NAME, Pipeline};
 use crate::batch::{Input, open_one};
 use crate::gather::in_order_of;
-use crate::table::read_drift;
+use crate::table::{read_drift, read_transform};
 
 /// Images by the name of their step or file.
 pub type Images<'a> = HashMap<&'a str, Image>;
@@ -37,19 +38,24 @@ pub struct TableCall<'a> {
 }
 
 impl Pipeline {
-    /// Replaces each drift that is given as a CSV file by its numbers.
-    pub(super) fn read_drift_files(&mut self) -> Result<()> {
+    /// Replaces each drift or transform that is given as a file by its numbers.
+    pub(super) fn read_option_files(&mut self) -> Result<()> {
         for step in &mut self.steps {
-            let params = step.action.signature().params.iter();
-            for name in params.filter(|param| param.kind == Kind::Drift).map(|param| param.name) {
-                let Some(Value::String(text)) = step.args.get(name) else { continue };
-                if is_csv(text) {
-                    let place = step.places.iter().find(|(option, _)| option == name);
-                    let at = place.map_or(step.at, |(_, at)| *at);
-                    let drift = read_drift(&self.source.folder().join(text.replace('\\', "/")))
-                        .map_err(|error| self.source.error_of_kind(error.kind(), at, error))?;
-                    step.args.insert(name.into(), json!(drift));
-                }
+            for param in step.action.signature().params {
+                let Some(Value::String(text)) = step.args.get(param.name) else { continue };
+                let path = self.source.folder().join(text.replace('\\', "/"));
+                let value = match param.kind {
+                    Kind::Drift if is_csv(text) => read_drift(&path).map(|drift| json!(drift)),
+                    Kind::Transform => {
+                        read_transform(&path).map(|found| table::to_json(&found.table()))
+                    }
+                    _ => continue,
+                };
+                let place = step.places.iter().find(|(option, _)| option == param.name);
+                let at = place.map_or(step.at, |(_, at)| *at);
+                let value =
+                    value.map_err(|error| self.source.error_of_kind(error.kind(), at, error))?;
+                step.args.insert(param.name.into(), value);
             }
         }
         Ok(())

@@ -57,7 +57,11 @@ impl Pipeline {
             let section = entries.iter().find(|entry| entry.key == key);
             section.map_or(Ok(Vec::new()), |section| section.entries(example))
         };
-        let reading = read_flags(&section("input", "[input]")?, "[input]", &READING_KEYS)?;
+        let reading = read_flags(
+            &section("input", "[input]")?,
+            "[input]",
+            &[&READING_KEYS[..], &["stitch"]].concat(),
+        )?;
         let mut files = Vec::<SideFile>::new();
         let mut steps = Vec::new();
         for entry in section("files", "[files]")? {
@@ -73,7 +77,7 @@ impl Pipeline {
         check_use(&source, &files, &steps)?;
         drop(document);
         let mut pipeline = Self { source, reading, files, steps };
-        pipeline.read_drift_files()?;
+        pipeline.read_option_files()?;
         Ok(pipeline)
     }
 

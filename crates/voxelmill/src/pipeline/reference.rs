@@ -55,7 +55,7 @@ impl Reference {
             );
         }
         let column = text("column")?;
-        if column.is_none() && !matches!(param.kind, Kind::Table | Kind::Drift) {
+        if column.is_none() && !matches!(param.kind, Kind::Table | Kind::Drift | Kind::Transform) {
             return Err(entry.error(format_args!(
                 "{} takes a value, and not a whole table. Add the column to take it from.",
                 param.name

@@ -12,6 +12,7 @@ use super::entry::Entry;
 use super::reference::Reference;
 use super::source::suggestion;
 use super::{INPUT, NAME, SideFile};
+use crate::table::TableFormat;
 
 /// The keys that every step may have.
 const KEYS: [&str; 3] = ["operation", "input", "output"];
@@ -232,9 +233,15 @@ pub(super) fn is_csv(path: &str) -> bool {
 
 /// A path or a list of them; for an analysis also a table, by the names of its tables.
 fn read_outputs(entry: &Entry<'_>, action: Action) -> Result<Vec<Output>> {
-    let read = |entry: &Entry<'_>, table| {
+    let read = |entry: &Entry<'_>, table: usize| {
         let path = entry.output_path(&[NAME])?;
-        if !is_csv(&path) && matches!(action, Action::Analysis(_)) {
+        if action.signature().tables.get(table).is_some_and(|&(name, _)| name == "transform") {
+            TableFormat::of(Path::new(&path), "transform").map_err(|error| entry.error(error))?;
+            if !path.contains(NAME) {
+                return Err(entry
+                    .error("Each input has its own transform. Put {name} in the output's name."));
+            }
+        } else if !is_csv(&path) && matches!(action, Action::Analysis(_)) {
             return Err(entry.error(format_args!(
                 "{} gives a table. End the name in .csv.",
                 action.signature().name

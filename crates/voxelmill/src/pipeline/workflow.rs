@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use serde_json::{Map, Value};
 use voxelmill_core::host::lock;
 use voxelmill_core::{Error, Result, Tables};
-use voxelmill_engine::Image;
+use voxelmill_engine::{Image, Monitor, Progress, Session, Settings};
 use voxelmill_io::RESULTS_REVISION;
 
 use super::build::{Built, Images, TableCall};
@@ -18,8 +18,9 @@ use crate::batch::{
     Checker, Context, Input, Output, Rows, Shared, TableFacts, TableFile, Workflow, fingerprint,
 };
 use crate::gather::Gathering;
+use crate::mosaic::{Finding, Stitching, open_mosaic, stitch};
 use crate::provenance::corrected;
-use crate::table::{SmallFile, write_csv};
+use crate::table::{SmallFile, TableFormat};
 
 const GATHERING_REMEDY: &str =
     "Leave one out, or put {name} in the output's name to get a table for each.";
@@ -33,6 +34,8 @@ pub struct PipelineWorkflow<'a> {
     gatherings: Mutex<HashMap<usize, Gathering>>,
     /// The channels of the inputs, where a gathered table cannot be built to be checked.
     input_channels: Mutex<Gathering>,
+    /// The inputs that are mosaics, by name, from their check until they run.
+    stitched: Mutex<HashMap<String, Image>>,
 }
 
 /// The fingerprints of steps, by name.
@@ -41,7 +44,11 @@ type Fingerprints<'a> = HashMap<&'a str, u128>;
 impl Workflow for PipelineWorkflow<'_> {
     fn check(&self, input: &Input, checker: &mut Checker<'_>) -> Result<()> {
         let pipeline = self.pipeline;
-        let opened = input.options.open(&input.path)?;
+        let opened = if input.is_mosaic {
+            self.stitch(input, checker)?
+        } else {
+            input.options.open(&input.path)?
+        };
         let mut notices = opened.notices().to_vec();
         let starts = pipeline.starts(opened.graph, input, &mut notices)?;
         checker.reporter.notices(&notices)?;
@@ -89,7 +96,9 @@ impl Workflow for PipelineWorkflow<'_> {
 
     fn run(&self, input: &Input, context: &mut Context<'_>) -> Result<()> {
         let pipeline = self.pipeline;
-        let mut starts = pipeline.starts(context.open(input)?, input, &mut Vec::new())?;
+        let stitched = lock(&self.stitched).remove(&input.name());
+        let opened = stitched.map_or_else(|| context.open(input), Ok)?;
+        let mut starts = pipeline.starts(opened, input, &mut Vec::new())?;
         let mut tables = HashMap::new();
         let mut built = pipeline.build(starts.clone(), &tables)?;
         let saved = built.applied.iter().filter(|step| !step.outputs.is_empty());
@@ -157,7 +166,19 @@ impl<'a> PipelineWorkflow<'a> {
             steps: fingerprint(&steps)?,
             gatherings: Mutex::default(),
             input_channels: Mutex::default(),
+            stitched: Mutex::default(),
         })
+    }
+
+    /// The size of a stitched image follows from its seams, so those are measured before anything is checked.
+    fn stitch(&self, input: &Input, checker: &mut Checker<'_>) -> Result<crate::Image> {
+        let mosaic = open_mosaic(&input.path, &Finding::default(), &input.options)?.0;
+        let settings = Settings { cluster: None, ..checker.shared.settings.clone() };
+        let mut ticking = Ticking(checker);
+        let mut session = Session::new(&settings, &mut ticking);
+        let graph = stitch(&mosaic, &Stitching::default(), &mut session)?.0;
+        lock(&self.stitched).insert(input.name(), graph.clone());
+        Ok(crate::Image { graph, notices: session.report().notices })
     }
 
     fn path(&self, output: &step::Output, input: &Input) -> PathBuf {
@@ -268,7 +289,9 @@ impl<'a> PipelineWorkflow<'a> {
     ) -> Result<()> {
         let mut files = Vec::new();
         for output in &call.step.outputs {
-            files.extend(context.rows(&self.path(output, input))?.map(|file| (output.table, file)));
+            let path = self.path(output, input);
+            let format = TableFormat::of(&path, call.analysis.tables[output.table].0)?;
+            files.extend(context.rows(&path)?.map(|file| (output.table, format, file)));
         }
         if files.is_empty() {
             return Ok(());
@@ -276,9 +299,11 @@ impl<'a> PipelineWorkflow<'a> {
         let mut is_first = true;
         let mut append = |tables: Tables| {
             let has_header = std::mem::take(&mut is_first);
-            files.iter_mut().try_for_each(|(table, file): &mut (usize, SmallFile)| {
-                file.append(|to| write_csv(&tables[*table].1, has_header, to))
-            })
+            files.iter_mut().try_for_each(
+                |(table, format, file): &mut (usize, TableFormat, SmallFile)| {
+                    file.append(|to| format.write(&tables[*table].1, has_header, to))
+                },
+            )
         };
         let inputs = self.aligned_inputs(call, input)?;
         let is_unchanged = inputs.iter().map(Image::id).eq(call.inputs.iter().map(Image::id));
@@ -286,7 +311,16 @@ impl<'a> PipelineWorkflow<'a> {
             Some(tables) => append(tables.clone())?,
             None => context.analyze(call.analysis, &inputs, &call.args, true, &mut append)?,
         }
-        files.into_iter().try_for_each(|(_, file)| file.finish())
+        files.into_iter().try_for_each(|(.., file)| file.finish())
+    }
+}
+
+/// Lets the caller interrupt work that is part of a check.
+struct Ticking<'c, 'a>(&'c mut Checker<'a>);
+
+impl Monitor for Ticking<'_, '_> {
+    fn tick(&mut self, _: &Progress) -> Result<()> {
+        self.0.reporter.tick()
     }
 }
 

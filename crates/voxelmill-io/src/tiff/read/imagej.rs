@@ -202,7 +202,8 @@ impl ImageJTiff {
             // ImageJ takes over the dots per inch of any picture that it opens, and 1 cm is the
             // resolution tag of a program that knows none.
             let spacing = calibration::convert(axis, size, &unit).filter(|&spacing| {
-                let is_printed = unit.starts_with("inch") && calibration::is_print_resolution(spacing);
+                let is_printed =
+                    unit.starts_with("inch") && calibration::is_print_resolution(spacing);
                 !is_printed && (axis == Axis::T || (spacing - 1e4).abs() > 1e-6)
             });
             info.spacing[axis.index()] = spacing;

@@ -45,8 +45,8 @@ struct AxisCursor<'a> {
 impl<'a> AxisCursor<'a> {
     /// The offsets of the next voxel's taps, and its fraction.
     #[inline(always)]
-    fn advance(&mut self, taps: usize) -> (&'a [usize], f32) {
-        let (first, fraction) = split(self.place >> self.spare);
+    fn advance(&mut self, taps: usize, moved: i64) -> (&'a [usize], f32) {
+        let (first, fraction) = split((self.place >> self.spare) + moved);
         self.place += self.slope;
         (&self.offsets[first as usize..][..taps], fraction)
     }
@@ -56,31 +56,50 @@ impl<'a> AxisCursor<'a> {
 struct Row<'a> {
     walks: [AxisCursor<'a>; 3],
     keeps_planes: bool,
+    /// The displacement of each voxel, or none.
+    moves: &'a [[i64; 3]],
+}
+
+impl Row<'_> {
+    #[inline(always)]
+    fn fill<T>(&self, to: &mut [T], mut sample: impl FnMut([i64; 3]) -> T) {
+        if self.moves.is_empty() {
+            to.fill_with(|| sample([0; 3]));
+        } else {
+            to.iter_mut().zip(self.moves).for_each(|(to, &by)| *to = sample(by));
+        }
+    }
 }
 
 fn nearest<K: Pod>(from: &[K], to: &mut [K], row: &Row<'_>) {
     let [mut z, mut y, mut x] = row.walks;
-    for to in to {
-        *to = from[z.advance(1).0[0] + y.advance(1).0[0] + x.advance(1).0[0]];
-    }
+    row.fill(
+        to,
+        #[inline(always)]
+        |by| from[z.advance(1, by[0]).0[0] + y.advance(1, by[1]).0[0] + x.advance(1, by[2]).0[0]],
+    );
 }
 
 fn interpolate<F: Pixel, T: Pixel, const TAPS: usize>(from: &[F], to: &mut [T], row: &Row<'_>) {
     let [mut z, mut y, mut x] = row.walks;
-    for to in to {
-        let rows = y.advance(TAPS);
-        let columns = x.advance(TAPS);
-        *to = T::narrow(if row.keeps_planes {
-            in_plane::<F, TAPS>(from, z.advance(1).0[0], rows, columns)
-        } else {
-            let (planes, fraction) = z.advance(TAPS);
-            let mut values = [0.0; 4];
-            for tap in 0..TAPS {
-                values[tap] = in_plane::<F, TAPS>(from, planes[tap], rows, columns);
-            }
-            combine::<TAPS>(values, fraction)
-        });
-    }
+    row.fill(
+        to,
+        #[inline(always)]
+        |by| {
+            let rows = y.advance(TAPS, by[1]);
+            let columns = x.advance(TAPS, by[2]);
+            T::narrow(if row.keeps_planes {
+                in_plane::<F, TAPS>(from, z.advance(1, 0).0[0], rows, columns)
+            } else {
+                let (planes, fraction) = z.advance(TAPS, by[0]);
+                let mut values = [0.0; 4];
+                for tap in 0..TAPS {
+                    values[tap] = in_plane::<F, TAPS>(from, planes[tap], rows, columns);
+                }
+                combine::<TAPS>(values, fraction)
+            })
+        },
+    );
 }
 
 #[inline(always)]
@@ -113,13 +132,16 @@ fn combine<const TAPS: usize>(values: [f32; 4], t: f32) -> f32 {
     (outer + inner) * (1.0 / 6.0)
 }
 
+#[inline(always)]
+fn is_inside(tracks: &[InputAxis; 3], spare: u32, voxel: [usize; 3], moved: [i64; 3]) -> bool {
+    tracks.iter().zip(moved).all(|(InputAxis { coordinate, bounds, .. }, by)| {
+        (bounds[0]..=bounds[1]).contains(&((coordinate.at(voxel) >> spare) + by))
+    })
+}
+
 /// The columns of a row that lie inside the image. A line crosses a box only once.
 fn inside(tracks: &[InputAxis; 3], spare: u32, [z, y, width]: [usize; 3]) -> Range<usize> {
-    let holds = |x: &usize| {
-        tracks.iter().all(|InputAxis { coordinate, bounds, .. }| {
-            (bounds[0]..=bounds[1]).contains(&(coordinate.at([z, y, *x]) >> spare))
-        })
-    };
+    let holds = |x: &usize| is_inside(tracks, spare, [z, y, *x], [0; 3]);
     let first = (0..width).find(holds).unwrap_or(width);
     first..(first..width).rfind(holds).map_or(first, |last| last + 1)
 }
@@ -140,11 +162,18 @@ fn for_each_row<F: Pod, T: Pod>(
     });
     let from = elements::<F>(inputs[0].data);
     let volume = held[Z] * held[Y] * held[X];
+    let field = step.field.as_ref().map(|field| field.within(&part.region));
+    let mut moves = Vec::new();
     for (row, to) in elements_mut::<T>(output).chunks_exact_mut(width).enumerate() {
         cancel.check()?;
         let z = row / height % depth;
         let y = row % height;
-        let columns = inside(&tracks, spare, [z, y, width]);
+        let columns = if let Some(field) = &field {
+            field.row(z, y, &mut moves);
+            0..width
+        } else {
+            inside(&tracks, spare, [z, y, width])
+        };
         let walks = [0, 1, 2].map(|nth| {
             let [place, next] =
                 [0, 1].map(|on| tracks[nth].coordinate.at([z, y, columns.start + on]));
@@ -152,8 +181,13 @@ fn for_each_row<F: Pod, T: Pod>(
         });
         to[..columns.start].fill(outside);
         to[columns.end..].fill(outside);
-        let stretch = Row { walks, keeps_planes: step.taps[0] == 1 };
+        let stretch = Row { walks, keeps_planes: step.taps[0] == 1, moves: &moves };
         sample(&from[row / height / depth * volume..], &mut to[columns], &stretch);
+        for (x, _) in
+            moves.iter().enumerate().filter(|&(x, &by)| !is_inside(&tracks, spare, [z, y, x], by))
+        {
+            to[x] = outside;
+        }
     }
     Ok(())
 }

@@ -2,16 +2,22 @@
 //! input's value at `matrix · o + offset`.
 
 mod cpu;
+mod field;
 mod maps;
 mod resample;
+mod warping;
+
+use std::sync::Arc;
 
 use voxelmill_core::{
     Axis, Coverage, DType, Error, Face, ImageInfo, LinearForm, Resampling, Result,
 };
 use voxelmill_engine::{Correction, Image};
 
+pub use self::field::Field;
 use self::maps::Map;
 use self::resample::{Interpolator, Resample};
+pub use self::warping::{Outside, Warping};
 use super::Z;
 use super::fixed::{PLACES, above, below};
 use super::pixel::{Types, convert};
@@ -62,7 +68,7 @@ impl Operation for Affine {
         let map = Map::of_matrix(self, image.info(), call)?;
         let sampling = Sampling::new(self.order, self.dtype, image.info(), call)?;
         let outside = self.mode.constant(self.cval, call)?;
-        Sampling { edge: self.mode, outside, ..sampling }.resample(image, &map)
+        sampling.with_edge(self.mode, outside).resample(image, &map)
     }
 }
 
@@ -119,7 +125,7 @@ impl Operation for Rotate {
         let map = Map::of_rotation(self, image.info())?;
         let sampling = Sampling::new(self.order, self.dtype, image.info(), call)?;
         let outside = self.mode.constant(self.cval, call)?;
-        Sampling { edge: self.mode, outside, ..sampling }.resample(image, &map)
+        sampling.with_edge(self.mode, outside).resample(image, &map)
     }
 }
 
@@ -194,10 +200,18 @@ struct Sampling {
     order: usize,
     edge: Edge,
     outside: f64,
+    /// How far beyond its outer voxels the input gives way to `outside`, if it does.
+    margin: Option<[f64; 3]>,
+    /// Added to the map's coordinates.
+    field: Option<Arc<Field>>,
     result: DType,
 }
 
 impl Sampling {
+    fn with_edge(self, edge: Edge, outside: f64) -> Self {
+        Self { edge, outside, margin: (edge == Edge::Constant).then_some([0.0; 3]), ..self }
+    }
+
     /// The edge is reflected.
     fn new(
         order: Option<Interpolation>,
@@ -218,6 +232,8 @@ impl Sampling {
             order: order as usize,
             edge: Edge::Reflect,
             outside: 0.0,
+            margin: None,
+            field: None,
             result,
         })
     }
@@ -231,7 +247,8 @@ impl Sampling {
                 self.name
             )));
         }
-        info.coverage = self.coverage(source, map).map(Into::into);
+        // The edge of a deformed image is no plane.
+        info.coverage = self.coverage(source, map).filter(|_| self.field.is_none()).map(Into::into);
         let (input, map, method) = match self.order {
             0 => self.nearest(image, map)?,
             1 => {
@@ -249,8 +266,16 @@ impl Sampling {
             Interpolator::Linear(types, _) => info = info.with_dtype(types.to),
             Interpolator::Cubic(_) => info = info.with_dtype(DType::F32),
         }
-        let step = Resample::new(self.name, &map, input.info().shape, self.edge, method)?;
+        let step = Resample::new(self, &map, input.info().shape, method)?;
         convert(&Image::tiled(step, &[input], info)?, self.result)
+    }
+
+    fn reach(&self) -> [usize; 3] {
+        self.field.as_ref().map_or([0; 3], |field| field.reach())
+    }
+
+    fn keeps_planes(&self, map: &Map) -> bool {
+        map.keeps_planes() && self.reach()[0] == 0
     }
 
     /// The output voxels that depend only on data, and not on fill or on the constant outside.
@@ -266,10 +291,12 @@ impl Sampling {
         let resampling = Resampling { places, reach, shape: map.shape };
         let moved = source.coverage.as_ref().and_then(|old| old.resampled(&resampling));
         let mut faces = moved.map_or_else(Vec::new, |moved| moved.faces().to_vec());
-        if self.edge == Edge::Constant {
-            // Coordinates are rounded, so one that is nearly on the edge is inside.
-            let margin = (-f64::from(PLACES + 1)).exp2();
-            for (place, &length) in places.into_iter().zip(&source.shape[Z..]) {
+        if let Some(margins) = self.margin {
+            for ((place, &length), margin) in
+                places.into_iter().zip(&source.shape[Z..]).zip(margins)
+            {
+                // Coordinates are rounded, so one that is nearly on the edge is inside.
+                let margin = margin + (-f64::from(PLACES + 1)).exp2();
                 let ends = [above(place, -margin), below(place, length as f64 - 1.0 + margin)];
                 faces.extend(ends.map(Face::flat));
             }
@@ -302,11 +329,11 @@ impl Sampling {
         let mut image = image.clone();
         let mut map = *map;
         let is_filtered =
-            |nth: usize| image.info().shape[Z + nth] > 1 && (nth > 0 || !map.keeps_planes());
+            |nth: usize| image.info().shape[Z + nth] > 1 && (nth > 0 || !self.keeps_planes(&map));
         let radii = [0, 1, 2].map(|nth| if is_filtered(nth) { PREFILTER_RADIUS } else { 0 });
         if self.edge == Edge::Nearest {
             // Beyond this edge the coefficients do not repeat, so they are computed there too.
-            let padding = Self { order: 0, result: image.info().dtype, ..*self };
+            let padding = Self { order: 0, result: image.info().dtype, field: None, ..*self };
             image = padding.resample(&image, &Map::of_padding(image.info(), radii))?;
             map.offset = [0, 1, 2].map(|nth| map.offset[nth] + radii[nth] as f64);
         }

@@ -1,4 +1,4 @@
-// Samples through an affine map, with TAPS taps along y and x and TAPS_Z along z. A thread makes
+// Samples through an affine map and any displacement, with TAPS taps along y and x and TAPS_Z along z. A thread makes
 // RUN voxels of a column. A voxel outside the image costs as much as any other, so launch times are
 // predictable across a tile.
 
@@ -17,7 +17,11 @@ FUNCTION f32 combine(u32 taps, const f32 *values, f32 t) {
 
 KERNEL resample(u32 first_group, INPUT(FROM) from, OUTPUT(TO) to, INPUT(i32) tables, u32 count, u32 spare,
        u32 depth, u32 height, u32 width, u32 held_depth, u32 held_height, u32 held_width,
-       TRACK(plane), TRACK(row), TRACK(column), u64 outside) {
+       TRACK(plane), TRACK(row), TRACK(column), u64 outside
+#if DISPLACED
+       , INPUT(u32) field, INPUT(f32) lines, u32 line_length
+#endif
+       ) {
     const u32 index = THREAD_INDEX;
     if (index >= count) return;
     const u32 bands = (height + RUN - 1) / RUN, x = index % width, band = index / width;
@@ -25,7 +29,12 @@ KERNEL resample(u32 first_group, INPUT(FROM) from, OUTPUT(TO) to, INPUT(i32) tab
     i64 plane_at = LINEAR_AT(plane, z, top, x), row_at = LINEAR_AT(row, z, top, x), column_at = LINEAR_AT(column, z, top, x);
     TO values[RUN];
     UNROLL for (u32 nth = 0; nth < RUN; nth++) {
-        const i64 at_z = plane_at >> spare, at_y = row_at >> spare, at_x = column_at >> spare;
+#if DISPLACED
+#define MOVE(axis) displacement(field, lines, 8 * (depth + height + x), (z * height + min(top + nth, height - 1)) * line_length + axis)
+#else
+#define MOVE(axis) 0
+#endif
+        const i64 at_z = (plane_at >> spare) + MOVE(0), at_y = (row_at >> spare) + MOVE(1), at_x = (column_at >> spare) + MOVE(2);
         const i32 is_inside = IS_INSIDE(plane, at_z) && IS_INSIDE(row, at_y) && IS_INSIDE(column, at_x);
         const u32 planes = plane_table + whole_of(at_z), rows = row_table + whole_of(at_y);
         const u32 columns = column_table + whole_of(at_x);

@@ -2,18 +2,23 @@
 
 use std::array::from_fn;
 use std::ops::Range;
+use std::sync::Arc;
 
 use voxelmill_core::{Cover, DType, Error, Region, Result, Runs, Shape, voxels};
 use voxelmill_device::{Arg, Kernel, Limits};
 use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 
-use super::cpu;
 use super::maps::Map;
+use super::{Field, Sampling, cpu};
 use crate::common::PER_THREAD;
 use crate::common::edge::{Edge, table_entry};
 use crate::geometry::Z;
-use crate::geometry::fixed::{FIXED_CL, Linear, Local, MAX_TRAVEL, PLACES, places_for, window};
+use crate::geometry::fixed::{
+    FIXED_CL, Linear, Local, MAX_TRAVEL, PLACES, places_for, to_fixed, window,
+};
 use crate::geometry::pixel::Types;
+
+const FIELD_CL: &str = include_str!("field.cl");
 
 /// The interpolation method. Each variant holds the value to use outside the image.
 #[derive(Clone, Copy)]
@@ -36,6 +41,10 @@ pub struct Resample {
     pub taps: [usize; 3],
     input: Shape,
     edge: Edge,
+    margin: Option<[f64; 3]>,
+    pub field: Option<Arc<Field>>,
+    /// The most voxels that the field moves along each axis.
+    reach: [usize; 3],
 }
 
 /// One axis of the input, as a tile sees it.
@@ -49,16 +58,18 @@ pub struct InputAxis {
 }
 
 impl Resample {
-    pub fn new(
-        name: &'static str,
+    pub(super) fn new(
+        sampling: &Sampling,
         map: &Map,
         input: Shape,
-        edge: Edge,
         method: Interpolator,
     ) -> Result<Self> {
+        let Sampling { name, edge, margin, .. } = *sampling;
+        let reach = sampling.reach();
         let travel =
             |row: &[f64; 3]| (0..3).map(|nth| row[nth].abs() * map.shape[nth].max(1) as f64).sum();
-        let travel = map.matrix.iter().map(travel).fold(0.0, f64::max);
+        let travel = map.matrix.iter().map(travel).fold(0.0, f64::max)
+            + 2.0 * reach.iter().sum::<usize>() as f64;
         let output =
             map.shape.iter().chain(&input[..Z]).map(|&length| length as f64).product::<f64>();
         if travel > MAX_TRAVEL || output > 1e18 || map.offset.iter().any(|at| at.abs() > 1e12) {
@@ -75,8 +86,19 @@ impl Resample {
         let places = places_for(travel);
         let coordinates =
             from_fn(|nth| Linear::new(map.matrix[nth], map.offset[nth] + rounding, places));
-        let taps = [if map.keeps_planes() { 1 } else { taps }, taps, taps];
-        Ok(Self { name, method, coordinates, places, taps, input, edge })
+        let taps = [if sampling.keeps_planes(map) { 1 } else { taps }, taps, taps];
+        Ok(Self {
+            name,
+            method,
+            coordinates,
+            places,
+            taps,
+            input,
+            edge,
+            margin,
+            field: sampling.field.clone(),
+            reach,
+        })
     }
 
     /// How many fractional bits coordinates have beyond [`PLACES`].
@@ -91,12 +113,16 @@ impl Resample {
     }
 
     fn table_length(&self, nth: usize, output: &Shape) -> usize {
-        self.coordinates[nth].spread(output) + self.taps[nth] - 1
+        self.coordinates[nth].spread(output) + self.taps[nth] - 1 + 2 * self.reach[nth]
+    }
+
+    fn lowest(&self, nth: usize, region: &Region) -> i64 {
+        self.coordinates[nth].lowest(region) - self.reach[nth] as i64
     }
 
     /// The taps of `region` along one axis, before the edge rule.
     fn span(&self, nth: usize, region: &Region) -> Range<i64> {
-        let first = self.coordinates[nth].lowest(region) - i64::from(self.taps[nth] == 4);
+        let first = self.lowest(nth, region) - i64::from(self.taps[nth] == 4);
         first..first + self.table_length(nth, &region.shape) as i64
     }
 
@@ -117,7 +143,7 @@ impl Resample {
     pub fn tracks(&self, region: &Region, held: &Cover) -> [InputAxis; 3] {
         from_fn(|nth| {
             let length = self.input[Z + nth] as i64;
-            let lowest = self.coordinates[nth].lowest(region);
+            let lowest = self.lowest(nth, region);
             let rounding = if matches!(self.method, Interpolator::Nearest { .. }) {
                 1 << (PLACES - 1)
             } else {
@@ -130,11 +156,10 @@ impl Resample {
             };
             InputAxis {
                 coordinate: self.coordinates[nth].within(region, i128::from(lowest) << self.places),
-                bounds: if self.edge == Edge::Constant {
-                    [bound(0), bound(length - 1)]
-                } else {
-                    [i64::MIN, i64::MAX]
-                },
+                bounds: self.margin.map_or([i64::MIN, i64::MAX], |margin| {
+                    let margin = to_fixed(margin[nth], PLACES) as i64;
+                    [bound(0) - margin, bound(length - 1) + margin]
+                }),
                 table: self.span(nth, region).map(place).collect(),
             }
         })
@@ -154,8 +179,14 @@ impl Tiled for Resample {
 
     /// Room for the tables. The CPU allocates its own, but listing them here makes the planner
     /// limit their size.
-    fn scratch(&self, extents: Extents<'_>, _: Option<Limits>) -> Vec<usize> {
-        vec![4 * (0..3).map(|nth| self.table_length(nth, &extents.output)).sum::<usize>()]
+    fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
+        let tables = 4 * (0..3).map(|nth| self.table_length(nth, &extents.output)).sum::<usize>();
+        let of_field = self
+            .field
+            .iter()
+            .filter(|_| gpu.is_some())
+            .flat_map(|field| field.scratch(&extents.output));
+        [tables].into_iter().chain(of_field).collect()
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {
@@ -174,12 +205,14 @@ impl Tiled for Resample {
         let run = if self.taps[1] < 4 { PER_THREAD } else { 1 };
         let threads = region.voxels() / region.shape[3] * region.shape[3].div_ceil(run);
         let ignores_y = |nth: usize| u8::from(self.coordinates[nth].slopes[1] == 0);
-        let kernel = Kernel::new("resample", &[FIXED_CL, include_str!("resample.cl")], group)
-            .define("RUN", run)
-            .define("KEEPS_PLANES", ignores_y(0))
-            .define("KEEPS_COLUMNS", ignores_y(2))
-            .define("TAPS_Z", self.taps[0])
-            .define("TAPS", self.taps[1]);
+        let kernel =
+            Kernel::new("resample", &[FIXED_CL, FIELD_CL, include_str!("resample.cl")], group)
+                .define("DISPLACED", u8::from(self.field.is_some()))
+                .define("RUN", run)
+                .define("KEEPS_PLANES", ignores_y(0))
+                .define("KEEPS_COLUMNS", ignores_y(2))
+                .define("TAPS_Z", self.taps[0])
+                .define("TAPS", self.taps[1]);
         let (kernel, outside) = match self.method {
             Interpolator::Nearest { element, outside } => {
                 let bits = format!("u{}", 8 * element);
@@ -208,6 +241,22 @@ impl Tiled for Resample {
             first += track.table.len();
         }
         args.push(Arg::U64(outside));
+        if let Some(field) = &self.field {
+            let local = field.within(region);
+            work.stream.upload_table(work.scratch[1], &local.words())?;
+            let buffers = [work.scratch[1], work.scratch[2]].map(Arg::Buffer);
+            let [.., depth, height, width] = region.shape;
+            let line = 3 * local.spans[2].len();
+            let sizes = [depth, height, width, local.spans[1].len(), line].map(Arg::Size);
+            let lines = Kernel::new("field_lines", &[FIXED_CL, FIELD_CL], group);
+            work.stream.launch(
+                &lines,
+                lines.groups_for(depth * height * line),
+                1,
+                &[&buffers[..], &sizes].concat(),
+            )?;
+            args.extend(buffers.into_iter().chain([Arg::Size(line)]));
+        }
         work.stream.launch(&kernel, kernel.groups_for(threads), 1, &args)
     }
 }

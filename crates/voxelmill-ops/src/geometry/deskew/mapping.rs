@@ -40,8 +40,13 @@ struct Line {
 
 impl Mapping {
     /// Gives the mapping and the result's description. `raw` must have a spacing along the skew
-    /// axis.
-    pub fn new(geometry: Geometry, raw: &ImageInfo, rotates: bool) -> Result<(Self, ImageInfo)> {
+    /// axis. The result is moved by `shift` voxels along z and that axis.
+    pub fn new(
+        geometry: Geometry,
+        raw: &ImageInfo,
+        rotates: bool,
+        shift: [f64; 2],
+    ) -> Result<(Self, ImageInfo)> {
         let u = geometry.skew_axis().index();
         let pixel = raw.spacing[u].ok_or_else(|| Error::internal("a pixel size is missing"))?;
         let planes = raw.shape[Z] as f64;
@@ -74,6 +79,10 @@ impl Mapping {
                 Line { per_z: 0.0, per_u: 1.0, offset: 0.5 * (length - width + planes * shear) };
             corner = (across, up + along.offset);
         }
+        let [plane, along] = [plane, along].map(|line| Line {
+            offset: line.offset - line.per_z * shift[0] - line.per_u * shift[1],
+            ..line
+        });
         let travel = |line: Line| line.per_z.abs() * depth + line.per_u.abs() * width;
         let travel = (travel(plane) + planes + 2.0) * shear.max(1.0) + travel(along) + length;
         if travel.is_nan() || travel > MAX_TRAVEL {

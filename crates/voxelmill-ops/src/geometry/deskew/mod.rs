@@ -18,6 +18,7 @@ use super::pixel::{Types, convert, with_types};
 use super::{X, Y, Z};
 use crate::declare::{Call, Operation, operation};
 use crate::fill::is_unsigned;
+use crate::recipe::Record;
 
 /// Deskew a light-sheet stack.
 ///
@@ -68,16 +69,35 @@ pub struct Deskew {
 
 impl Operation for Deskew {
     fn build(&self, image: &Image, _: &Call<'_>) -> Result<Image> {
+        self.shifted(image, &mut [0.0; 3])
+    }
+}
+
+/// If `image` is a view from the coverslip that is not yet computed, the same view moved by `shift`
+/// voxels in its one interpolation. What is left of the shift, across the sheet, stays in `shift`.
+pub fn shifted_deskew(image: &Image, shift: &mut [f64; 3]) -> Result<Option<Image>> {
+    let Some((record, [raw])) = Record::of(image) else { return Ok(None) };
+    record
+        .params::<Deskew>()
+        .filter(|deskew| deskew.rotate)
+        .map(|deskew| deskew.shifted(raw, shift))
+        .transpose()
+}
+
+impl Deskew {
+    fn shifted(&self, image: &Image, shift: &mut [f64; 3]) -> Result<Image> {
         let source = image.info();
         let Self { angle, step, pixel_size, skew, reverse, objective, .. } = *self;
         let (geometry, raw) =
             WithGeometry { angle, step, pixel_size, skew, reverse, objective }.resolve(image)?;
         if source.is_labels {
             return Err(Error::input(
-                "deskew would blend labels into other labels. DeskewTiles the image, and segment the result.",
+                "deskew would blend labels into other labels. Deskew the image, and segment the result.",
             ));
         }
-        let (mapping, info) = Mapping::new(geometry, &raw, self.rotate)?;
+        let shift =
+            [Z, geometry.skew_axis().index()].map(|axis| std::mem::take(&mut shift[axis - Z]));
+        let (mapping, info) = Mapping::new(geometry, &raw, self.rotate, shift)?;
         let result = self.dtype.unwrap_or(source.dtype);
         let outside = self.cval;
         let types = Types::between(source.dtype, result, outside);

@@ -28,6 +28,11 @@ const CORRECTION: Correction = Correction {
     reason: "how drift is measured and taken out of light-sheet stacks, jumps and fixed patterns",
 };
 
+const IN_DEPTH: Correction = Correction {
+    key: "drift along z",
+    reason: "the drift of a stack, which now counts along z too",
+};
+
 const TABLE_CORRECTION: Correction =
     Correction { key: "drift table", reason: "how drift is measured" };
 
@@ -53,7 +58,7 @@ const TABLE_CORRECTION: Correction =
     title = "Correct drift",
 )]
 pub struct CorrectDrift {
-    /// The result of `estimate_drift`, or the (y, x) of each frame in pixels. ``"auto"`` estimates
+    /// The result of `estimate_drift`, or the (y, x) or (z, y, x) of each frame in pixels. ``"auto"`` estimates
     /// it with the defaults, when the result is computed.
     #[param(default = Drift::Auto, positional)]
     pub drift: Drift,
@@ -87,7 +92,7 @@ pub enum DriftReference {
 ///
 /// # Input
 /// A bare 3D array is ``tyx``. Planes along ``z`` are averaged, after deskewing if the image is a
-/// raw light-sheet stack.
+/// raw light-sheet stack. With 16 planes or more, the view from the side gives the drift along ``z``.
 ///
 /// # Examples
 /// ```python
@@ -145,10 +150,13 @@ impl Analysis for EstimateDrift {
         let track = measure(estimator, evaluator)?;
 
         let of_frames = |axis: usize| track.frames.iter().map(|at| at[axis]).collect::<Vec<_>>();
-        let frames = Table::default()
+        let mut frames = Table::default()
             .with("frame", (0..track.frames.len() as i64).collect::<Vec<_>>())
             .with("y", of_frames(0))
             .with("x", of_frames(1));
+        if movie.info().shape[2] > 1 {
+            frames = frames.with("z", track.shifts().iter().map(|by| by[0]).collect::<Vec<_>>());
+        }
         let of_knots =
             |value: fn(&track::Knot) -> f64| track.knots.iter().map(value).collect::<Vec<_>>();
         let blocks = Table::default()
@@ -161,32 +169,43 @@ impl Analysis for EstimateDrift {
         Ok(Findings::with_figure(vec![("frames", frames), ("blocks", blocks)], figure))
     }
 
-    fn correction(_: &Image) -> Option<Correction> {
-        Some(TABLE_CORRECTION)
+    fn correction(image: &Image) -> Option<Correction> {
+        let [frames, _, planes, ..] = image.info().shape;
+        Some(if frames > 1 && planes > 1 { IN_DEPTH } else { TABLE_CORRECTION })
     }
 }
 
 /// `movie`, which has its time along `t`, with `drift` taken out.
 pub fn without_drift(movie: &Image, drift: Option<&Drift>, operation: &str) -> Result<Image> {
     let frames = movie.info().shape[0];
+    let given = |shifts: &[[f64; 3]]| {
+        check_shifts(shifts, frames, operation)?;
+        let moved = moved_back(&planes::as_float(movie)?, shifts)?;
+        let is_raw = movie.info().raw_geometry().is_some();
+        Ok(if is_raw { moved.corrected(CORRECTION) } else { moved })
+    };
     match drift {
         None | Some(Drift::Ignored) => Ok(movie.clone()),
         Some(Drift::Shifts(shifts)) => {
-            check_shifts(shifts, frames, operation)?;
-            let moved = moved_back(&planes::as_float(movie)?, shifts)?;
-            let is_raw = movie.info().raw_geometry().is_some();
-            Ok(if is_raw { moved.corrected(CORRECTION) } else { moved })
+            given(&shifts.iter().map(|&[y, x]| [0.0, y, x]).collect::<Vec<_>>())
+        }
+        Some(Drift::InDepth(shifts)) => {
+            movie.info().require_axis(voxelmill_core::Axis::Z, "drift")?;
+            given(shifts)
         }
         Some(Drift::Auto) => {
             let floats = planes::as_float(movie)?;
             let inputs = [floats.clone()];
-            let placeholder = moved_back(&floats, &vec![[0.0; 2]; frames])?;
+            let placeholder = moved_back(&floats, &vec![[0.0; 3]; frames])?;
             let still = Estimator::new(&floats, operation)?.track()?.map(move |track| {
                 Ok(quality_warning(&track)
                     .into_iter()
-                    .fold(moved_back(&floats, &track.frames)?, Image::with_notice))
+                    .fold(moved_back(&floats, &track.shifts())?, Image::with_notice))
             })?;
-            Ok(still.into_image(&inputs, placeholder)?.corrected(CORRECTION))
+            let still = still.into_image(&inputs, placeholder)?.corrected(CORRECTION);
+            let is_deep =
+                movie.info().shape[2] >= planes::MIN_SIDE || movie.info().raw_geometry().is_some();
+            Ok(if is_deep { still.corrected(IN_DEPTH) } else { still })
         }
     }
 }
@@ -203,10 +222,10 @@ pub fn without_drift_now(
         return without_drift(movie, drift, operation);
     }
     let track = measure(Estimator::new(movie, operation)?, evaluator)?;
-    moved_back(&planes::as_float(movie)?, &track.frames)
+    moved_back(&planes::as_float(movie)?, &track.shifts())
 }
 
-fn check_shifts(shifts: &[[f64; 2]], frames: usize, operation: &str) -> Result<()> {
+fn check_shifts(shifts: &[[f64; 3]], frames: usize, operation: &str) -> Result<()> {
     if shifts.len() != frames {
         return Err(Error::input(format!(
             "{operation}: drift has {} rows, but the movie has {frames} frames. Estimate it on these frames, or slice both alike.",
@@ -242,6 +261,12 @@ fn figure(track: &Track, pixel_size: Option<f64>) -> Figure {
             over_time.push(Series::new("", ink, Stroke::Dots, measured));
         }
     }
+    let depths = track.depths.iter().enumerate().map(|(frame, &by)| [frame as f64, by]);
+    let in_depth = (!track.depths.is_empty()).then(|| Plot {
+        labels: ["Frame".into(), "Drift along z (planes)".into()],
+        is_map: false,
+        series: vec![Series::new("", Ink::Plain, Stroke::Bold, depths)],
+    });
     let places = || track.frames.iter().map(|&[y, x]| [scale * x, scale * y]);
     let path = vec![
         Series::new("", Ink::Plain, Stroke::Bold, places()),
@@ -258,17 +283,22 @@ fn figure(track: &Track, pixel_size: Option<f64>) -> Figure {
             blocks.length,
             length(track.uncertainty(), pixel_size)
         ),
-        body: Body::Plots(vec![
-            Plot {
-                labels: ["Frame".into(), format!("Drift ({unit})")],
-                is_map: false,
-                series: over_time,
-            },
-            Plot {
-                labels: [format!("x ({unit})"), format!("y ({unit})")],
-                is_map: true,
-                series: path,
-            },
-        ]),
+        body: Body::Plots(
+            [
+                Plot {
+                    labels: ["Frame".into(), format!("Drift ({unit})")],
+                    is_map: false,
+                    series: over_time,
+                },
+                Plot {
+                    labels: [format!("x ({unit})"), format!("y ({unit})")],
+                    is_map: true,
+                    series: path,
+                },
+            ]
+            .into_iter()
+            .chain(in_depth)
+            .collect(),
+        ),
     }
 }

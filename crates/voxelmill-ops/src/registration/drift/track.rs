@@ -28,6 +28,8 @@ pub struct Track {
     pub knots: Vec<Knot>,
     /// Relative to the first frame.
     pub frames: Vec<[f64; 2]>,
+    /// The drift of each frame along z. Empty unless it could be measured.
+    pub depths: Vec<f64>,
     /// The number of blocks, other than the first, that match no earlier block.
     pub unmatched: usize,
 }
@@ -71,7 +73,13 @@ impl Track {
         let mut frames: Vec<_> =
             (0..blocks.frames).map(|frame| interpolate(&knots, frame as f64)).collect();
         frames[0] = [0.0; 2];
-        Ok(Self { blocks, knots, frames, unmatched })
+        Ok(Self { blocks, knots, frames, depths: Vec::new(), unmatched })
+    }
+
+    /// Along z, y and x.
+    pub fn shifts(&self) -> Vec<[f64; 3]> {
+        let depths = self.depths.iter().copied().chain(std::iter::repeat(0.0));
+        self.frames.iter().zip(depths).map(|(&[y, x], z)| [z, y, x]).collect()
     }
 
     pub fn at(&self, frame: f64) -> [f64; 2] {

@@ -14,7 +14,7 @@ use crate::params::Selector;
 use crate::pointwise::{Term, by_volume, calculate};
 use crate::project::{Projection, projected};
 use crate::slice::Slice;
-use crate::spectra::planes::{as_float, mean_along};
+use crate::spectra::planes::{MIN_SIDE, as_float, mean_along};
 use crate::statistics::query::Query;
 use crate::statistics::zeros::of_data;
 use crate::statistics::{Quantity, query_quantities};
@@ -28,6 +28,19 @@ fn raw_scan(info: &ImageInfo) -> Option<Geometry> {
 pub fn deskewed_grey(movie: &Image) -> Result<Image> {
     let grey = mean_along(&as_float(movie)?, Axis::C)?;
     if raw_scan(grey.info()).is_some() { Deskew::new().apply(&grey) } else { Ok(grey) }
+}
+
+fn exchanged(image: &Image) -> Result<Image> {
+    Transpose::new().order([Axis::Y, Axis::Z, Axis::X]).apply(image)
+}
+
+/// A [`deskewed_grey`] movie with z as its rows. None if it is too thin to measure along them.
+pub fn from_the_side(volumes: &Image) -> Result<Option<Image>> {
+    if volumes.info().shape[Axis::Z.index()] < MIN_SIDE {
+        return Ok(None);
+    }
+    let side = exchanged(volumes)?;
+    side.with_info(ImageInfo { geometry: None, ..side.info().clone() }).map(Some)
 }
 
 /// One picture for each timepoint of a [`deskewed_grey`] movie, with the boundary between data and
@@ -86,28 +99,42 @@ fn pictures_of_data(volumes: &Image) -> Result<Query<Image>> {
     )
 }
 
-/// Moves each timepoint of a float32 movie back by its drift along y and x of the view.
-pub fn moved_back(movie: &Image, drift: &[[f64; 2]]) -> Result<Image> {
+/// Moves each timepoint of a float32 movie back by its drift along z, y and x of the view.
+pub fn moved_back(movie: &Image, drift: &[[f64; 3]]) -> Result<Image> {
     let info = movie.info();
+    let in_planes = |image: &Image, by: &dyn Fn([f64; 3]) -> [f64; 2]| {
+        shifted(image, &drift.iter().copied().map(by).collect::<Vec<_>>())
+    };
+    let across = |image: &Image, by: &dyn Fn([f64; 3]) -> f64| {
+        exchanged(&in_planes(&exchanged(image)?, &|shift| [by(shift), 0.0])?)?
+            .with_info(image.info().clone())
+    };
     let Some(scan) = raw_scan(info) else {
-        let reach = |axis: usize| drift.iter().map(|by| by[axis].abs().min(1e9) as usize + 3).max();
-        let reach = [0, reach(0).unwrap_or(0), reach(1).unwrap_or(0)];
-        return with_fill_of(movie, &shifted(&extended(movie, reach)?, drift)?, Fill::Kept);
+        let has_depth = drift.iter().any(|by| by[0] != 0.0);
+        let reach = |axis: usize| {
+            drift.iter().map(|by| by[axis].abs().min(1e9) as usize + 3).max().unwrap_or(0)
+        };
+        let mut moved = in_planes(
+            &extended(movie, [reach(0) * usize::from(has_depth), reach(1), reach(2)])?,
+            &|[_, y, x]| [y, x],
+        )?;
+        if has_depth {
+            moved = across(&moved, &|by| by[0])?;
+        }
+        return with_fill_of(movie, &moved, Fill::Kept);
     };
     let (sin, cos) = scan.angle.to_radians().sin_cos();
     let pixel = Deskew::new().apply(movie)?.info().spacing[Axis::Z.index()].unwrap_or(1.0);
-    let planes_per_pixel =
-        sin * pixel / scan.plane_distance() * if scan.reverse { -1.0 } else { 1.0 };
+    let planes_per_pixel = pixel / scan.plane_distance() * if scan.reverse { -1.0 } else { 1.0 };
     let skew = usize::from(scan.skew_axis() == Axis::X);
     // A movement along the stage's direction does not change the position in the sheet, only the
     // plane in which it appears.
-    let in_plane = |mut by: [f64; 2]| {
-        by[skew] *= if scan.objective { cos } else { 0.0 };
+    let in_sheet = |[z, y, x]: [f64; 3]| {
+        let mut by = [y, x];
+        by[skew] = if scan.objective { cos * by[skew] - sin * z } else { -z / sin };
         by
     };
-    let across: Vec<_> = drift.iter().map(|by| [by[skew] * planes_per_pixel, 0.0]).collect();
-    let exchanged =
-        |image: &Image| Transpose::new().order([Axis::Y, Axis::Z, Axis::X]).apply(image);
-    let moved = shifted(movie, &drift.iter().copied().map(in_plane).collect::<Vec<_>>())?;
-    exchanged(&shifted(&exchanged(&moved)?, &across)?)?.with_info(info.clone())
+    across(&in_planes(movie, &in_sheet)?, &|by| {
+        (sin * by[1 + skew] + cos * by[0]) * planes_per_pixel
+    })
 }

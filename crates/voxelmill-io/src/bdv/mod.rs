@@ -1,4 +1,6 @@
-//! BigDataViewer's XML, over HDF5, N5 or OME-Zarr. Each tile, angle and illumination is a scene.
+//! BigDataViewer's XML, over HDF5, N5, OME-Zarr or other files. Each tile, angle and illumination is a scene.
+
+pub mod document;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
@@ -11,8 +13,9 @@ use voxelmill_core::{Axis, DType, ImageInfo, Result, Source};
 use crate::array::Array;
 use crate::file::InputFile;
 use crate::hdf5::{Dataset, Hdf5};
-use crate::open::{Container, StoredScene};
-use crate::{calibration, n5, zarr};
+use crate::listing::Listing;
+use crate::open::{Container, Hints, StoredScene};
+use crate::{calibration, n5};
 
 const MAX_TIMEPOINTS: usize = 1 << 20;
 
@@ -28,8 +31,8 @@ struct Setup {
 enum Storage {
     Hdf5(Arc<InputFile>),
     N5(PathBuf),
-    /// By setup and timepoint: an image, and the timepoint and channel in it.
-    Zarr(HashMap<(usize, usize), (PathBuf, [usize; 2])>),
+    /// By setup and timepoint: an image, and the timepoint, channel and scene in it.
+    Images(HashMap<(usize, usize), (PathBuf, [usize; 3])>),
 }
 
 struct Project {
@@ -93,9 +96,20 @@ fn storage(file: &InputFile, loader: Node<'_, '_>, base: &Path) -> Result<Storag
                 let at = numbers(group.attribute("indicies").unwrap_or_default());
                 let path =
                     join(&place("zarr"), group.attribute("path").unwrap_or(text(group, &["path"])));
-                Some((key, (path, [1, 0].map(|nth| at.get(nth).copied().unwrap_or(0)))))
+                Some((
+                    key,
+                    (path, [at.get(1), at.first(), None].map(|index| index.copied().unwrap_or(0))),
+                ))
             };
-            Ok(Storage::Zarr(loader.descendants().filter_map(view).collect()))
+            Ok(Storage::Images(loader.descendants().filter_map(view).collect()))
+        }
+        "spimreconstruction.filemap2" => {
+            let view = |node: Node<'_, '_>| {
+                let [setup, t, c, scene] = ["view_setup", "timepoint", "channel", "series"]
+                    .map(|name| node.attribute(name)?.parse().ok());
+                Some(((setup?, t?), (join(base, text(node, &["file"])), [t?, c?, scene?])))
+            };
+            Ok(Storage::Images(loader.descendants().filter_map(view).collect()))
         }
         other => Err(file.unsupported(format_args!("BigDataViewer XML with the loader {other:?}"))),
     }
@@ -245,10 +259,25 @@ impl Storage {
                 let array = n5::dataset(&group.join(format!("s{}", level.min(levels - 1))))?.0;
                 (array, levels)
             }
-            Self::Zarr(views) => {
-                let (path, [t, c]) = views.get(&(setup, timepoint)).ok_or_else(missing)?.clone();
-                let StoredScene { source, levels, .. } = zarr::open(&path)?.open_scene(0, level)?;
+            Self::Images(views) => {
+                let (path, [t, c, scene]) =
+                    views.get(&(setup, timepoint)).ok_or_else(missing)?.clone();
+                if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xml")) {
+                    return Err(crate::file::damaged(
+                        xml,
+                        "it takes its pixels from another project",
+                    ));
+                }
+                let hints = Hints { splits_tiles: true, ..Hints::default() };
+                let images =
+                    Listing::kept(&path, hints).map_or_else(|| Listing::read(&path, hints), Ok)?;
+                let scene =
+                    Some(scene).filter(|&scene| scene < images.names.len()).ok_or_else(missing)?;
+                let StoredScene { source, levels, .. } =
+                    images.container.open_scene(scene, level)?;
                 let mut info = source.info().clone();
+                // Each timepoint may have a file of its own.
+                let t = if info.shape[0] == 1 { 0 } else { t };
                 if t >= info.shape[0] || c >= info.shape[1] {
                     return Err(missing());
                 }
@@ -272,7 +301,7 @@ impl Storage {
             Self::N5(root) => {
                 setups.iter().map(|setup| root.join(format!("setup{}", setup.id))).collect()
             }
-            Self::Zarr(views) => {
+            Self::Images(views) => {
                 let own =
                     views.iter().filter(|((id, _), _)| setups.iter().any(|setup| setup.id == *id));
                 own.map(|(_, (path, _))| path.clone()).collect()
@@ -308,7 +337,8 @@ impl Container for Project {
         let mut info = ImageInfo { dtype: first.info.dtype, ..full.info };
         for axis in 0..3 {
             if info.spacing[axis + 2].is_some()
-                || !matches!(*storage, Storage::Zarr(_))
+                || setups[0].spacing[axis].is_some() && setups[0].origin[axis] != 0.0
+                || !matches!(*storage, Storage::Images(_))
                 || info.spacing[4].is_none()
             {
                 (info.spacing[axis + 2], info.origin[axis + 2]) =

@@ -28,8 +28,14 @@ impl Volume {
         &self.values[self.index(at)..][..length]
     }
 
-    /// The means of cells of `bins` voxels, `shape` of them from `start` on.
-    pub fn binned(&self, start: [usize; 3], shape: [usize; 3], bins: [usize; 3]) -> Self {
+    /// The means of cells of `bins` voxels, `shape` of them from `start` on. `add_row` adds the voxels from
+    /// a place on to a row of sums.
+    pub fn of_cells(
+        start: [usize; 3],
+        shape: [usize; 3],
+        bins: [usize; 3],
+        add_row: impl Fn([usize; 3], &mut [f32]),
+    ) -> Self {
         let mut result = Self::zeros(shape);
         let mut sums = vec![0.0; shape[2] * bins[2]];
         let scale = 1.0 / bins.iter().product::<usize>() as f32;
@@ -37,9 +43,7 @@ impl Volume {
             let (z, y) = (start[0] + row / shape[1] * bins[0], start[1] + row % shape[1] * bins[1]);
             sums.fill(0.0);
             for inner in 0..bins[0] * bins[1] {
-                let from =
-                    self.row([z + inner / bins[1], y + inner % bins[1], start[2]], sums.len());
-                sums.iter_mut().zip(from).for_each(|(sum, value)| *sum += value);
+                add_row([z + inner / bins[1], y + inner % bins[1], start[2]], &mut sums);
             }
             to.iter_mut()
                 .zip(sums.chunks(bins[2]))
@@ -48,13 +52,16 @@ impl Volume {
         result
     }
 
-    /// Takes the square root, which levels shot noise, and replaces hot pixels.
-    pub fn level(&mut self) {
+    /// The square root evens out shot noise.
+    pub fn take_roots(&mut self) {
         let finite = self.values.iter().filter(|value| value.is_finite());
         let lowest = finite.fold(0.0_f32, |lowest, &value| lowest.min(value));
         for value in &mut self.values {
             *value = if value.is_finite() { (*value - lowest).sqrt() } else { f32::NAN };
         }
+    }
+
+    pub fn replace_hot_pixels(&mut self) {
         let [_, height, width] = self.shape;
         if height.min(width) < 5 {
             return;
@@ -167,4 +174,28 @@ pub fn correlation_area(active: [bool; 3]) -> f64 {
 /// Every index of a box, in C order.
 pub fn indices([depth, height, width]: [usize; 3]) -> impl Iterator<Item = [usize; 3]> {
     (0..depth).flat_map(move |z| (0..height).flat_map(move |y| (0..width).map(move |x| [z, y, x])))
+}
+
+/// The voxels that two boxes share if the second lies at `shift` in the first: their start in each,
+/// and their lengths.
+pub fn overlap(first: [usize; 3], second: [usize; 3], shift: [i64; 3]) -> [[usize; 3]; 3] {
+    let start = |sign: i64| from_fn(|axis| (sign * shift[axis]).max(0) as usize);
+    let (a, b): ([usize; 3], [usize; 3]) = (start(1), start(-1));
+    [
+        a,
+        b,
+        from_fn(|axis| {
+            first[axis].saturating_sub(a[axis]).min(second[axis].saturating_sub(b[axis]))
+        }),
+    ]
+}
+
+#[inline(always)]
+pub fn dot(one: &[f32], other: &[f32]) -> f64 {
+    let ((ones, one), (others, other)) = (one.as_chunks::<8>(), other.as_chunks::<8>());
+    let mut sums = [0.0_f32; 8];
+    for (one, other) in ones.iter().zip(others) {
+        sums = from_fn(|lane| sums[lane] + one[lane] * other[lane]);
+    }
+    sums.into_iter().chain(one.iter().zip(other).map(|(a, b)| a * b)).map(f64::from).sum()
 }

@@ -1,0 +1,288 @@
+//! Finding a transform, from coarse voxels to fine ones. Each step is one pass of a single run: the
+//! moving image is warped, cells compare it with the fixed one, and the host fits the model to them.
+
+mod bending;
+mod cells;
+mod global;
+mod information;
+mod pyramid;
+mod start;
+
+use std::array::from_fn;
+use std::sync::Arc;
+
+use voxelmill_core::{Axis, DType, Error, ImageInfo, Result};
+use voxelmill_engine::Image;
+
+use self::bending::Deformation;
+use self::cells::{CellSums, Evidence, SUMS};
+use self::information::Scores;
+use self::pyramid::{Level, count};
+use super::transform::{Grid, Transform};
+use super::{Metric, Model};
+use crate::common::linear::{Affine, Point};
+use crate::common::volume::{Volume, correlation_area};
+use crate::convert::converted;
+use crate::fill::filled;
+use crate::geometry::{Field, Outside, Warping};
+use crate::params::Interpolation;
+use crate::spectra::planes::mean_along;
+use crate::statistics::gathered::{assembled, sample};
+use crate::statistics::query::Query;
+
+const MIN_SIDE: usize = 16;
+/// The most pairs of values that mutual information is estimated from.
+const MAX_PAIRS: usize = 1 << 18;
+/// At some level the images must have this correlation, by this many standard errors.
+const RELATED: [f64; 2] = [0.5, 9.0];
+
+#[derive(Clone, Copy)]
+pub struct Fitting {
+    pub model: Model,
+    pub metric: Metric,
+    pub stiffness: f64,
+}
+
+struct Problem {
+    fitting: Fitting,
+    levels: Vec<Level>,
+    grids: [Grid; 2],
+    /// How the message for unrelated images starts, and how it ends.
+    refusal: [String; 2],
+}
+
+#[derive(Clone)]
+struct State {
+    level: usize,
+    round: usize,
+    /// From the fixed image's voxels to the moving one's.
+    affine: Affine,
+    deformation: Option<Deformation>,
+    /// The best correlation that stood out from noise.
+    correlation: f64,
+}
+
+/// One float volume, with NaN for no data.
+fn grey(image: &Image) -> Result<Image> {
+    let image = mean_along(image, Axis::C)?;
+    let has_gaps = image.info().coverage.is_some();
+    let image =
+        if has_gaps { filled(&converted(&image, DType::F32)?, f64::NAN.into())? } else { image };
+    let info = image.info();
+    image.with_info(ImageInfo::new(info.axes, info.shape, info.dtype))
+}
+
+/// The sizes of both images' voxels. One that states none has the other's.
+fn voxel_sizes(grids: &[Grid; 2]) -> [Point; 2] {
+    [0, 1].map(|side| {
+        let stated = |axis: usize| {
+            [side, 1 - side].map(|of| grids[of].spacing[axis]).into_iter().find(|&size| size > 0.0)
+        };
+        from_fn(|axis| stated(axis).or(stated(2)).unwrap_or(1.0))
+    })
+}
+
+impl Fitting {
+    /// Both images have one timepoint. `refusal` is what to say before and after the cause if they are unrelated.
+    pub fn fit(
+        self,
+        moving: &Image,
+        fixed: &Image,
+        refusal: [String; 2],
+    ) -> Result<Query<Transform>> {
+        let grids = [fixed, moving].map(|image| Grid::of(image.info()));
+        let shapes = grids.map(|grid| grid.shape());
+        let problem = if [fixed, moving].iter().any(|image| image.info().bytes() == 0)
+            || shapes.iter().any(|shape| shape[1].min(shape[2]) < MIN_SIDE)
+        {
+            format!("each needs at least {MIN_SIDE} pixels along y and x. Use a larger crop")
+        } else if (shapes[0][0] > 1) != (shapes[1][0] > 1) {
+            "one is a stack and the other a plane. Project the stack, or take one of its planes"
+                .into()
+        } else if [fixed, moving].iter().any(|image| image.info().is_labels) {
+            "labels have no intensities to compare. Register their images, and warp the labels"
+                .into()
+        } else {
+            String::new()
+        };
+        let sizes = voxel_sizes(&grids);
+        let ratio = |axis: usize| {
+            (sizes[0][axis] * shapes[0][axis] as f64 / sizes[1][axis] / shapes[1][axis] as f64)
+                .log2()
+                .abs()
+        };
+        if !problem.is_empty() {
+            return Err(Error::input(format!("{}: {problem}.", refusal[0])));
+        } else if (0..3).any(|axis| shapes[0][axis] > 1 && ratio(axis) > 7.0) {
+            return Err(Error::input(format!(
+                "{}: one is over a hundred times as long as the other. Check their spacings, or crop the larger.",
+                refusal[0]
+            )));
+        }
+        let levels = pyramid::levels([(grey(fixed)?, sizes[0]), (grey(moving)?, sizes[1])])?;
+        let coarsest =
+            [&levels[0].fixed, &levels[0].moving].map(|binned| sample(&binned.image, [1; 3]));
+        let coarsest = coarsest.into_iter().collect::<Result<_>>()?;
+        let problem = Arc::new(Problem { fitting: self, levels, grids, refusal });
+        Ok(Query::ask(coarsest, move |found| {
+            let level = &problem.levels[0];
+            let volume = |nth: usize, [z, y, x]: [usize; 3]| {
+                assembled(found[nth], [1, 1, z, y, x], 1)
+                    .map(|values| Volume { shape: [z, y, x], values })
+            };
+            let volumes = [volume(0, level.fixed.shape)?, volume(1, level.moving.shape)?];
+            let start = start::best(
+                level,
+                volumes,
+                self.model != Model::Translation,
+                self.metric != Metric::Correlation,
+            )?;
+            let mut affine =
+                level.fixed.to_image().inverse().then(&start).then(&level.moving.to_image());
+            if !level.active[0] {
+                // The stacks are too thin here to tell, so their middles are taken to meet.
+                let [fixed, moving] = shapes.map(|shape| (shape[0] - 1) as f64 / 2.0);
+                let stretch = if shapes[0][0] > 1 { sizes[0][0] / sizes[1][0] } else { 1.0 };
+                (affine.matrix[0], affine.offset[0]) =
+                    ([stretch, 0.0, 0.0], moving - stretch * fixed);
+            }
+            problem.compare(State {
+                level: 0,
+                round: 0,
+                affine,
+                deformation: None,
+                correlation: 0.0,
+            })
+        }))
+    }
+}
+
+impl Problem {
+    /// The moving image of the state's level, on the fixed one's grid.
+    fn warped(&self, state: &State) -> Result<Image> {
+        let level = &self.levels[state.level];
+        let to_image = level.fixed.to_image();
+        let from_image = state.affine.then(&level.moving.to_image().inverse());
+        let mut affine = to_image.then(&from_image);
+        let mut field = state.deformation.as_ref().map(|deformation| {
+            let field = deformation.field(level);
+            let step = from_fn(|axis| field.step[axis] / level.fixed.bins[axis] as f64);
+            Field { start: to_image.inverse().map(field.start), step, ..field }
+                .through_matrix(&from_image)
+        });
+        if level.moving.shape[0] == 1 {
+            (affine.matrix[0], affine.offset[0]) = ([0.0; 3], 0.0);
+            field.iter_mut().flat_map(|field| &mut field.values).for_each(|by| by[0] = 0.0);
+        }
+        let margin = level.moving.shape.map(|length| if length < 8 { 0.5 } else { 0.0 });
+        let outside = Some(Outside { value: f64::NAN, margin });
+        Warping { affine, field: field.map(Arc::new), shape: level.fixed.shape, outside }.apply(
+            "registration",
+            &level.moving.image,
+            Interpolation::Linear,
+            DType::F32,
+        )
+    }
+
+    fn compare(self: &Arc<Self>, state: State) -> Result<Query<Transform>> {
+        let (level, warped) = (&self.levels[state.level], self.warped(&state)?);
+        if self.fitting.metric == Metric::Correlation {
+            return Ok(self.sum_cells(state, warped, None));
+        }
+        let shape = level.fixed.shape;
+        let step = (1..)
+            .find(|&step| count(shape.map(|length| length.div_ceil(step))) <= MAX_PAIRS)
+            .unwrap_or(1);
+        let samples = vec![sample(&level.fixed.image, [step; 3])?, sample(&warped, [step; 3])?];
+        let (shape, this) = (samples[0].shape, self.clone());
+        Ok(Query::ask(samples, move |found| {
+            let scores =
+                Scores::of(&assembled(found[0], shape, 1)?, &assembled(found[1], shape, 1)?);
+            Ok(this.sum_cells(state.clone(), warped.clone(), Some(Arc::new(scores))))
+        }))
+    }
+
+    fn sum_cells(
+        self: &Arc<Self>,
+        state: State,
+        warped: Image,
+        scores: Option<Arc<Scores>>,
+    ) -> Query<Transform> {
+        let level = &self.levels[state.level];
+        let correlation = scores.as_ref().map(|scores| scores.correlation);
+        let sums =
+            CellSums { shape: level.fixed.shape, side: level.side, active: level.active, scores };
+        let sums = sums.of(level.fixed.image.clone(), warped);
+        let (shape, area, this) = (sums.shape, correlation_area(level.active), self.clone());
+        Query::ask(vec![sums], move |found| {
+            let mut evidence =
+                Evidence::of(&assembled(found[0], shape, SUMS)?, correlation.is_some(), area);
+            evidence.correlation = correlation.unwrap_or(evidence.correlation);
+            this.improve(state.clone(), &evidence, area)
+        })
+    }
+
+    fn improve(
+        self: &Arc<Self>,
+        mut state: State,
+        evidence: &Evidence,
+        area: f64,
+    ) -> Result<Query<Transform>> {
+        let level = &self.levels[state.level];
+        let is_last = state.level + 1 == self.levels.len();
+        // A deformation can make anything match at its own level, so it is judged on finer detail.
+        let errors = evidence.correlation.min(0.999).atanh() * (evidence.voxels / area).sqrt();
+        if errors > RELATED[1] && (state.deformation.is_none() || state.round == 0) {
+            state.correlation = state.correlation.max(evidence.correlation);
+        }
+        state.round += 1;
+        let is_large = count(level.fixed.shape) > 1 << 22;
+        let has_settled = if let Some(deformation) = &mut state.deformation {
+            let moved;
+            (*deformation, moved) =
+                deformation.step(level, &evidence.cells, self.fitting.stiffness);
+            moved < if is_last { 0.01 } else { 0.03 }
+                || state.round >= if is_large { 3 } else { 10 }
+        } else {
+            let is_early =
+                state.level == 0 && state.round <= 3 && self.fitting.model != Model::Translation;
+            let model = if is_early { Model::Rigid } else { self.fitting.model };
+            let (step, moved) =
+                global::step(model, level, &evidence.cells).unwrap_or((Affine::IDENTITY, 0.0));
+            let to_image = level.fixed.to_image();
+            state.affine = to_image.inverse().then(&step).then(&to_image).then(&state.affine);
+            let enough = if is_last { 0.004 / level.fixed.bins[2] as f64 } else { 0.03 };
+            !is_early && moved < enough || state.round >= if is_large { 8 } else { 30 }
+        };
+        if !has_settled {
+            return self.compare(state);
+        }
+        state.round = 0;
+        let field = state.deformation.as_ref().map(|deformation| deformation.field(level));
+        if self.fitting.model == Model::Deformable && field.is_none() {
+            state.deformation = Some(Deformation::new(level, None));
+        } else if is_last {
+            return self.finish(&state, field).map(Query::Answered);
+        } else {
+            state.level += 1;
+            state.deformation =
+                field.map(|field| Deformation::new(&self.levels[state.level], Some(&field)));
+        }
+        self.compare(state)
+    }
+
+    fn finish(&self, state: &State, field: Option<Field>) -> Result<Transform> {
+        let [fixed, moving] = self.grids;
+        let State { affine, correlation, .. } = *state;
+        let transform =
+            Transform { fixed, moving, affine, field: field.map(Arc::new), correlation };
+        if correlation < RELATED[0] || !transform.is_valid() || transform.smallest_jacobian() <= 0.0
+        {
+            let [start, remedy] = &self.refusal;
+            return Err(Error::input(format!(
+                "{start}: they share no structure that stands out from chance. {remedy}"
+            )));
+        }
+        Ok(transform)
+    }
+}
