@@ -24,6 +24,7 @@ FAMILIES = [
     "esrrf",
     "segmentation",
     "stitching",
+    "registration",
     "gpu_arrays",
     "backends",
     "toolbox",

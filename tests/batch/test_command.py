@@ -97,6 +97,7 @@ def test_every_operation_is_a_command_and_a_function():
         "scenes", "using", "where",
         # The stitch command does these.
         "align-tiles", "estimate-shading", "fuse", "open-mosaic",
+        "open-transform",
     }  # fmt: skip
 
 

@@ -138,6 +138,8 @@ pub struct Properties {
     pub is_identity: bool,
     /// Whether a step of `Staged::in_one_tile` may turn out to be unfit for its data.
     pub may_decline: bool,
+    /// Whether some tiles need inputs that those along the diagonal do not, so that a plan must trace all.
+    pub is_irregular: bool,
 }
 
 impl Properties {

@@ -177,7 +177,7 @@ impl Image {
                 "A chain may have at most {MAX_DEPTH} steps. Save or compute an intermediate image and go on from that."
             )));
         }
-        let has_stages = !(matches!(work, Work::Tiled(_)) || work.is_copy())
+        let has_stages = !(matches!(work, Work::Tiled(_) | Work::Source(_)) || work.is_copy())
             || inputs.iter().any(Self::has_stages);
         let notices: Vec<_> = inputs.iter().flat_map(Self::notices).cloned().collect();
         let corrections = inputs.iter().flat_map(Self::corrections).collect();

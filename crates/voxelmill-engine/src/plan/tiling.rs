@@ -345,7 +345,11 @@ fn best_within(
             schedule,
             division,
             budget,
-            if hints.irregular { Sampling::Everything } else { diagonal },
+            if hints.irregular || schedule.steps.iter().any(|step| step.properties.is_irregular) {
+                Sampling::Everything
+            } else {
+                diagonal
+            },
         )
     };
     let mut smallest = None;

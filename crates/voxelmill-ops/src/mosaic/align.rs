@@ -78,16 +78,15 @@ impl Mosaic {
                 .iter()
                 .all(|tile| tile.info().coverage.is_none() && Undistort::of(tile).is_none());
         let [_, height, width] = layout.sizes[0];
-        if let Some(lens) = lens::fit(&seams, [height, width]).filter(|_| has_one_lens) {
+        let mut lens = Vec::new();
+        for _ in (0..2).filter(|_| has_one_lens) {
+            let Some(better) = lens::fit(&seams, [height, width], &lens) else { break };
+            lens = better;
             let undistorted =
                 self.tiles.iter().map(|tile| Undistort::new(lens.clone()).apply(tile));
             mosaic.tiles = undistorted.collect::<Result<_>>()?;
-            seams = Measurer { mosaic: &mosaic, ..measurer }.measure(
-                &layout,
-                &layout.seams(),
-                evaluator,
-                0.8..1.0,
-            )?;
+            seams = Measurer { mosaic: &mosaic, channels: measurer.channels.clone(), reach }
+                .measure(&layout, &layout.seams(), evaluator, 0.8..1.0)?;
         }
         mosaic.layout = layout.moved(solve(&layout, &mut seams, reach.map(|by| by as f64)));
         let alignment = Alignment { mosaic, seams };

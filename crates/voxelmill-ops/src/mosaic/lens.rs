@@ -19,11 +19,11 @@ const POWERS: [[i32; 2]; 7] = [[2, 0], [1, 1], [0, 2], [3, 0], [2, 1], [1, 2], [
 /// A radial term, and then the powers for y and for x.
 const TERMS: usize = 15;
 /// The usual pixels of the radial term and of each other one, and the least error of a patch.
-const USUAL: [f64; 2] = [10.0, 0.3];
+const USUAL: [f64; 2] = [10.0, 0.2];
 const BEST_PATCH: f64 = 0.02;
 const MAX_PIXELS: f64 = 50.0;
 /// A lens must explain this share of how shifts vary, by this many squared standard errors, and this many pixels.
-const EXPLAINS: [f64; 3] = [0.6, 80.0, 0.06];
+const EXPLAINS: [f64; 3] = [0.6, 50.0, 0.06];
 
 /// The shift between two tiles in one part of their seam.
 #[derive(Clone, Copy)]
@@ -49,8 +49,9 @@ fn terms(at: [f64; 2], size: [usize; 2]) -> [[f64; TERMS]; 2] {
     })
 }
 
-/// The coefficients, if the seams of tiles of `size` show a distortion beyond doubt.
-pub fn fit(seams: &[Seam], size: [usize; 2]) -> Option<Vec<f64>> {
+/// The coefficients, if the seams of tiles of `size` show a distortion beyond doubt. If the seams were measured
+/// with the lens `known` taken out, they improve on that.
+pub fn fit(seams: &[Seam], size: [usize; 2], known: &[f64]) -> Option<Vec<f64>> {
     // Each seam's mean belongs to the positions, so only what differs from it counts.
     let mut rows: Vec<([f64; TERMS], f64, f64)> = Vec::new();
     let used: Vec<_> = seams.iter().filter(|seam| seam.patches.len() >= 3).collect();
@@ -71,17 +72,28 @@ pub fn fit(seams: &[Seam], size: [usize; 2]) -> Option<Vec<f64>> {
                 .map(|row| (from_fn(|term| row.0[term] - mean_terms[term]), row.1 - mean, row.2)),
         );
     }
-    let mut normal = Normal::ridge(from_fn(|term| USUAL[term.min(1)].powi(-2)));
-    rows.iter().for_each(|(terms, value, weight)| normal.add(terms, *value, *weight));
-    let lens = normal.solve()?;
     let misfit = |lens: &[f64]| {
         rows.iter().map(|row| row.2 * (row.1 - dot(&row.0, lens)).powi(2)).sum::<f64>()
     };
+    let total = |change: [f64; TERMS]| -> [f64; TERMS] {
+        from_fn(|term| change[term] + known.get(term).unwrap_or(&0.0))
+    };
+    // A patch's shift is that of wherever its texture lies, so its error is judged by the fit itself.
+    let (mut change, mut scatter) = ([0.0; TERMS], 1.0);
+    for _ in 0..3 {
+        let mut normal = Normal::ridge(from_fn(|term| USUAL[term.min(1)].powi(-2)));
+        normal.vector = from_fn(|term| -normal.matrix[term][term] * total([0.0; TERMS])[term]);
+        rows.iter().for_each(|(terms, value, weight)| normal.add(terms, *value, weight / scatter));
+        change = normal.solve()?;
+        scatter = (1.5 * misfit(&change) / rows.len() as f64).max(1.0);
+    }
     let (before, weight) = (misfit(&[]), rows.iter().map(|row| row.2).sum::<f64>());
-    let explained = before - misfit(&lens);
-    let shown = [explained / before, explained, (explained / weight).sqrt()];
-    let is_clear = used.len() >= 4 && shown.iter().zip(EXPLAINS).all(|(&own, least)| own > least);
-    (is_clear && lens.iter().all(|term| term.abs() < MAX_PIXELS)).then(|| lens.into())
+    let explained = before - misfit(&change);
+    let shown = [explained / before, explained / scatter, (explained / weight).sqrt()];
+    let is_clear = shown.iter().zip(EXPLAINS).all(|(&own, least)| own > least) || !known.is_empty();
+    let lens = total(change);
+    (is_clear && used.len() >= 4 && lens.iter().all(|term| term.abs() < MAX_PIXELS))
+        .then(|| lens.into())
 }
 
 /// Take a lens's distortion out of a tile.

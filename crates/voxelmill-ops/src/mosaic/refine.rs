@@ -4,6 +4,7 @@
 //! any fraction, so nothing pulls towards whole voxels.
 
 use std::array::from_fn;
+use std::borrow::Cow;
 
 use super::Point;
 use crate::common::linear::Normal;
@@ -20,6 +21,31 @@ pub struct Match {
     pub correlation: f64,
 }
 
+/// Like parts of two tiles, high-passed.
+pub struct Block {
+    pair: [Volume; 2],
+    /// If either has gaps: one where a voxel is well clear of them, and zero elsewhere.
+    counted: Option<Volume>,
+}
+
+impl Block {
+    pub fn new(mut pair: [Volume; 2], active: [bool; 3]) -> Self {
+        let [a, b] = &mut pair;
+        let counted = a.values.iter().chain(&b.values).any(|value| value.is_nan()).then(|| {
+            let mut gaps = Volume::zeros(a.shape);
+            for ((a, b), gap) in a.values.iter_mut().zip(&mut b.values).zip(&mut gaps.values) {
+                if (*a + *b).is_nan() {
+                    (*a, *b, *gap) = (f32::NAN, f32::NAN, 1.0);
+                }
+            }
+            let mut near = gaps.blurred(FINE, [0.0; 3], active);
+            near.values.iter_mut().for_each(|share| *share = f32::from(*share < 0.01));
+            near
+        });
+        Self { pair: pair.map(|volume| volume.high_passed(active)), counted }
+    }
+}
+
 /// Sums over the voxels of two volumes.
 #[derive(Default)]
 struct Sums {
@@ -33,7 +59,7 @@ struct Sums {
 }
 
 impl Sums {
-    fn add(&mut self, pair: &[Volume; 2], active: [bool; 3]) {
+    fn add(&mut self, pair: &[Volume; 2], counted: Option<&Volume>, active: [bool; 3]) {
         let shape = pair[0].shape;
         // The blur repeats the edges, which are other places of the specimen in the two volumes.
         let margin: [usize; 3] =
@@ -54,11 +80,19 @@ impl Sums {
                     *slope = (8.0 * (c[x] - b[x]) - (d[x] - a[x])) / 12.0;
                 }
             }
-            self.count += inner[2] as f64;
+            let mut values = [0, 1].map(|side| Cow::from(row(side, first)));
+            let counted = counted.map(|all| &all.values[first..][..inner[2]]);
+            if let Some(counted) = counted {
+                for line in gradients.iter_mut().flatten().chain(values.iter_mut().map(Cow::to_mut))
+                {
+                    line.iter_mut().zip(counted).for_each(|(value, share)| *value *= share);
+                }
+            }
+            self.count += counted.map_or(inner[2] as f64, |counted| dot(counted, counted));
             for (one, other) in [(0, 0), (0, 1), (1, 0), (1, 1)] {
-                self.values[one][other] += dot(row(one, first), row(other, first));
+                self.values[one][other] += dot(&values[one], &values[other]);
                 for axis in axes() {
-                    self.slopes[one][other][axis] += dot(&gradients[one][axis], row(other, first));
+                    self.slopes[one][other][axis] += dot(&gradients[one][axis], &values[other]);
                 }
             }
             for (one, other) in axes().flat_map(|one| axes().map(move |other| (one, other))) {
@@ -68,15 +102,15 @@ impl Sums {
     }
 }
 
-/// The shift that all `blocks` share, from one within a voxel or so. They are high-passed.
-pub fn refine(blocks: &[[Volume; 2]], mut shift: Point, active: [bool; 3]) -> Option<Match> {
+/// The shift that all `blocks` share, from one within a voxel or so.
+pub fn refine(blocks: &[Block], mut shift: Point, active: [bool; 3]) -> Option<Match> {
     for _ in 0..MAX_STEPS {
         let mut sums = Sums::default();
-        for [a, b] in blocks {
+        for Block { pair: [a, b], counted } in blocks {
             let moved = |volume: &Volume, share: f64| {
                 volume.clone().blurred(FINE, shift.map(|by| share * by), active)
             };
-            sums.add(&[moved(a, 0.5), moved(b, -0.5)], active);
+            sums.add(&[moved(a, 0.5), moved(b, -0.5)], counted.as_ref(), active);
         }
         let Sums { count, values, slopes, curvature } = sums;
         let gain = (values[0][0] / values[1][1]).sqrt();

@@ -7,7 +7,7 @@ use super::Point;
 use super::layout::{NARROWEST, rounded};
 use super::lens::Patch;
 use super::reading::Pixels;
-use super::refine::{Match, refine};
+use super::refine::{Block, Match, refine};
 use super::search::peaks;
 use crate::common::volume::{FINE, Volume, indices, overlap};
 
@@ -66,12 +66,13 @@ impl Sides {
                 (room(axis) * at[axis]).checked_div(counts[axis] - 1).unwrap_or(room(axis) / 2)
             });
             let blocks = [(0, in_a), (1, in_b)].map(|(side, start)| {
-                self.pixels[side]
-                    .levelled(from_fn(|axis| start[axis] + first[axis]), shape, [1; 3])
-                    .high_passed(self.active)
+                self.pixels[side].levelled(from_fn(|axis| start[axis] + first[axis]), shape, [1; 3])
             });
-            let found =
-                refine(&[blocks], from_fn(|axis| shift[axis] - whole[axis] as f64), self.active)?;
+            let found = refine(
+                &[Block::new(blocks, self.active)],
+                from_fn(|axis| shift[axis] - whole[axis] as f64),
+                self.active,
+            )?;
             (found.correlation > 0.5).then(|| Patch {
                 place: [1, 2]
                     .map(|axis| (in_a[axis] + first[axis]) as f64 + (shape[axis] - 1) as f64 / 2.0),
@@ -173,10 +174,11 @@ impl Sides {
         let cut = |(block, _): ([usize; 3], f64)| {
             [(0, in_a), (1, in_b)].map(|(side, start)| {
                 let start = from_fn(|axis| start[axis] + block[axis] * shape[axis] * bins[axis]);
-                self.pixels[side].levelled(start, shape, bins).high_passed(self.active)
+                self.pixels[side].levelled(start, shape, bins)
             })
         };
-        let blocks: Vec<_> = ranked.into_iter().map(cut).collect();
+        let blocks: Vec<_> =
+            ranked.into_iter().map(|block| Block::new(cut(block), self.active)).collect();
         let found = refine(
             &blocks,
             from_fn(|axis| (shift[axis] - whole[axis] as f64) / bins[axis] as f64),

@@ -24,11 +24,9 @@ impl Tiled for Blender {
     }
 
     fn properties(&self) -> Properties {
-        Properties::placed(if has_kernels(self.dtype) {
-            Placement::Anywhere
-        } else {
-            Placement::Callback
-        })
+        let placement =
+            if has_kernels(self.dtype) { Placement::Anywhere } else { Placement::Callback };
+        Properties { is_irregular: true, ..Properties::placed(placement) }
     }
 
     fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {

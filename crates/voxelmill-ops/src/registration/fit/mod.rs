@@ -26,6 +26,7 @@ use crate::convert::converted;
 use crate::fill::filled;
 use crate::geometry::{Field, Outside, Warping};
 use crate::params::Interpolation;
+use crate::slice::relabel;
 use crate::spectra::planes::mean_along;
 use crate::statistics::gathered::{assembled, sample};
 use crate::statistics::query::Query;
@@ -69,7 +70,7 @@ fn grey(image: &Image) -> Result<Image> {
     let image =
         if has_gaps { filled(&converted(&image, DType::F32)?, f64::NAN.into())? } else { image };
     let info = image.info();
-    image.with_info(ImageInfo::new(info.axes, info.shape, info.dtype))
+    relabel(&image, ImageInfo::new(info.axes, info.shape, info.dtype))
 }
 
 /// The sizes of both images' voxels. One that states none has the other's.
@@ -120,9 +121,12 @@ impl Fitting {
             )));
         }
         let levels = pyramid::levels([(grey(fixed)?, sizes[0]), (grey(moving)?, sizes[1])])?;
-        let coarsest =
-            [&levels[0].fixed, &levels[0].moving].map(|binned| sample(&binned.image, [1; 3]));
-        let coarsest = coarsest.into_iter().collect::<Result<_>>()?;
+        // One voxel of each finer level is asked for too, so that a plan has room for them all.
+        let both = levels.iter().flat_map(|level| [&level.fixed, &level.moving]).enumerate();
+        let coarsest = both.map(|(nth, binned)| {
+            sample(&binned.image, if nth < 2 { [1; 3] } else { binned.shape })
+        });
+        let coarsest = coarsest.collect::<Result<_>>()?;
         let problem = Arc::new(Problem { fitting: self, levels, grids, refusal });
         Ok(Query::ask(coarsest, move |found| {
             let level = &problem.levels[0];
