@@ -87,13 +87,14 @@ def _deformable(bench: Bench) -> Iterator[Row]:
 
 def _stripes(bench: Bench) -> Iterator[Row]:
     shadows = np.where(np.random.default_rng(0).random((STRIPED[1], 1)) < 0.1, 0.6, 1)
-    image = specimen(STRIPED)
+    image = specimen(STRIPED).copy()
+    clean = np.float32(image[5])
     np.multiply(image, np.float32(shadows), out=image, casting="unsafe")
     for memory in (None, "1.5GB"):
         seconds, even, launch = bench.time(lambda: vm.destripe(image), memory=memory)
-        before, after = (np.diff(np.median(each[5], 1)).std() for each in (image, even))
-        name = f"destripe{', 1.5 GB' if memory else ''}"
-        yield Row(name, STRIPED, seconds, bool(after < 0.1 * before), launch).within(
+        before, after = (np.diff(np.median(each[5] / clean, 1)).std() for each in (image, even))
+        name = f"destripe{', 1.5 GB' if memory else ''}, leaving {after / before:.0%}"
+        yield Row(name, STRIPED, seconds, bool(after < 0.15 * before), launch).within(
             0.4 if memory else 0.2
         )
 

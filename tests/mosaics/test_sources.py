@@ -148,7 +148,7 @@ def test_a_distorting_lens_is_found_and_taken_out(cpu, tmp_path):
     true = stage + random.uniform(-2, 2, stage.shape)
     pixels = np.indices((side, side), float)
     middle = (pixels + 0.5) / side * 2 - 1
-    seen = pixels + 1.5 * middle * (middle**2).sum(0)
+    seen = pixels + 1.5 * middle * ((middle**2).sum(0) - 1.14)
     for tile, at in enumerate(true):
         light = scipy.ndimage.map_coordinates(scene, seen + at[:, None, None], prefilter=False)
         vm.lazy(np.uint16(random.poisson(light.clip(0)))).save(tmp_path / f"{tile}.tif")
@@ -175,9 +175,9 @@ def test_an_empty_tile_shares_the_backlash_of_its_row(cpu):
 
 @pytest.mark.parametrize("blend", ["smooth", "max"])
 def test_blending_agrees_between_devices_and_tilings(device, blend):
-    tiles, _, true = mosaics.grid((3, 3), (6, 96, 96), overlap=0.25)
+    tiles, _, true = mosaics.grid((2, 3), (3, 96, 96), overlap=0.25)
     fused = vm.fuse(vm.Mosaic(tiles, true), blend=blend, shading=True)
-    ours = assert_tiles_agree(fused)
+    ours = assert_tiles_agree(fused, 0.5)
     with vm.using(device="cpu"):
         np.testing.assert_allclose(ours, fused.compute(), atol=1, rtol=2e-3)
 

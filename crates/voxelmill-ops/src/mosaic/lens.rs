@@ -21,9 +21,11 @@ const TERMS: usize = 15;
 /// The usual pixels of the radial term and of each other one, and the least error of a patch.
 const USUAL: [f64; 2] = [10.0, 0.2];
 const BEST_PATCH: f64 = 0.02;
+/// The squared radius that the radial term leaves in place. It is the mean over a seam, so the mosaic keeps its scale.
+const UNMOVED: f64 = 1.14;
 const MAX_PIXELS: f64 = 50.0;
 /// A lens must explain this share of how shifts vary, by this many squared standard errors, and this many pixels.
-const EXPLAINS: [f64; 3] = [0.6, 50.0, 0.06];
+const EXPLAINS: [f64; 3] = [0.6, 50.0, 0.15];
 
 /// The shift between two tiles in one part of their seam.
 #[derive(Clone, Copy)]
@@ -41,7 +43,7 @@ fn terms(at: [f64; 2], size: [usize; 2]) -> [[f64; TERMS]; 2] {
     let radial = [y * size[0] as f64 / longest, x * size[1] as f64 / longest];
     from_fn(|axis| {
         let mut terms = [0.0; TERMS];
-        terms[0] = radial[axis] * dot(&radial, &radial);
+        terms[0] = radial[axis] * (dot(&radial, &radial) - UNMOVED);
         for (term, [along_y, along_x]) in terms[1 + 7 * axis..].iter_mut().zip(POWERS) {
             *term = y.powi(along_y) * x.powi(along_x);
         }

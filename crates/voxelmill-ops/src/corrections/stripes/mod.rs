@@ -127,6 +127,8 @@ struct Round {
 
 /// The bands up to this sigma are worked on in segments of 8 pixels, and wider ones in 16.
 const FINE: f64 = 2.0;
+/// The rows and segments over which a gate is averaged before it is smoothed.
+const GATE_CELL: [f64; 2] = [8.0, 4.0];
 const FINE_ROUNDS: &[Round] = &[
     Round { radius: 15, lag: 12, widest: FINE },
     Round { radius: 7, lag: 6, widest: FINE },
@@ -142,43 +144,28 @@ fn shadows(logs: &Image, angle: f64, width: f64) -> Result<Image> {
         let turned = |image: &Image| Transpose::new().order([Axis::X, Axis::Y]).apply(image);
         return turned(&shadows(&turned(logs)?, 90.0 - angle, width)?);
     }
-    let [.., depth, height, length] = logs.info().shape;
+    let length = logs.info().shape[4];
     // Rows are sheared until the stripes run along them.
     let slope = if sin.abs() < 1e-9 { 0.0 } else { -sin / cos };
     let rise = slope * length as f64;
     let mut shear = Affine::scaling([1.0; 3], [0.0, -rise.max(0.0).ceil(), 0.0]);
     shear.matrix[1][2] = slope;
-    let resampled = |image: &Image, affine, shape| {
-        Warping { affine, field: None, shape, outside: None }.apply(
-            "destripe",
-            image,
-            Interpolation::Linear,
-            DType::F32,
-        )
-    };
-    let level = if slope == 0.0 {
-        logs.clone()
-    } else {
-        resampled(logs, shear, [depth, height + rise.abs().ceil() as usize, length])?
-    };
-    let spread = |segments: &Image, pixels: f64| {
-        let to_segments = Affine::scaling([1.0, 1.0, 1.0 / pixels], [0.0, 0.0, 0.5 / pixels - 0.5]);
-        let spread =
-            resampled(segments, shear.inverse().then(&to_segments), [depth, height, length])?;
-        spread.with_info(logs.info().clone())
-    };
+    let mut sheared = logs.info().clone();
+    sheared.shape[3] += rise.abs().ceil() as usize;
+    let level = if slope == 0.0 { logs.clone() } else { resampled(logs, shear, &sheared)? };
     let sigmas =
         (0..).map(|octave| f64::from(1 << octave)).take_while(|&sigma| sigma <= width / 2.0);
     let (fine, wide): (Vec<_>, Vec<_>) = sigmas.partition(|&sigma| sigma <= FINE);
     let segments = Bin::new([(Axis::X, 8)]).apply(&level)?;
-    let of_fine = spread(&in_bands(&segments, &segments, &fine, FINE_ROUNDS)?, 8.0)?;
-    if wide.is_empty() {
-        return Ok(of_fine);
+    let mut total = in_bands(&segments, &segments, &fine, FINE_ROUNDS)?;
+    if !wide.is_empty() {
+        let longer = Bin::new([(Axis::X, 2)]).apply(&segments)?;
+        let of_wide = in_bands(&longer, &across(&longer, FINE)?, &wide, WIDE_ROUNDS)?;
+        let of_wide = resampled(&of_wide, to_cells([1.0, 2.0]), total.info())?;
+        total =
+            calculate("fine + wide", &[("fine", (&total).into()), ("wide", (&of_wide).into())])?;
     }
-    let segments = Bin::new([(Axis::X, 2)]).apply(&segments)?;
-    let of_wide =
-        spread(&in_bands(&segments, &across(&segments, FINE)?, &wide, WIDE_ROUNDS)?, 16.0)?;
-    calculate("fine + wide", &[("fine", (&of_fine).into()), ("wide", (&of_wide).into())])
+    resampled(&total, shear.inverse().then(&to_cells([1.0, 8.0])), logs.info())
 }
 
 fn across(image: &Image, sigma: f64) -> Result<Image> {
@@ -197,12 +184,17 @@ fn in_bands(segments: &Image, finer: &Image, sigmas: &[f64], rounds: &[Round]) -
         let coarser = across(segments, sigma)?;
         let mut band = of("a - b", &finer, &coarser)?;
         for round in rounds.iter().filter(|round| sigma <= round.widest) {
-            let mut gate = gate(&band, round.lag, sigma)?;
+            let signs = Signs::of(&band, round.lag)?;
+            let mut gate = signs.in_area(sigma)?;
             // Shadows have sharp edges, so what is only wide is the specimen.
             match &first_gate {
                 Some(first) if sigma > 2.0 * FINE => gate = of("minimum(a, b)", &gate, first)?,
                 Some(_) => {}
                 None => first_gate = Some(gate.clone()),
+            }
+            // A lone shadow is too little of its area, but keeps its sign all along.
+            if round.radius == rounds[0].radius && sigma <= 2.0 * FINE {
+                gate = of("maximum(a, b)", &gate, &signs.in_row()?)?;
             }
             let median = Median::new([(Axis::X, round.radius)])
                 .footprint(Footprint::Box)
@@ -216,32 +208,78 @@ fn in_bands(segments: &Image, finer: &Image, sigmas: &[f64], rounds: &[Round]) -
     Ok(total)
 }
 
-/// From zero to one, as `band` has the same sign `lag` segments away more often than by chance.
-fn gate(band: &Image, lag: usize, sigma: f64) -> Result<Image> {
-    let signs =
-        calculate("float32(band > 0.0001) - float32(band < -0.0001)", &[("band", band.into())])?;
-    let beside = |image: &Image| {
-        let lag = lag.min(image.info().shape[4] / 2);
-        let pair = (0..=2 * lag).map(|at| f32::from(at % (2 * lag) == 0)).collect();
-        let sum = Separable::new(
-            "destripe".into(),
-            [vec![1.0], vec![1.0], pair],
-            image.info(),
-            Edge::Constant,
-            0.0,
-        );
-        Image::tiled(sum, std::slice::from_ref(image), image.info().clone())
-    };
-    let counted = calculate("abs(signs)", &[("signs", (&signs).into())])?;
-    let smooth = |image: Image| {
-        Gaussian::new([(Axis::Y, (4.0 * sigma).clamp(24.0, 96.0)), (Axis::X, 12.0)])
-            .mode(Edge::Reflect)
-            .truncate(2.0)
-            .apply(&image)
-    };
-    let product = |image: &Image| {
-        smooth(calculate("a * b", &[("a", image.into()), ("b", (&beside(image)?).into())])?)
-    };
-    let values = [("agreeing", (&product(&signs)?).into()), ("all", (&product(&counted)?).into())];
-    calculate("minimum(maximum((agreeing / (all + 0.001) - 0.12) / 0.13, 0), 1)", &values)
+/// Where a band has the same sign some segments away. A gate goes from zero to one as that is more than chance.
+struct Signs {
+    agreeing: Image,
+    /// The pairs in which both have a sign.
+    compared: Image,
+}
+
+impl Signs {
+    fn of(band: &Image, lag: usize) -> Result<Self> {
+        let signs = calculate(
+            "float32(band > 0.0001) - float32(band < -0.0001)",
+            &[("band", band.into())],
+        )?;
+        let lag = lag.min(band.info().shape[4] / 2);
+        let with_both_sides = |image: &Image| {
+            let pair = (0..=2 * lag).map(|at| f32::from(at % (2 * lag) == 0)).collect();
+            let sum = Separable::new(
+                "destripe".into(),
+                [vec![1.0], vec![1.0], pair],
+                image.info(),
+                Edge::Constant,
+                0.0,
+            );
+            let beside = Image::tiled(sum, std::slice::from_ref(image), image.info().clone())?;
+            calculate("a * b", &[("a", image.into()), ("b", (&beside).into())])
+        };
+        let has_sign = calculate("abs(signs)", &[("signs", (&signs).into())])?;
+        Ok(Self { agreeing: with_both_sides(&signs)?, compared: with_both_sides(&has_sign)? })
+    }
+
+    fn gate(
+        &self,
+        [low, high]: [f64; 2],
+        smooth: impl Fn(&Image) -> Result<Image>,
+    ) -> Result<Image> {
+        let values =
+            [("a", (&smooth(&self.agreeing)?).into()), ("b", (&smooth(&self.compared)?).into())];
+        calculate(
+            &format!("minimum(maximum((a / (b + 0.001) - {low}) / {}, 0), 1)", high - low),
+            &values,
+        )
+    }
+
+    fn in_row(&self) -> Result<Image> {
+        self.gate([0.55, 0.8], |image| {
+            Gaussian::new([(Axis::X, 12)]).mode(Edge::Reflect).truncate(2.0).apply(image)
+        })
+    }
+
+    fn in_area(&self, sigma: f64) -> Result<Image> {
+        let sigmas = [
+            (Axis::Y, (4.0 * sigma).clamp(24.0, 96.0) / GATE_CELL[0]),
+            (Axis::X, 12.0 / GATE_CELL[1]),
+        ];
+        let gate = self.gate([0.12, 0.25], |image| {
+            let cells =
+                Bin::new([(Axis::Y, GATE_CELL[0]), (Axis::X, GATE_CELL[1])]).apply(image)?;
+            Gaussian::new(sigmas).mode(Edge::Reflect).truncate(2.0).apply(&cells)
+        })?;
+        resampled(&gate, to_cells(GATE_CELL), self.agreeing.info())
+    }
+}
+
+/// From pixels to cells of so many along y and x.
+fn to_cells(cell: [f64; 2]) -> Affine {
+    let [y, x] = cell.map(f64::recip);
+    Affine::scaling([1.0, y, x], [0.0, 0.5 * y - 0.5, 0.5 * x - 0.5])
+}
+
+fn resampled(image: &Image, affine: Affine, like: &ImageInfo) -> Result<Image> {
+    let [.., depth, height, width] = like.shape;
+    Warping { affine, field: None, shape: [depth, height, width], outside: None }
+        .apply("destripe", image, Interpolation::Linear, DType::F32)?
+        .with_info(like.clone())
 }
