@@ -109,6 +109,10 @@ def kind_of(param: Schema) -> Kind:
         choices = ", ".join(map(json.dumps, param["choices"]))
         return Kind(f"Literal[{choices}]", f"{{{choices}}}")
     kind = KINDS[param["kind"]]
+    if param["name"] == "contrast":
+        return dataclasses.replace(kind, conversion="_options.rows({0})")
+    if param["name"] == "fixed":
+        return dataclasses.replace(kind, conversion="_options.counterpart(operand, {0})")
     if param["kind"] == "images":
         return dataclasses.replace(kind, conversion='_options.kernels(operand, "{0}", {0})')
     if param["kind"] == "image" or param["role"] != "independent":

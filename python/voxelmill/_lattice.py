@@ -101,6 +101,7 @@ def lattice(
     format: Literal["ome.tif", "tif", "ome.zarr"] = "ome.tif",
     one_store: bool = False,
     stitch: bool = False,
+    overlap: float | None = None,
     correct_bleaching: bool = False,
     align_channels: bool = False,
     correct_drift: bool = False,
@@ -140,6 +141,8 @@ def lattice(
     stitch, correct_bleaching, align_channels, correct_drift : bool
         Whether to do these, in this order, to the views from the coverslip, and write the result
         as ``coverslip.ome.zarr``.
+    overlap : float, optional
+        For `stitch`, as in `open_mosaic`.
     psf_prepared : bool
         Whether to use the whole PSF, without `prepare_psf`.
     angle, step, pixel_size, skew, reverse, objective : optional
@@ -189,6 +192,7 @@ def lattice(
         "psf_prepared": psf_prepared,
         "one_store": one_store,
         "stitch": stitch,
+        "overlap": overlap,
         "correct_bleaching": correct_bleaching,
         "align_channels": align_channels,
         "correct_drift": correct_drift,

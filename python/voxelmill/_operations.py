@@ -80,6 +80,7 @@ __all__ = [
     "register",
     "relabel",
     "rename_channels",
+    "render",
     "rescale",
     "rotate",
     "sobel",
@@ -4209,7 +4210,7 @@ def register(
     operand = Operand(moving, axes)
     return _adapters.register(
         operand,
-        fixed=_options.independent(operand, fixed),
+        fixed=_options.counterpart(operand, fixed),
         model=model,
         metric=metric,
         channel=channel,
@@ -4263,6 +4264,114 @@ def rename_channels(image: Any, names: str | Sequence[str], *, axes: str | None 
     """
     operand = Operand(lazy(image, axes=axes), None)
     return lazy(operand.apply("rename_channels", names=names))
+
+
+@overload
+def render(
+    image: Image,
+    *,
+    contrast: ArrayLike | None = None,
+    colors: str | Sequence[str] | None = None,
+    labels: Any = None,
+    scale_bar: float | Literal["auto"] = "auto",
+    time_stamp: bool = True,
+    size: int | None = None,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def render(
+    image: NDArray[Any],
+    *,
+    contrast: ArrayLike | None = None,
+    colors: str | Sequence[str] | None = None,
+    labels: NDArray[Any] | None = None,
+    scale_bar: float | Literal["auto"] = "auto",
+    time_stamp: bool = True,
+    size: int | None = None,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def render(
+    image: NDArray[Any],
+    *,
+    contrast: ArrayLike | None = None,
+    colors: str | Sequence[str] | None = None,
+    labels: Image | OtherArray | Mapping[Any, Any],
+    scale_bar: float | Literal["auto"] = "auto",
+    time_stamp: bool = True,
+    size: int | None = None,
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def render(
+    image: OtherArray,
+    *,
+    contrast: ArrayLike | None = None,
+    colors: str | Sequence[str] | None = None,
+    labels: Any = None,
+    scale_bar: float | Literal["auto"] = "auto",
+    time_stamp: bool = True,
+    size: int | None = None,
+    axes: str | None = None,
+) -> Any: ...
+def render(
+    image: Any,
+    *,
+    contrast: ArrayLike | None = None,
+    colors: str | Sequence[str] | None = None,
+    labels: Any = None,
+    scale_bar: float | Literal["auto"] = "auto",
+    time_stamp: bool = True,
+    size: int | None = None,
+    axes: str | None = None,
+) -> Any:
+    """Make a picture for a figure, or the frames of a movie.
+
+    Save it as ``.png``, or a time-lapse as ``.gif`` or ``.mp4``. All frames have one contrast.
+
+    Parameters
+    ----------
+    image : Image or array
+        A stack shows its maximum along ``z``, or with labels its middle plane. Labels alone are
+        shown in colours.
+    contrast : array, optional
+        The values for black and for full colour: one pair, or one for each channel. By default the
+        percentiles 0.1 and 99.9 of what is shown.
+    colors : str or sequence of str, optional
+        For each channel, a name such as ``green`` or ``magenta``, or ``#rrggbb``. By default the
+        file's own, or else ones that colour-blind readers can tell apart.
+    labels : Image or array, optional
+        Objects to outline, on the image's grid.
+    scale_bar : float or "auto"
+        Its length in µm, or 0 for none. ``"auto"`` is a round length, if the spacing is known.
+    time_stamp : bool
+        Whether the frames of a time-lapse show their time.
+    size : int, optional
+        The pixels along the longer side. By default a small image is enlarged by a whole factor,
+        and a large one shrinks to 2048.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    Image or array
+        uint8 red, green and blue, as ``cyx`` or ``tcyx``.
+
+    Examples
+    --------
+    >>> vm.render(np.array([[0, 1], [2, 4]]), contrast=(0, 4), colors="red", size=2)[0].tolist()
+    [[0, 64], [128, 255]]
+    """
+    operand = Operand(image, axes)
+    return operand.apply(
+        "render",
+        contrast=_options.rows(contrast),
+        colors=colors,
+        labels=_options.repeated(operand, labels),
+        scale_bar=scale_bar,
+        time_stamp=time_stamp,
+        size=size,
+    )
 
 
 @overload
@@ -5169,7 +5278,7 @@ def warp(
         The result of `register`.
     order : {0, 1, 3}, optional
         0 for the nearest voxel, 1 for linear, or 3 for cubic splines. The default is 1, or 0 for
-        labels and masks.
+        labels, masks and integers of 32 bits or more, which is how arrays hold labels.
     cval : float
         The value where the moving image does not reach.
     dtype : dtype, optional

@@ -71,6 +71,16 @@ def matrix(operand: Operand, given: Any) -> Any:
     return entries[np.ix_(*([*order, *range(len(order), n)] for n in entries.shape))]
 
 
+def rows(given: Any) -> Any:
+    """Give one row of numbers, or several, as a list of rows. Anything else passes."""
+    listed = plain(given)
+    return (
+        [listed]
+        if isinstance(listed, list) and not any(isinstance(n, list) for n in listed)
+        else listed
+    )
+
+
 def drift(given: Any) -> Any:
     """Give the shift of each frame. A word or a switch passes."""
     if given is None or isinstance(given, str | bool):
@@ -107,6 +117,12 @@ def table(given: Any) -> Table | None:
 def independent(operand: Operand, given: Any) -> Image | None:
     """Wrap an image that has axes and a grid of its own."""
     return None if given is None else operand.also(given)
+
+
+def counterpart(operand: Operand, given: Any) -> Any:
+    """Wrap an image with a grid of its own. An array like the input has the axes given for that."""
+    is_like = operand.has_given_axes and len(getattr(given, "shape", ())) == len(operand.axes)
+    return alike(operand, given) if is_like else independent(operand, given)
 
 
 def alike(operand: Operand, given: Any) -> Any:

@@ -39,6 +39,13 @@ def test_the_tiles_of_a_czi_mosaic(cpu, tmp_path, compression):
     assert_tiles(vm.open_mosaic(path, scene=1), tmp_path)
 
 
+def test_a_mosaic_has_the_scene_number_of_its_joined_image(cpu, sample):
+    path = sample("formats/czi/S3_1Pos_2Mosaic_T1_Z1_CH1.czi")
+    assert vm.fuse(vm.open_mosaic(path, scene=2)).shape == vm.open(path, scene=2).shape
+    with pytest.raises(vm.InputError, match="Choose one with scene"):
+        vm.open_mosaic(path, scene=1)
+
+
 def test_a_real_czi_mosaic_has_the_pixels_of_the_joined_image(cpu, sample):
     path = sample("formats/czi/S3_1Pos_2Mosaic_T1_Z1_CH1.czi")
     fused = vm.fuse(vm.open_mosaic(path, scene=0), blend="nearest").compute()
@@ -59,7 +66,8 @@ def test_the_tiles_of_a_lif_mosaic(cpu, tmp_path):
         for c in range(2)
     )
     places = "".join(
-        f'<Tile FieldX="{n % 2}" FieldY="{n // 2}" PosX="{0.01 + x * 1e-6}" PosY="{0.02 + y * 1e-6}"/>'
+        f'<Tile FieldX="{n % 2}" FieldY="{n // 2}" PosX="{0.01 + x * 1e-6}" '
+        f'PosY="{0.02 + y * 1e-6}"/>'
         for n, (y, x) in enumerate(STAGE)
     )
     pixels = TILES.swapaxes(1, 2).tobytes()
@@ -123,6 +131,13 @@ def test_janelia_tiles_are_placed_by_name_and_deskewed(cpu, janelia, tmp_path):
     ours, direct = vm.open(tmp_path / "out/coverslip.ome.zarr"), vm.stitch(folder)
     both = [each[:25, :165, :530].compute().ravel() for each in (ours, direct)]
     assert np.corrcoef(both)[0, 1] > 0.95
+    with pytest.raises(vm.InputError, match="only one channel"):
+        vm.lattice(folder, tmp_path / "no", align_channels=True, quiet=True)
+    assert not (tmp_path / "no").exists()
+    vm.lattice(folder, tmp_path / "apart", stitch=True, overlap=0, dtype="int32", quiet=True)
+    apart = vm.open(tmp_path / "apart/coverslip.ome.zarr")
+    assert apart.dtype == np.int32
+    assert apart.shape[-1] > ours.shape[-1]
 
 
 def test_a_deskewed_tile_is_interpolated_once(device):

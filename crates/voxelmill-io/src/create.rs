@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use voxelmill_core::{Axis, DType, Error, ImageInfo, Layout, Notice, NoticeKind, Result, Sink};
 
+use crate::movie::{MovieFormat, MoviePlan};
 use crate::publish::pending::{self, PendingFile, Size};
 use crate::tiff::{self, Flavour};
 use crate::{Contributor, Publisher, SharedOutput, extras, png, remote, zarr};
@@ -75,12 +76,14 @@ pub struct WriteOptions {
 }
 
 enum Format {
+    Movie(MovieFormat),
     Png,
     Tiff(Flavour),
     Zarr,
 }
 
 enum OutputPlan {
+    Movie(MoviePlan),
     Png(Box<png::PngPlan>),
     Tiff(Box<tiff::TiffPlan>),
     Zarr(Box<zarr::ZarrPlan>),
@@ -89,7 +92,7 @@ enum OutputPlan {
 /// Makes every check of [`create`] and gives the layout that its sink would have. Touches nothing.
 pub fn check_output(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Layout> {
     match checked_plan(path, info, options)? {
-        OutputPlan::Png(_) => Ok(Layout::RAW_FILE),
+        OutputPlan::Movie(_) | OutputPlan::Png(_) => Ok(Layout::RAW_FILE),
         OutputPlan::Tiff(plan) => Ok(plan.layout()),
         OutputPlan::Zarr(plan) => plan.layout(),
     }
@@ -99,6 +102,7 @@ pub fn check_output(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Re
 pub fn create(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result<Arc<dyn Sink>> {
     let file = || PendingFile::create_on(options.publisher.clone(), path, options.overwrite);
     match checked_plan(path, info, options)? {
+        OutputPlan::Movie(plan) => plan.into_sink(file()?),
         OutputPlan::Png(plan) => plan.into_sink(file()?),
         OutputPlan::Tiff(plan) => plan.into_sink(file()?),
         OutputPlan::Zarr(plan) => plan.into_sink(),
@@ -199,6 +203,10 @@ fn checked_plan(path: &Path, info: &ImageInfo, options: &WriteOptions) -> Result
             let plan = zarr::ZarrPlan::new(path, info, options, provenance)?.checked(options)?;
             return Ok(OutputPlan::Zarr(Box::new(plan)));
         }
+        Format::Movie(format) => (
+            OutputPlan::Movie(MoviePlan::new(path, &info, format, options.compression)?),
+            Size::exactly(info.bytes()),
+        ),
         Format::Png => {
             let plan = png::PngPlan::new(path, &info, options.compression, provenance.as_ref())?;
             (OutputPlan::Png(Box::new(plan)), Size::exactly(info.bytes()))
@@ -265,6 +273,10 @@ fn format_of(path: &Path) -> Result<Format> {
         Ok(Format::Tiff(Flavour::ImageJ))
     } else if ends_with(&[".png"]) {
         Ok(Format::Png)
+    } else if ends_with(&[".gif"]) {
+        Ok(Format::Movie(MovieFormat::Gif))
+    } else if ends_with(&[".mp4"]) {
+        Ok(Format::Movie(MovieFormat::Mp4))
     } else if zarr::store_labelled_by(path).is_some() || zarr::is_field_of_plate(path) {
         Ok(Format::Zarr)
     } else if path.parent().is_some_and(|folder| folder.ends_with("labels")) {
@@ -274,7 +286,7 @@ fn format_of(path: &Path) -> Result<Format> {
         )))
     } else {
         Err(Error::input(format!(
-            "The name {} gives no format that voxelmill writes. End it in .ome.zarr or .zarr for OME-Zarr, in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, in .tif or .tiff for ImageJ TIFF, in .xml for BigDataViewer, or in .png for a preview.",
+            "The name {} gives no format that voxelmill writes. End it in .ome.zarr or .zarr for OME-Zarr, in .ome.tif, .ome.tiff or .ome.btf for OME-TIFF, in .tif or .tiff for ImageJ TIFF, in .xml for BigDataViewer, or in .png, .gif or .mp4 for a picture or a movie.",
             path.display()
         )))
     }

@@ -19,6 +19,7 @@ mod imaris;
 pub mod janelia;
 mod listing;
 mod litter;
+mod movie;
 mod n5;
 mod natural;
 mod ndtiff;

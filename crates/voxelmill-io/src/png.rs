@@ -37,7 +37,7 @@ impl PngPlan {
         }
         if !matches!(info.dtype, DType::Bool | DType::U8 | DType::U16) {
             return refuse(&format!(
-                "PNG holds bool, uint8 and uint16, and this is {}. Scale it to one of those and use astype.",
+                "PNG holds bool, uint8 and uint16, and this is {}. Make a picture of it with render, or scale it and use astype.",
                 info.dtype
             ));
         }

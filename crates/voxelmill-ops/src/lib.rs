@@ -2,7 +2,8 @@
 //!
 //! [`declare`] says how an operation is written. A family uses only those before it: `slice` and
 //! `convert`, `pointwise`, `fill`, `statistics`, `project`, `filter`, `arrange`, `geometry`,
-//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`.
+//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`,
+//! `render`.
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
@@ -31,6 +32,7 @@ mod quality;
 pub mod recipe;
 mod registration;
 mod registry;
+pub mod render;
 mod segment;
 mod slice;
 mod spectra;

@@ -67,6 +67,7 @@ families![
     statistics,
     segment,
     measure,
+    render,
 ];
 
 /// Everything that gives an image.

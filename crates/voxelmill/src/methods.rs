@@ -384,6 +384,13 @@ impl Image {
         self.apply(RenameChannels::new(names))
     }
 
+    /// Make a picture for a figure, or the frames of a movie.
+    ///
+    /// [`Render`] has the options.
+    pub fn render(&self) -> Result<Self> {
+        self.apply(Render::new())
+    }
+
     /// Resample to finer or coarser voxels.
     ///
     /// [`Rescale`] has the options.

@@ -2,16 +2,27 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import voxelmill as vm
 
 from .. import _native
+from .history import Step
 
 Schema = dict[str, Any]
 
 _SCHEMAS: dict[str, Schema] = {each["name"]: each for each in json.loads(_native.schema())}
+# A threshold that is typed is an expression, and borrows the automatic one's declaration.
+_LEVEL = {"name": "level", "kind": "number", "choices": None, "default": 100.0}
+_SCHEMAS["above"] = {
+    **_SCHEMAS["threshold"],
+    "name": "above",
+    "menus": [],
+    "params": [
+        {**_SCHEMAS["threshold"]["params"][0], **_LEVEL, "help": "The brightest background"}
+    ],
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,11 +40,6 @@ class Operation:
     def schemas(self) -> list[Schema]:
         """The declaration of each operation."""
         return [_SCHEMAS[name] for name in self.names]
-
-    @property
-    def functions(self) -> list[Callable[..., Any]]:
-        """The function of each operation."""
-        return [getattr(vm, name) for name in self.names]
 
     @property
     def keeps_range(self) -> bool:
@@ -55,12 +61,25 @@ class Operation:
         """Whether the input is labels or a mask, so that only Labels layers are offered."""
         return bool(self.schemas[0]["properties"]["takes_labels"])
 
+    def steps(self, options: Mapping[str, Any]) -> list[Step]:
+        """Give each operation its options."""
+        left = dict(options)
+        steps = []
+        for schema in self.schemas:
+            names = [param["name"] for param in schema["params"] if param["name"] in left]
+            step = Step(schema["name"], {name: left.pop(name) for name in names})
+            if step.operation == "above":
+                step = Step("calculate", {"expression": f"image > {step.options['level']!r}"})
+            steps.append(step)
+        return steps
+
     def apply(self, image: vm.Image, options: Mapping[str, Any]) -> vm.Image:
         """Give the lazy result."""
-        left = dict(options)
-        for function, schema in zip(self.functions, self.schemas, strict=True):
-            names = [param["name"] for param in schema["params"] if param["name"] in left]
-            image = function(image, **{name: left.pop(name) for name in names})
+        for name, own in self.steps(options):
+            if name == "calculate":
+                image = vm.calculate(own["expression"], image=image)
+            else:
+                image = getattr(vm, name)(image, **own)
         return image
 
 
@@ -89,5 +108,10 @@ SEGMENTATION = _menu(
         "Threshold and label",
         ("threshold", "label"),
         "Label the connected objects that lie above an automatic threshold.",
+    ),
+    Operation(
+        "Manual threshold and label",
+        ("above", "label"),
+        "Label the connected objects that are brighter than a level.",
     ),
 )

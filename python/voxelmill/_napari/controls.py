@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QSizePolicy, QWidget
+from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QLineEdit, QSizePolicy, QWidget
 
 import voxelmill as vm
 
@@ -62,6 +62,16 @@ def caption(text: str) -> QLabel:
     return label
 
 
+def number_in(field: QLineEdit, label: str, number: type = float) -> Any:
+    """Read a number, which may have a decimal comma. An empty field gives None."""
+    text = field.text().strip()
+    try:
+        return number(text.replace(",", ".")) if text else None
+    except ValueError:
+        expected = "a whole number" if number is int else "a number"
+        raise vm.InputError(f"{label} must be {expected}, but is {text}.") from None
+
+
 class Note(QLabel):
     """Text that is never read as markup, and takes no room while it is empty."""
 
@@ -104,6 +114,11 @@ class Menu(QComboBox):
     def value(self) -> Any:
         """Give the chosen object, or None if there is none."""
         return self._values[self.currentIndex()] if self._values else None
+
+    def choose(self, value: Any) -> None:
+        """Choose an object, if it is on offer."""
+        if value in self._values:
+            self.setCurrentIndex(self._values.index(value))
 
     def offer(self, entries: Iterable[tuple[str, Any]], preferred: Any = None) -> None:
         """Replace the entries, and choose `preferred` if it is among them, or else the first."""
@@ -163,6 +178,9 @@ class LayerMenu(Menu):
             self.offer(entries, self.value() if is_kept else self._viewer.layers.selection.active)
 
     def _notice(self, event: Any) -> None:
+        if event.type == "paint":
+            history = Memo.of(event.source).history.flawed("it was painted by hand")
+            Memo.amend(event.source, history=history)
         if event.type in _EDITS:
             self.edited.emit(event)
 

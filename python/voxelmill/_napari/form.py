@@ -17,9 +17,9 @@ from qtpy.QtWidgets import (
 import voxelmill as vm
 
 from .catalogue import Operation
-from .controls import LayerMenu, Menu, caption, form_in, set_help
+from .controls import LayerMenu, Menu, caption, form_in, number_in, set_help
 from .parameters import Parameter, parameters_of
-from .source import possible_axes, source_of
+from .source import plain_source
 
 _WORDS = {
     True: "yes", False: "no", "px": "pixels", "um": "µm", "rl": "Richardson-Lucy",
@@ -193,17 +193,10 @@ class Form(QWidget):
         if isinstance(field, LayerMenu):
             if (layer := field.value()) is None:
                 raise vm.InputError(f"Open the {parameter.label} as a layer, and choose it above.")
-            return source_of(
-                [layer], next(iter(possible_axes(layer, prefers_time=False)), "")
-            ).image
+            return plain_source(layer).image
         if isinstance(field, Menu):
             return field.value()
         number = int if parameter.kind == "whole" else float
         if isinstance(field, _Spinner):
             return number(field.value())
-        text = field.text().strip()
-        try:
-            return number(text.replace(",", ".")) if text else None
-        except ValueError:
-            expected = "a whole number" if number is int else "a number"
-            raise vm.InputError(f"{parameter.label} must be {expected}, but is {text}.") from None
+        return number_in(field, parameter.label, number)

@@ -5,6 +5,7 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QCheckBox, QFormLayout
 
+from .calibration import Calibration
 from .controls import LayerMenu, Menu, Note, caption, set_help, usable_layers
 from .source import Source, channels_with, possible_axes, source_of
 
@@ -29,6 +30,8 @@ class Inputs(QObject):
         layout.addRow("", self.all_channels)
         layout.addRow("Axes", self.axes)
         layout.addRow("", self.facts)
+        self.calibration = Calibration(viewer)
+        layout.addRow("Voxel (µm)", self.calibration)
         self.layer.changed.connect(self._adopt_layer)
         self.layer.edited.connect(self._notice_edit)
         self.axes.changed.connect(self._adopt_channels)
@@ -48,6 +51,7 @@ class Inputs(QObject):
             return None
         source = source_of(layers, self.axes.value())
         self.facts.say(source.describe())
+        self.calibration.follow(layers[0], self.axes.value(), source.image.spacing)
         return source
 
     def refresh(self) -> None:

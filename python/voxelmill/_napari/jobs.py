@@ -21,8 +21,10 @@ class _Cancelled(Exception):
 
 def readable(error: Exception) -> str:
     """Give an error's message, without the names of the command's flags."""
-    if isinstance(error, Error):
-        return re.sub(r" \(--[a-z-]+\)", "", str(error))
+    if isinstance(error, Error | OSError):
+        message = re.sub(r" \(--[a-z-]+\)| or --[a-z-]+", "", str(error))
+        message = re.sub(r"Give --psf-skewed .*", "Choose one under PSF taken by.", message)
+        return re.sub(r"\b(pixel|max|at)_(size|shift|drift|least|most)\b", r"\1 \2", message)
     logging.getLogger("voxelmill").error("The napari plugin failed.", exc_info=error)
     return f"{type(error).__name__}: {error}"
 
@@ -90,8 +92,14 @@ class Worker(QObject):
         self._timer.setInterval(_POLL_MILLISECONDS)
         self._timer.timeout.connect(self._poll)
         stop = self._stop
-        self.destroyed.connect(lambda: stop.set())
-        QCoreApplication.instance().aboutToQuit.connect(lambda: stop.set())
+
+        def halt() -> None:
+            stop.set()
+
+        # The application keeps the function alive. Otherwise the collector could clear it before
+        # it destroys the worker, and calling it would crash.
+        QCoreApplication.instance().aboutToQuit.connect(halt)
+        self.destroyed.connect(halt)
 
     @property
     def is_busy(self) -> bool:

@@ -15,6 +15,7 @@ from .._settings import using
 from .._thumbnail import display_range
 from .data import LazyData, arranged
 from .frames import Frame
+from .history import History, Step
 
 _COLOURS = ("green", "magenta", "cyan", "yellow", "red", "blue", "bop orange", "bop purple")
 _NAMED = {
@@ -37,18 +38,30 @@ class LayerSpec(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Memo:
-    """What a layer's ``metadata["voxelmill"]`` holds. Channels of one image share a `family`."""
+    """What a layer's ``metadata["voxelmill"]`` holds. Channels of one image share a `family`.
+
+    `axes` and `spacing` are those that its `history` gives. `measuring` is how its table was made.
+    """
 
     family: int | None = None
     channel: str | None = None
     geometry: Geometry | None = None
     is_preview: bool = False
+    history: History = dataclasses.field(default_factory=History)
+    axes: str = ""
+    spacing: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    measuring: tuple[History | None, Step] | None = None
 
     @classmethod
     def of(cls, layer: Any) -> "Memo":
         """Give a layer's memo, which is empty unless the layer is ours."""
         found = layer.metadata.get("voxelmill")
         return found if isinstance(found, cls) else cls()
+
+    @classmethod
+    def amend(cls, layer: Any, **changes: Any) -> None:
+        """Change a layer's memo."""
+        layer.metadata["voxelmill"] = dataclasses.replace(cls.of(layer), **changes)
 
 
 _families = itertools.count()
@@ -62,6 +75,7 @@ class Style:
     frame: Frame
     looks: Sequence[Mapping[str, Any]] = ()
     geometry: Geometry | None = None
+    history: History = dataclasses.field(default_factory=History)
 
 
 def lazy_layers(
@@ -106,7 +120,16 @@ def _channels(image: Image, style: Style) -> Iterator[tuple[dict[str, int], dict
     looks = style.looks if len(style.looks) == count else _looks(image, count)
     for index, look in enumerate(looks):
         channel = (image.channels[index] if image.channels else "") if is_split else None
-        memo = Memo(family if count > 1 else None, channel, image.geometry or style.geometry)
+        has_own_name = channel and image.channels.count(channel) == 1
+        steps = [Step("slice", {"c": channel if has_own_name else index})] if is_split else []
+        memo = Memo(
+            family if count > 1 else None,
+            channel,
+            image.geometry or style.geometry,
+            history=style.history.then(*steps),
+            axes=style.frame.axes,
+            spacing=dict(image.spacing),
+        )
         keywords = {
             "name": f"{style.name}: {channel or f'channel {index}'}" if count > 1 else style.name,
             "metadata": {"voxelmill": memo},

@@ -21,6 +21,21 @@ contributions:
     - id: voxelmill.segmentation
       title: Segmentation
       python_name: voxelmill._napari.widgets:Segmentation
+    - id: voxelmill.experiment
+      title: Light-sheet experiment
+      python_name: voxelmill._napari.experiment:Experiment
+    - id: voxelmill.stitching
+      title: Stitching
+      python_name: voxelmill._napari.mosaics:Stitching
+    - id: voxelmill.registration
+      title: Registration
+      python_name: voxelmill._napari.registration:Registration
+    - id: voxelmill.measurements
+      title: Measurements
+      python_name: voxelmill._napari.table:Measurements
+    - id: voxelmill.batch
+      title: Batch
+      python_name: voxelmill._napari.batch:Batch
   readers:
     - command: voxelmill.read
       accepts_directories: true
@@ -41,3 +56,13 @@ contributions:
       display_name: eSRRF
     - command: voxelmill.segmentation
       display_name: Segmentation
+    - command: voxelmill.experiment
+      display_name: Light-sheet experiment
+    - command: voxelmill.stitching
+      display_name: Stitching
+    - command: voxelmill.registration
+      display_name: Registration
+    - command: voxelmill.measurements
+      display_name: Measurements
+    - command: voxelmill.batch
+      display_name: Batch

@@ -221,10 +221,10 @@ class Panel(QWidget):
         self.cancel.setVisible(is_running)
 
     def _run(self) -> None:
-        self._start(Prepared.run)
+        self._start(lambda prepared: prepared.counted(prepared.run()))
 
     def _browse(self) -> None:
-        self._start(Prepared.browse)
+        self._start(lambda prepared: (prepared.browse(), ""))
 
     def _save(self) -> None:
         if self._prepared is None:
@@ -236,9 +236,9 @@ class Panel(QWidget):
             return
         if destination is not None:
             path, overwrite = destination
-            self._start(functools.partial(Prepared.save, path=path, overwrite=overwrite))
+            self._start(lambda prepared: prepared.counted(prepared.save(path, overwrite=overwrite)))
 
-    def _start(self, deliver: Callable[[Prepared], list[LayerSpec]]) -> None:
+    def _start(self, deliver: Callable[[Prepared], tuple[list[LayerSpec], str]]) -> None:
         if self._prepared is None:
             return
         self.preview.setChecked(False)
@@ -257,11 +257,12 @@ class Panel(QWidget):
         running = self._running
         self._running = None
         self._enable()
-        self.outcome.report(job, f"Done in {job.seconds:.1f} s.")
+        specs, count = job.value or ([], "")
+        self.outcome.report(job, f"{count}\nDone in {job.seconds:.1f} s.".strip())
         if job.value is None or running is None:
             return
         operation, inputs = running
-        added = [self._viewer.add_layer(Layer.create(*spec)) for spec in job.value]
+        added = [self._viewer.add_layer(Layer.create(*spec)) for spec in specs]
         if operation.moves:
             hide_all_but(self._viewer, added)
             look_at(self._viewer, added[0])

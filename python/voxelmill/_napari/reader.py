@@ -10,6 +10,7 @@ from .._errors import AdjustmentWarning, Error, InputError
 from .._image import Image
 from .._values import stack
 from .frames import Frame
+from .history import History
 from .layers import MAX_CHANNELS, LayerSpec, Style, lazy_layers
 
 _MAX_SCENES = 8
@@ -47,7 +48,7 @@ def _read(path: str) -> list[LayerSpec]:
 def _read_stack(paths: list[str]) -> list[LayerSpec]:
     images = [_files.open(path) for path in paths]
     axis = "t" if {"t", "z"} & set(images[0].axes) else "z"
-    return _layers_of([stack(images, axis)], _name_of(paths[0]))
+    return layers_of([stack(images, axis)], _name_of(paths[0]))
 
 
 def scene_layers(
@@ -55,12 +56,13 @@ def scene_layers(
 ) -> list[LayerSpec]:
     """Describe the channels of a scene, and the labels that an OME-Zarr folder keeps with it."""
     name = f"{_name_of(path)} {names[scene]}" if len(names) > 1 else _name_of(path)
-    specs = _layers_of(levels_of(path, scene, axes), name)
+    levels = levels_of(path, scene, axes)
+    specs = layers_of(levels, name, History(path, levels[0].axes, is_renamed=axes is not None))
     folder = Path(path, names[scene] if len(names) > 1 else "", "labels")
     for store in sorted(folder.iterdir()) if folder.is_dir() and axes is None else []:
         if store.is_dir() and store.suffix != ".partial":
             try:
-                specs += _layers_of(levels_of(str(store)), f"{name} {store.name}")
+                specs += layers_of(levels_of(str(store)), f"{name} {store.name}")
             except Error as error:
                 _warn(f"The labels {store.name} are left out. {error}")
     return specs
@@ -74,7 +76,8 @@ def levels_of(path: str, scene: int | None = None, axes: str | None = None) -> l
     ]
 
 
-def _layers_of(levels: list[Image], name: str) -> list[LayerSpec]:
+def layers_of(levels: list[Image], name: str, history: History | None = None) -> list[LayerSpec]:
+    """Describe the layers of an image, from the levels of its pyramid."""
     image = levels[0]
     lengths = dict(zip(image.axes, image.shape, strict=True))
     axes = image.axes if lengths.get("c", 0) > MAX_CHANNELS else image.axes.replace("c", "")
@@ -82,7 +85,8 @@ def _layers_of(levels: list[Image], name: str) -> list[LayerSpec]:
         raise InputError(f"{name} has the shape {image.shape}, which napari cannot show.")
     # napari matches axes from the last, so a slider for channels goes first, to shift no other.
     axes = "".join(sorted(axes, key=lambda axis: axis != "c"))
-    return lazy_layers(levels, Style(name, Frame.of_image(image, axes)), {})
+    style = Style(name, Frame.of_image(image, axes), history=history or History())
+    return lazy_layers(levels, style, {})
 
 
 def _name_of(path: str) -> str:

@@ -12,6 +12,7 @@ from .. import _native
 from .._html import bytes_text, shape_text
 from .._watch import give_notices
 from .catalogue import ESRRF, Operation
+from .counting import count_layers
 from .frames import Frame
 from .layers import LayerSpec, Style, computed_layers, lazy_layers
 from .reader import levels_of
@@ -44,7 +45,7 @@ class Request:
         if operation in ESRRF and "t" not in source.image.axes:
             raise vm.InputError("This needs a movie. If one axis is time, say so under Axes.")
         # An array cannot tell the engine that it is deskewed.
-        if vm.deskew in operation.functions and source.geometry and source.geometry.deskewed:
+        if "deskew" in operation.names and source.geometry and source.geometry.deskewed:
             raise vm.InputError(f"{source.name} is already deskewed. Choose a raw stack.")
 
 
@@ -88,8 +89,8 @@ class Prepared:
         dropped = () if operation.keeps_range else ("contrast_limits",)
         looks = [{key: look[key] for key in look if key not in dropped} for look in source.looks]
         geometry = source.geometry if source.geometry and source.geometry.deskewed else None
-        word = operation.functions[-1].__name__
-        return Style(f"{source.name} {word}", self.frame, looks, geometry)
+        history = source.history.then(*operation.steps(self.request.options))
+        return Style(f"{source.name} {operation.names[-1]}", self.frame, looks, geometry, history)
 
     def describe(self) -> str:
         """Give the plan in a few lines."""
@@ -106,6 +107,12 @@ class Prepared:
             f"Runs on: {plan.device_name} ({plan.device})\n"
             f"Takes: {', '.join(costs)}"
         )
+
+    def counted(self, specs: list[LayerSpec]) -> tuple[list[LayerSpec], str]:
+        """Give layers that have been computed, with a count of any objects in them."""
+        has_objects = self.result.is_labels and self.result.dtype.kind in "iu"
+        with vm.using(**self.request.settings):
+            return specs, count_layers(specs, self.frame.axes) if has_objects else ""
 
     def run(self) -> list[LayerSpec]:
         """Compute the result into memory."""

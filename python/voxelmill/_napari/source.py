@@ -17,6 +17,7 @@ from .._values import stack
 from .._xarray import DIMENSIONS
 from .data import LazyData
 from .frames import Frame
+from .history import History, Step
 from .layers import Memo
 
 _USUAL_AXES = {
@@ -36,6 +37,7 @@ class Source:
     frame: Frame
     looks: Sequence[Mapping[str, Any]]
     geometry: Geometry | None
+    history: History
 
     def describe(self) -> str:
         """Say what the operation will take the layer to be."""
@@ -96,7 +98,28 @@ def source_of(layers: Sequence[Any], axes: str) -> Source:
         Frame.of_layer(first, axes, full_resolution(first).shape),
         looks,
         Memo.of(first).geometry,
+        _history_of(layers, axes),
     )
+
+
+def plain_source(layer: Any, axes: str = "") -> Source:
+    """Take a layer with the likeliest axes, which are `axes` if it has that many."""
+    likeliest = next(iter(possible_axes(layer, prefers_time=False)), "")
+    return source_of([layer], axes if len(axes) == layer.ndim else likeliest)
+
+
+def _history_of(layers: Sequence[Any], axes: str) -> History:
+    """Add to a layer's history what the user has changed since."""
+    memo = Memo.of(layers[0])
+    history = memo.history
+    if len(layers) > 1:
+        history = dataclasses.replace(history, steps=history.steps[:-1])
+    usual = memo.axes or _USUAL_AXES.get(len(axes), [axes])[0]
+    history = history.renamed(usual, axes)
+    spacing = _calibration(layers[0], axes)[0]
+    if any(not math.isclose(size, memo.spacing.get(axis, 0)) for axis, size in spacing.items()):
+        return history.then(Step("with_metadata", {"spacing": spacing}))
+    return history
 
 
 def _is_rgb(layer: Any) -> bool:

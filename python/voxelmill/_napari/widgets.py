@@ -1,8 +1,13 @@
 """The panels in napari's menu. napari gives the viewer to an argument named ``napari_viewer``."""
 
+import re
 from typing import Any
 
+from napari.layers import Labels
+
 from . import catalogue
+from .controls import unproxied, usable_layers
+from .layers import Memo
 from .panel import Panel
 
 
@@ -32,3 +37,7 @@ class Segmentation(Panel):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, catalogue.SEGMENTATION)
+        for layer in usable_layers(unproxied(napari_viewer)):
+            is_nuclear = re.search("dapi|hoechst|nuc|h2b", Memo.of(layer).channel or "", re.I)
+            if is_nuclear and not isinstance(layer, Labels):
+                self.inputs.layer.choose(layer)

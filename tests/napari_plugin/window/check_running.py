@@ -51,7 +51,7 @@ def test_errors_and_warnings_are_shown_as_text(viewer):
     assert panel.advice.text() == "Open an image to begin."
     viewer.add_image(noise((12, 16, 18)), name="<h1>raw")
     settle(panel)
-    assert panel.advice.text().endswith("Give angle, step, pixel_size, skew.")
+    assert panel.advice.text().endswith("Give angle, step, pixel size, skew.")
     fill(panel, angle="<i>30", step="0,3", pixel_size=0.15, skew="x", dtype="uint8")
     assert panel.advice.text() == "Angle (°) must be a number, but is <i>30."
     assert not panel.run.isEnabled()

@@ -1,9 +1,9 @@
 //! A scene as PNG.
 
-use ab_glyph::{Font, PxScale, point};
 use voxelmill_core::{Error, Result};
+use voxelmill_ops::render::text::draw_text;
 
-use super::scene::{Anchor, Colour, Mark, Point, Scene, WHITE, font, text_width};
+use super::scene::{Anchor, Colour, Mark, Point, Scene, WHITE, text_width};
 
 /// Pictures up to this side are drawn at twice their size, to stay sharp on a projector.
 const SMALL: f32 = 2000.0;
@@ -102,31 +102,20 @@ impl Canvas {
     }
 
     fn text(&mut self, text: &str, at: Point, size: f32, anchor: Anchor, colour: Colour) {
-        let font = font();
         let [x, y] = at.map(|value| value.round() as i32);
-        let per_unit = size / font.units_per_em().unwrap_or(1.0);
-        let scale = PxScale::from(per_unit * font.height_unscaled());
-        let mut pen = match anchor {
+        let pen = match anchor {
             Anchor::Start => 0.0,
             Anchor::Middle | Anchor::Upright => -0.5 * text_width(text, size),
             Anchor::End => -text_width(text, size),
         };
-        for id in text.chars().map(|letter| font.glyph_id(letter)) {
-            if let Some(glyph) =
-                font.outline_glyph(id.with_scale_and_position(scale, point(pen, 0.0)))
-            {
-                let corner = glyph.px_bounds().min;
-                glyph.draw(|along, down, cover| {
-                    let along = along as i32 + corner.x as i32;
-                    let down = down as i32 + corner.y as i32;
-                    let is_upright = matches!(anchor, Anchor::Upright);
-                    let pixel =
-                        if is_upright { [x + down, y - along] } else { [x + along, y + down] };
-                    self.blend(pixel, colour, cover);
-                });
-            }
-            pen += per_unit * font.h_advance_unscaled(id);
-        }
+        draw_text(text, size, pen, |[along, down], cover| {
+            let is_upright = matches!(anchor, Anchor::Upright);
+            self.blend(
+                if is_upright { [x + down, y - along] } else { [x + along, y + down] },
+                colour,
+                cover,
+            );
+        });
     }
 }
 

@@ -1,6 +1,6 @@
 //! The few kinds of mark that every picture is made of. Positions are (x, y) from the top left.
 
-use ab_glyph::{Font, FontRef};
+pub use voxelmill_ops::render::text::text_width;
 
 pub type Colour = [u8; 3];
 pub type Point = [f32; 2];
@@ -74,16 +74,4 @@ impl Scene {
         let corners = [[x, y], [x + width, y], [x + width, y + height], [x, y + height], [x, y]];
         self.line(corners, thickness, colour);
     }
-}
-
-/// Built in, since servers often have no fonts.
-pub fn font() -> FontRef<'static> {
-    FontRef::try_from_slice(dejavu::sans::regular()).expect("the font is sound")
-}
-
-pub fn text_width(text: &str, size: f32) -> f32 {
-    let font = font();
-    let units: f32 =
-        text.chars().map(|letter| font.h_advance_unscaled(font.glyph_id(letter))).sum();
-    size * units / font.units_per_em().unwrap_or(1.0)
 }

@@ -24,7 +24,7 @@ pub fn document(tiles: &[&ImageInfo], loader: &str) -> String {
         |c: usize| tiles[0].channels.get(c).map_or_else(|| c.to_string(), |name| quoted(name));
     let [mut setups, mut names, mut numbered, mut places] = [const { String::new() }; 4];
     (0..channels).for_each(|c| {
-        _ = write!(names, "<Channel><id>{c}</id><name>{}</name></Channel>", name_of(c))
+        _ = write!(names, "<Channel><id>{c}</id><name>{}</name></Channel>", name_of(c));
     });
     for (tile, info) in tiles.iter().enumerate() {
         let [.., depth, height, width] = info.shape;
@@ -151,10 +151,10 @@ pub fn moved_project(path: &Path, moves: &[(usize, [f64; 3])], folder: &str) -> 
         )));
     }
     edits.sort_by_key(|(range, _)| range.start);
-    let (mut moved, mut done) = (String::new(), 0);
+    let (mut edited, mut done) = (String::new(), 0);
     for (range, new) in edits {
-        moved.extend([&xml[done..range.start], &new]);
+        edited.extend([&xml[done..range.start], &new]);
         done = range.end;
     }
-    Ok(moved + &xml[done..])
+    Ok(edited + &xml[done..])
 }

@@ -147,7 +147,9 @@ impl Measurer<'_> {
                     },
                 );
             let patches = patches.collect();
-            matches.iter_mut().for_each(|found| found.shift = in_tiles(found.shift));
+            for found in &mut matches {
+                found.shift = in_tiles(found.shift);
+            }
             Ok(Seam { tiles, matches, patches, chosen: None })
         })
     }

@@ -49,7 +49,7 @@ impl Mosaic {
     }
 }
 
-/// The flat field that the planes along `t` and `z` have in common. As in BaSiC (Peng et al., Nature
+/// The flat field that the planes along `t` and `z` have in common. As in `BaSiC` (Peng et al., Nature
 /// Communications 8, 14836, 2017), each is the flat times a level of its own, but for sparse objects.
 pub fn flat_of_planes(
     image: &Image,
@@ -103,9 +103,9 @@ pub fn flat_of_planes(
         let middle = |cell: usize, bin: usize, length| {
             across((cell as f64 + 0.5) * bin as f64 - 0.5, length)
         };
-        let places = indices([1, rows, columns])
+        let middles = indices([1, rows, columns])
             .map(|[_, y, x]| [middle(y, bins[0], height), middle(x, bins[1], width)]);
-        Shading::through(&places.zip(flat).collect::<Vec<_>>(), background)
+        Shading::through(&middles.zip(flat).collect::<Vec<_>>(), background)
     };
     Ok(image_of(&(0..channels).map(of_channel).collect::<Vec<_>>(), info, background))
 }

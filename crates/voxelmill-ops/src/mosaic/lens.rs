@@ -85,7 +85,9 @@ pub fn fit(seams: &[Seam], size: [usize; 2], known: &[f64]) -> Option<Vec<f64>> 
     for _ in 0..3 {
         let mut normal = Normal::ridge(from_fn(|term| USUAL[term.min(1)].powi(-2)));
         normal.vector = from_fn(|term| -normal.matrix[term][term] * total([0.0; TERMS])[term]);
-        rows.iter().for_each(|(terms, value, weight)| normal.add(terms, *value, weight / scatter));
+        for (terms, value, weight) in &rows {
+            normal.add(terms, *value, weight / scatter);
+        }
         change = normal.solve()?;
         scatter = (1.5 * misfit(&change) / rows.len() as f64).max(1.0);
     }

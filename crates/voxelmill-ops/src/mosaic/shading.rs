@@ -172,9 +172,9 @@ impl Shading {
             // The higher terms come in late, since they could bend to such an object.
             let prior = POWERS.map(|[y, x]| if y + x > 2 && round < 6 { 1e9 } else { 1e-3 });
             let mut normal = Normal::ridge(prior);
-            logs.iter().for_each(|each| {
-                normal.add(&terms(each.0), each.1, (1.0 + (error(each) / scale).powi(2)).powi(-2))
-            });
+            for each in logs {
+                normal.add(&terms(each.0), each.1, (1.0 + (error(each) / scale).powi(2)).powi(-2));
+            }
             coefficients = normal.solve().unwrap_or(coefficients);
         }
         Self { background, coefficients }.with_mean_of_one()

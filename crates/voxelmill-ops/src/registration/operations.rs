@@ -115,7 +115,7 @@ pub struct Warp {
     /// The result of `register`.
     pub transform: Transform,
     /// 0 for the nearest voxel, 1 for linear, or 3 for cubic splines. The default is 1, or 0 for
-    /// labels and masks.
+    /// labels, masks and integers of 32 bits or more, which is how arrays hold labels.
     pub order: Option<Interpolation>,
     /// The value where the moving image does not reach.
     #[param(default = 0, label = "Value outside", advanced)]
@@ -137,7 +137,8 @@ impl Operation for Warp {
             )));
         }
         let has_names = source.is_labels || source.dtype == DType::Bool;
-        let order = self.order.unwrap_or(if has_names {
+        let may_be_labels = !source.dtype.is_float() && source.dtype.size() >= 4;
+        let order = self.order.unwrap_or(if has_names || may_be_labels {
             Interpolation::Nearest
         } else {
             Interpolation::Linear

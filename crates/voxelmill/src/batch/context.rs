@@ -188,6 +188,7 @@ impl<'a> Context<'a> {
     pub fn save(&mut self, outputs: &[Output]) -> Result<()> {
         let mut missing = Vec::new();
         for output in outputs {
+            self.note_methods(std::slice::from_ref(&output.image), None);
             if self.needs(output)? {
                 missing.push(output.clone());
             }
@@ -204,6 +205,7 @@ impl<'a> Context<'a> {
     /// Saves `output`, and gives `visit` its timepoints in order, as images that are cheap to read.
     pub fn save_and_visit(&mut self, output: &Output, visit: Visitor<'_, 'a>) -> Result<()> {
         let outputs = std::slice::from_ref(output);
+        self.note_methods(std::slice::from_ref(&output.image), None);
         if self.shared.settings.cluster.is_none() && self.needs(output)? {
             return self.recording(outputs, |context| context.write_here(outputs, Some(visit)));
         }
@@ -358,6 +360,7 @@ impl<'a> Context<'a> {
         may_divide: bool,
         take: &mut dyn FnMut(Tables) -> Result<()>,
     ) -> Result<()> {
+        self.note_methods(inputs, Some((analysis.name, args)));
         let mut runs = Vec::new();
         if may_divide
             && self.shared.settings.cluster.is_none()
@@ -378,6 +381,12 @@ impl<'a> Context<'a> {
             take(tables.into_iter().map(renumber).collect())?;
         }
         Ok(())
+    }
+
+    fn note_methods(&self, images: &[Image], analysis: Option<(&str, &Map<String, Value>)>) {
+        if matches!(self.shared.destination, Destination::Folder(_)) {
+            lock(&self.shared.methods).note(&self.relay.name, images, analysis);
+        }
     }
 
     /// The pixels of a small image, computed in this process.

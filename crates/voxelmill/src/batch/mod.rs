@@ -11,6 +11,7 @@ mod context;
 mod files;
 mod inputs;
 mod journal;
+mod page;
 mod pool;
 mod preload;
 mod reporter;

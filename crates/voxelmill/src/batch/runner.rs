@@ -11,6 +11,7 @@ use voxelmill_core::{Error, ErrorKind, Result, catch_panic};
 
 use super::checker::Checker;
 use super::context::{Context, Event, perform};
+use super::page;
 use super::reporter::Observer;
 use super::shared::{Destination, Output, Shared};
 use super::summary::{Outcome, Status, Summary};
@@ -72,6 +73,18 @@ pub trait Feed {
 
 /// Runs all that `feed` gives. Inputs that fail are in the summary, and are no error.
 pub fn run(feed: &mut impl Feed, shared: &Shared, observer: &mut dyn Observer) -> Result<Summary> {
+    let summary = run_tasks(feed, shared, observer)?;
+    if let (Destination::Folder(folder), false) = (&shared.destination, shared.options.plan) {
+        page::write(folder, &summary, &lock(&shared.methods), observer)?;
+    }
+    Ok(summary)
+}
+
+fn run_tasks(
+    feed: &mut impl Feed,
+    shared: &Shared,
+    observer: &mut dyn Observer,
+) -> Result<Summary> {
     let mut checker = Checker::new(shared, observer);
     let mut queue = VecDeque::new();
     if shared.watches() {

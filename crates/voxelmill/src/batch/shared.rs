@@ -9,6 +9,7 @@ use voxelmill_engine::{Image, Settings};
 use voxelmill_io::{is_resumable, is_url, lacks_files};
 
 use super::journal::{Journal, fingerprint};
+use super::page::Methods;
 use super::scheduler::Scheduler;
 use super::tables::Tables;
 use crate::SaveOptions;
@@ -102,6 +103,7 @@ pub struct Shared {
     pub whole_tasks: Option<WholeTasks>,
     pub journal: Journal,
     pub(super) tables: Mutex<Tables>,
+    pub(super) methods: Mutex<Methods>,
     pub(super) scheduler: Scheduler,
     pub(super) cancel: Cancel,
 }
@@ -127,6 +129,7 @@ impl Shared {
             lists_chunks: true,
             whole_tasks: None,
             tables: Mutex::default(),
+            methods: Mutex::default(),
             options,
             destination,
             cancel,

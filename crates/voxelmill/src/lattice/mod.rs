@@ -43,6 +43,9 @@ pub fn run(
     observer: &mut dyn Observer,
 ) -> Result<Summary> {
     let options = &Options::read(given)?;
+    if options.joining.is_asked() && !options.batch.watch {
+        options.joining.check(input)?;
+    }
     let experiment = Experiment { input, output, options };
     let mut shared =
         Shared::new(options.batch.clone(), Destination::Folder(output.into()), settings)?;

@@ -208,10 +208,15 @@ impl Options {
         }
         let joining = Joining {
             stitch: given.switch("stitch")?,
+            overlap: given
+                .number("overlap", "a share from 0 to 0.9", |n| (0.0..=0.9).contains(&n))?,
             correct_bleaching: given.switch("correct_bleaching")?,
             align_channels: given.switch("align_channels")?,
             correct_drift: given.switch("correct_drift")?,
         };
+        if joining.overlap.is_some() && !joining.stitch {
+            return Err(given.refuse("overlap", "left out without stitch"));
+        }
         if joining.is_asked() && !products.contains(&Product::Coverslip) {
             return Err(given.refuse(
                 "outputs",

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use voxelmill_core::Result;
+use voxelmill_core::{Error, Result};
 use voxelmill_engine::{Image, Monitor, Session, Settings};
-use voxelmill_ops::api::{AlignChannels, CorrectBleaching, CorrectDrift};
+use voxelmill_ops::api::{AlignChannels, Astype, CorrectBleaching, CorrectDrift};
 use voxelmill_ops::declare::Operation;
 
 use super::options::Options;
@@ -20,6 +20,8 @@ use crate::save::save_graphs;
 #[allow(clippy::struct_excessive_bools)]
 pub struct Joining {
     pub stitch: bool,
+    /// Of tiles that only their names place.
+    pub overlap: Option<f64>,
     pub correct_bleaching: bool,
     pub align_channels: bool,
     pub correct_drift: bool,
@@ -28,6 +30,30 @@ pub struct Joining {
 impl Joining {
     pub fn is_asked(self) -> bool {
         self != Self::default()
+    }
+
+    /// Refuses what cannot be done to the experiment in `input`, before any of it is processed.
+    pub fn check(self, input: &Path) -> Result<()> {
+        // What does not open as one experiment is judged by its results.
+        let opening = OpenOptions::new().incomplete(true);
+        let (Ok(scenes), Ok(first)) =
+            (opening.scenes(input), opening.clone().scene_index(0).open(input))
+        else {
+            return Ok(());
+        };
+        let [timepoints, channels, ..] = first.graph.info().shape;
+        let needs = [
+            (self.stitch, scenes.len(), "stitch", "tile"),
+            (self.align_channels, channels, "align_channels", "channel"),
+            (self.correct_drift, timepoints, "correct_drift", "timepoint"),
+        ];
+        match needs.into_iter().find(|&(is_asked, count, ..)| is_asked && count < 2) {
+            Some((.., option, noun)) => Err(Error::input(format!(
+                "lattice: {} has only one {noun}. Leave out {option}.",
+                input.display()
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Bleaching is measured before anything moves in from outside, and drift on channels that lie over each other.
@@ -61,8 +87,8 @@ pub fn gather<'a>(
         let mut images = Vec::new();
         // Timepoints may have been chosen, and the last may lack a channel.
         if joining.stitch {
-            let mosaic =
-                open_mosaic(&folder, &Finding::default(), &OpenOptions::new().incomplete(true))?.0;
+            let finding = Finding { overlap: joining.overlap, ..Finding::default() };
+            let mosaic = open_mosaic(&folder, &finding, &OpenOptions::new().incomplete(true))?.0;
             let here = Settings { cluster: None, ..settings.clone() };
             images
                 .push(stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?.0);
@@ -78,7 +104,11 @@ pub fn gather<'a>(
         for (index, image) in images.into_iter().enumerate() {
             let path = if has_several { scene_path(&store, index) } else { store.clone() };
             let saving = options.batch.saving(&path, options.batch.overwrite);
-            save_graphs(&[(path, joining.corrected(image)?)], &saving, settings, monitor)?;
+            let mut image = joining.corrected(image)?;
+            if let Some(dtype) = options.dtype {
+                image = Astype::new(dtype).apply(&image)?;
+            }
+            save_graphs(&[(path, image)], &saving, settings, monitor)?;
         }
     }
     Ok(())

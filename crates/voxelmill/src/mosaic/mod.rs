@@ -60,15 +60,18 @@ pub fn beside(output: &Path, ending: &str) -> PathBuf {
 fn of_one_mosaic(path: &Path, scenes: Vec<String>, wanted: Option<&str>) -> Result<Vec<Tile>> {
     let mosaic_of = |name: &str| name.rsplit_once(TILE_MARK).map(|(mosaic, _)| mosaic.to_owned());
     // Two mosaics may have one name, and each numbers its tiles from zero.
-    let starts: Vec<_> = (0..scenes.len())
-        .filter(|&scene| scenes[scene].ends_with(&format!("{TILE_MARK}0")))
-        .collect();
+    let is_first = |scene: &usize| scenes[*scene].ends_with(&format!("{TILE_MARK}0"));
+    let starts: Vec<_> = (0..scenes.len()).filter(is_first).collect();
     let names: Vec<_> = starts.iter().filter_map(|&start| mosaic_of(&scenes[start])).collect();
+    // An index counts single fields too, as it does for `open`.
+    let by_index = |wanted: &str| {
+        let mut joined = (0..scenes.len())
+            .filter(|scene| is_first(scene) || mosaic_of(&scenes[*scene]).is_none());
+        starts.binary_search(&joined.nth(wanted.parse().ok()?)?).ok()
+    };
     let chosen = match wanted {
-        None if names.len() <= 1 => Some(0),
-        _ => wanted
-            .and_then(|wanted| names.iter().position(|name| name == wanted).or(wanted.parse().ok()))
-            .filter(|&nth| nth < names.len()),
+        None => (names.len() <= 1).then_some(0),
+        Some(wanted) => names.iter().position(|name| name == wanted).or_else(|| by_index(wanted)),
     };
     let chosen = chosen.ok_or_else(|| {
         let remedy =
@@ -158,7 +161,7 @@ pub fn open_mosaic(
     };
     let tiles: Vec<_> = listed.iter().map(&mut open).collect::<Result<_>>()?;
     let names: Vec<_> = listed.into_iter().map(|tile| tile.name).collect();
-    let has_stage = is_configuration || stages.iter().any(|origin| *origin != stages[0]);
+    let has_stage = is_configuration || stages.iter().any(|origin| origin[..] != stages[0][..]);
     let origins =
         tiles.iter().map(|tile| Axis::SPATIAL.map(|axis| tile.info().origin[axis.index()]));
     let mosaic = match finding.positions(&tiles, &names, has_stage)? {

@@ -66,13 +66,15 @@ pub fn positions_text(mosaic: &Mosaic, path: &Path) -> Result<String> {
     let sizes = [2, 3, 4].map(|axis| info.spacing[axis].or(info.spacing[4]).unwrap_or(1.0));
     let project = &sources[0].1;
     if has_ending(project, "xml") && sources.iter().all(|source| source.1 == *project) {
-        let moved = |((image, _, scene), position): (&(&Image, _, Option<usize>), &[f64; 3])| {
-            (
-                scene.unwrap_or(0),
-                [0, 1, 2].map(|axis| position[axis] - image.info().origin[2 + axis] / sizes[axis]),
-            )
-        };
-        let moves: Vec<_> = sources.iter().zip(mosaic.positions()).map(moved).collect();
+        let departure =
+            |((image, _, scene), position): (&(&Image, _, Option<usize>), &[f64; 3])| {
+                (
+                    scene.unwrap_or(0),
+                    [0, 1, 2]
+                        .map(|axis| position[axis] - image.info().origin[2 + axis] / sizes[axis]),
+                )
+            };
+        let moves: Vec<_> = sources.iter().zip(mosaic.positions()).map(departure).collect();
         return moved_project(
             project,
             &moves,

@@ -52,25 +52,23 @@ impl Estimator {
 
     /// A stack is also followed from its side, which gives the drift along z.
     pub fn track(self) -> Result<Query<Track>> {
-        let Some(side) = view::from_the_side(&self.movie)? else { return self.lateral() };
-        let some = |query: Query<Track>| query.map(|track| Ok(Some(track)));
-        let views = vec![
-            some(self.clone().lateral()?)?,
-            some(Self { movie: side, ..self }.lateral()?)?.or(None),
-        ];
-        Query::all(views).map(|mut tracks| {
-            let side = tracks.pop().flatten().filter(|side| quality_warning(side).is_none());
-            let depths = side.map(|side| side.frames.iter().map(|at| at[0]).collect::<Vec<_>>());
-            let depths =
-                depths.filter(|all| all.iter().any(|by| by.abs() > CERTAIN)).unwrap_or_default();
-            let track =
-                tracks.pop().flatten().ok_or_else(|| Error::internal("a track is missing"))?;
-            Ok(Track { depths, ..track })
+        self.clone().follow(view::pictures(&self.movie)?)?.then(move |track| {
+            let Some(side) = view::from_the_side(&self.movie, &track.frames)? else {
+                return Ok(Query::Answered(track));
+            };
+            let side = self.clone().follow(view::side_pictures(&side)?)?;
+            side.map(|side| Ok(Some(side)))?.or(None).map(move |side| {
+                let side = side.filter(|side| quality_warning(side).is_none());
+                let depths =
+                    side.map(|side| side.frames.iter().map(|at| at[0]).collect::<Vec<_>>());
+                let depths = depths.filter(|all| all.iter().any(|by| by.abs() > CERTAIN));
+                Ok(Track { depths: depths.unwrap_or_default(), ..track.clone() })
+            })
         })
     }
 
-    fn lateral(self) -> Result<Query<Track>> {
-        view::pictures(&self.movie)?.then(move |movie| {
+    fn follow(self, pictures: Query<Image>) -> Result<Query<Track>> {
+        pictures.then(move |movie| {
             let of_pictures = Self { movie, ..self.clone() };
             match self.frames_per_block {
                 Some(length) => of_pictures.in_blocks(length),

@@ -34,13 +34,27 @@ fn exchanged(image: &Image) -> Result<Image> {
     Transpose::new().order([Axis::Y, Axis::Z, Axis::X]).apply(image)
 }
 
-/// A [`deskewed_grey`] movie with z as its rows. None if it is too thin to measure along them.
-pub fn from_the_side(volumes: &Image) -> Result<Option<Image>> {
-    if volumes.info().shape[Axis::Z.index()] < MIN_SIDE {
+/// A [`deskewed_grey`] movie with z as its rows, and only the part of the specimen that all its frames
+/// show after the `lateral` drift. None if that is too small to measure in.
+pub fn from_the_side(volumes: &Image, lateral: &[[f64; 2]]) -> Result<Option<Image>> {
+    let [.., depth, height, width] = volumes.info().shape;
+    let [rows, columns] = [(0, height), (1, width)].map(|(axis, length)| {
+        let most = |sign: f64| lateral.iter().map(|by| sign * by[axis]).fold(0.0, f64::max).round();
+        most(-1.0) as i64..length as i64 - most(1.0) as i64
+    });
+    if depth < MIN_SIDE || rows.is_empty() || columns.end - columns.start < MIN_SIDE as i64 {
         return Ok(None);
     }
-    let side = exchanged(volumes)?;
+    let drift: Vec<_> = lateral.iter().map(|&[y, x]| [0.0, y, x]).collect();
+    let common = Slice::new().y(rows).x(columns).apply(&moved_back(volumes, &drift)?)?;
+    let side = exchanged(&common)?;
     side.with_info(ImageInfo { geometry: None, ..side.info().clone() }).map(Some)
+}
+
+/// The [`pictures`] of a view from the side. Light fades with depth wherever the specimen is, so
+/// each plane loses its own mean.
+pub fn side_pictures(side: &Image) -> Result<Query<Image>> {
+    pictures_of_data(side, true)
 }
 
 /// One picture for each timepoint of a [`deskewed_grey`] movie, with the boundary between data and
@@ -48,7 +62,7 @@ pub fn from_the_side(volumes: &Image) -> Result<Option<Image>> {
 pub fn pictures(volumes: &Image) -> Result<Query<Image>> {
     let info = volumes.info();
     if info.shape[Axis::Z.index()] > 1 || info.coverage.is_some() {
-        return pictures_of_data(volumes);
+        return pictures_of_data(volumes, false);
     }
     // A few frames show whether a plain movie has fill.
     let sample =
@@ -57,14 +71,14 @@ pub fn pictures(volumes: &Image) -> Result<Query<Image>> {
     let frames = volumes.clone();
     of_data(&sample, |data| query_quantities(data, &[Quantity::Mean]))?.then(move |(_, data)| {
         match data {
-            Some(_) => pictures_of_data(&frames),
+            Some(_) => pictures_of_data(&frames, false),
             None if is_projected => despeckled(&frames).map(Query::Answered),
             None => Ok(Query::Answered(frames.clone())),
         }
     })
 }
 
-fn pictures_of_data(volumes: &Image) -> Result<Query<Image>> {
+fn pictures_of_data(volumes: &Image, is_side: bool) -> Result<Query<Image>> {
     let volumes = volumes.clone();
     of_data(&volumes.clone(), |data| query_quantities(data, &[Quantity::Mean]))?.map(
         move |(means, data)| {
@@ -83,10 +97,15 @@ fn pictures_of_data(volumes: &Image) -> Result<Query<Image>> {
             let mut level = by_volume(info, means[0].iter().copied());
             let scan =
                 info.geometry.filter(|scan| !scan.objective && info.shape[Axis::Z.index()] > 1);
-            if let Some(scan) = scan {
-                // After deskewing, each camera pixel becomes a line along the scan, which carries
-                // that pixel's offset.
-                let along = |image: &Image| projected(image, scan.skew_axis(), Projection::Mean);
+            // After deskewing, each camera pixel becomes a line along the scan, which carries
+            // that pixel's offset.
+            let line = scan.map(|scan| vec![scan.skew_axis()]);
+            if let Some(axes) = if is_side { Some(vec![Axis::Z, Axis::X]) } else { line } {
+                let along = |image: &Image| {
+                    let mean =
+                        |image: Image, &axis: &Axis| projected(&image, axis, Projection::Mean);
+                    axes.iter().try_fold(image.clone(), mean)
+                };
                 let values = [("plain", (&plain).into()), ("is_data", is_data.clone())];
                 let share = along(&calculate("float32((plain == plain) & is_data)", &values)?)?;
                 let values =

@@ -72,7 +72,9 @@ impl Deformation {
         for _ in 0..4 {
             let system = System::new(level, cells, stiffness);
             let mut moves = with_simd!(_ => system.solve(&self.0, cells));
-            moves.iter_mut().for_each(|by| *by = by.clamp(-MAX_MOVE, MAX_MOVE));
+            for by in &mut moves {
+                *by = by.clamp(-MAX_MOVE, MAX_MOVE);
+            }
             let next = Self(self.0.iter().zip(&moves).map(|(at, by)| at + by).collect());
             if moves.iter().all(|by| by.is_finite())
                 && smallest_jacobian(&next.field(level)) > MIN_JACOBIAN

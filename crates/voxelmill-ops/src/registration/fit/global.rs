@@ -26,7 +26,7 @@ fn changes(model: Model, level: &Level) -> Vec<Affine> {
         change.matrix[row][column] = size[row] / rim(column);
         match model {
             Model::Rigid if row < column => {
-                change.matrix[column][row] = -change.matrix[row][column]
+                change.matrix[column][row] = -change.matrix[row][column];
             }
             Model::Rigid | Model::Translation => continue,
             _ => {}
@@ -47,7 +47,9 @@ pub fn step(model: Model, level: &Level, cells: &[Cell]) -> Option<(Affine, f64)
     // A step of more than a voxel or so is unlikely, which settles what the cells leave open.
     let mut normal = Normal::ridge([0.3; 12]);
     let mut moves = [[0.0; 3]; 12];
-    for (at, cell) in indices(level.cells()).zip(cells).filter(|(_, cell)| cell.pull != [0.0; 3]) {
+    for (at, cell) in
+        indices(level.cells()).zip(cells).filter(|(_, cell)| cell.pull[..] != [0.0; 3])
+    {
         let middle = from_fn(|axis| {
             let start = at[axis] * level.side[axis];
             (start + (start + level.side[axis]).min(level.fixed.shape[axis]) - 1) as f64 / 2.0

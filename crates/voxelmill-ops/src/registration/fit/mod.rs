@@ -3,6 +3,7 @@
 
 mod bending;
 mod cells;
+mod details;
 mod global;
 mod information;
 mod pyramid;
@@ -16,6 +17,7 @@ use voxelmill_engine::Image;
 
 use self::bending::Deformation;
 use self::cells::{CellSums, Evidence, SUMS};
+use self::details::{agreement, details, without_spikes};
 use self::information::Scores;
 use self::pyramid::{Level, count};
 use super::transform::{Grid, Transform};
@@ -36,6 +38,9 @@ const MIN_SIDE: usize = 16;
 const MAX_PAIRS: usize = 1 << 18;
 /// At some level the images must have this correlation, by this many standard errors.
 const RELATED: [f64; 2] = [0.5, 9.0];
+/// The correlation that the coarsest details must reach. Among all turns, chance finds a higher one.
+const AGREEMENT: f64 = 0.25;
+const TURNED_AGREEMENT: f64 = 0.55;
 
 #[derive(Clone, Copy)]
 pub struct Fitting {
@@ -61,6 +66,8 @@ struct State {
     deformation: Option<Deformation>,
     /// The best correlation that stood out from noise.
     correlation: f64,
+    /// Of the coarsest level.
+    details: Arc<[Volume; 2]>,
 }
 
 /// One float volume, with NaN for no data.
@@ -70,7 +77,7 @@ fn grey(image: &Image) -> Result<Image> {
     let image =
         if has_gaps { filled(&converted(&image, DType::F32)?, f64::NAN.into())? } else { image };
     let info = image.info();
-    relabel(&image, ImageInfo::new(info.axes, info.shape, info.dtype))
+    without_spikes(&relabel(&image, ImageInfo::new(info.axes, info.shape, info.dtype))?)
 }
 
 /// The sizes of both images' voxels. One that states none has the other's.
@@ -135,12 +142,9 @@ impl Fitting {
                     .map(|values| Volume { shape: [z, y, x], values })
             };
             let volumes = [volume(0, level.fixed.shape)?, volume(1, level.moving.shape)?];
-            let start = start::best(
-                level,
-                volumes,
-                self.model != Model::Translation,
-                self.metric != Metric::Correlation,
-            )?;
+            let is_multimodal = self.metric != Metric::Correlation;
+            let details = Arc::new(volumes.map(|each| details(each, level.active, is_multimodal)));
+            let start = start::best(level, &details, self.model != Model::Translation)?;
             let mut affine =
                 level.fixed.to_image().inverse().then(&start).then(&level.moving.to_image());
             if !level.active[0] {
@@ -156,6 +160,7 @@ impl Fitting {
                 affine,
                 deformation: None,
                 correlation: 0.0,
+                details,
             })
         }))
     }
@@ -194,7 +199,7 @@ impl Problem {
             return Ok(self.sum_cells(state, warped, None));
         }
         let shape = level.fixed.shape;
-        let step = (1..)
+        let step = (1..count(shape))
             .find(|&step| count(shape.map(|length| length.div_ceil(step))) <= MAX_PAIRS)
             .unwrap_or(1);
         let samples = vec![sample(&level.fixed.image, [step; 3])?, sample(&warped, [step; 3])?];
@@ -280,7 +285,15 @@ impl Problem {
         let State { affine, correlation, .. } = *state;
         let transform =
             Transform { fixed, moving, affine, field: field.map(Arc::new), correlation };
-        if correlation < RELATED[0] || !transform.is_valid() || transform.smallest_jacobian() <= 0.0
+        let level = &self.levels[0];
+        let coarse = level.fixed.to_image().then(&affine).then(&level.moving.to_image().inverse());
+        let is_turned = affine.matrix[1][2].atan2(affine.matrix[2][2]).abs() > start::MAX_TILT
+            && self.fitting.metric == Metric::Correlation;
+        let needed = if is_turned { TURNED_AGREEMENT } else { AGREEMENT };
+        if correlation < RELATED[0]
+            || agreement(&state.details, &coarse) < needed
+            || !transform.is_valid()
+            || transform.smallest_jacobian() <= 0.0
         {
             let [start, remedy] = &self.refusal;
             return Err(Error::input(format!(

@@ -5,52 +5,18 @@ use std::array::from_fn;
 use rayon::prelude::*;
 use voxelmill_core::{Cancel, Result, host};
 
+use super::details::sampled;
 use super::pyramid::Level;
 use crate::common::linear::{Affine, Point, dot};
 use crate::common::volume::{Volume, indices};
 use crate::spectra::correlation::Correlations;
 
 /// Turns about any axis are tried up to this angle, and those about z all the way round.
-const MAX_TILT: f64 = 25.0 * std::f64::consts::PI / 180.0;
+pub const MAX_TILT: f64 = 25.0 * std::f64::consts::PI / 180.0;
 /// By how many voxels the rim moves from one turn to the next.
 const RIM_STEP: f64 = 3.5;
 /// With this correlation, no turn is tried.
 const GOOD_ENOUGH: f64 = 0.7;
-
-/// What two images of one specimen share. Across modalities, that is where they have detail.
-fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume {
-    let gaps: Vec<_> = volume.values.iter().map(|value| !value.is_finite()).collect();
-    let with_gaps = |mut volume: Volume, change: &dyn Fn(f32) -> f32| {
-        for (value, &is_gap) in volume.values.iter_mut().zip(&gaps) {
-            *value = if is_gap { f32::NAN } else { change(*value) };
-        }
-        volume
-    };
-    let lowest =
-        volume.values.iter().filter(|value| value.is_finite()).fold(f32::MAX, |a, &b| a.min(b));
-    let details = with_gaps(volume, &|value| (value - lowest).sqrt()).high_passed(active);
-    if is_multimodal { with_gaps(details, &f32::abs).high_passed(active) } else { details }
-}
-
-/// `volume` through `map`, by linear interpolation and with zero outside.
-fn sampled(volume: &Volume, map: &Affine, shape: [usize; 3]) -> Volume {
-    let value = |at: [usize; 3]| {
-        let place = map.map(at.map(|index| index as f64));
-        if (0..3).any(|axis| !(-0.5..volume.shape[axis] as f64 - 0.5).contains(&place[axis])) {
-            return 0.0;
-        }
-        let place = place.map(|at| at.max(0.0));
-        let corner = |far: [usize; 3]| {
-            let weight: f64 = (0..3)
-                .map(|axis| [1.0 - place[axis].fract(), place[axis].fract()][far[axis]])
-                .product();
-            let at = from_fn(|axis| (place[axis] as usize + far[axis]).min(volume.shape[axis] - 1));
-            weight as f32 * volume.values[volume.index(at)]
-        };
-        indices([volume.shape[0].min(2), 2, 2]).map(corner).sum()
-    };
-    Volume { shape, values: indices(shape).map(value).collect() }
-}
 
 /// Each as an axis that is as long as its angle.
 fn turns(level: &Level) -> Vec<Point> {
@@ -73,13 +39,7 @@ fn turns(level: &Level) -> Vec<Point> {
 }
 
 /// The map from the level's fixed voxels to its moving ones.
-pub fn best(
-    level: &Level,
-    volumes: [Volume; 2],
-    may_turn: bool,
-    is_multimodal: bool,
-) -> Result<Affine> {
-    let [fixed, moving] = volumes.map(|volume| details(volume, level.active, is_multimodal));
+pub fn best(level: &Level, [fixed, moving]: &[Volume; 2], may_turn: bool) -> Result<Affine> {
     // The moving image is turned about its middle, onto voxels of the fixed one's size.
     let mut canvas = level.fixed.clone();
     canvas.shape = from_fn(|axis| {
@@ -96,7 +56,7 @@ pub fn best(
             .to_centred()
             .then(&Affine::turn(turn))
             .then(&level.moving.to_centred().inverse());
-        let found = Correlations::of([&fixed, &sampled(&moving, &map, canvas.shape)], low, high)?;
+        let found = Correlations::of([fixed, &sampled(moving, &map, canvas.shape)], low, high)?;
         let (index, score) =
             found.scores.values.iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1))?;
         let peak = indices(found.scores.shape).nth(index)?;
