@@ -89,6 +89,9 @@ def test_every_output_comes_from_one_read(raw, out):
         return int(Path("/proc/self/io").read_text().split()[1])
 
     size = write_stack(raw / stack_name(0, 0), np.tile(stack(0, 0), (1, 200, 1))).stat().st_size
+    # With this name taken, no report reads the results back.
+    out.mkdir(exist_ok=True)
+    (out / "voxelmill-report.html").touch()
     before = bytes_read()
     vm.lattice(raw, out, outputs="sheared,coverslip,projections,montage", timepoints=0, channels=0)
     assert size <= bytes_read() - before < 1.5 * size
@@ -99,7 +102,7 @@ def test_the_results_of_other_programs_are_left_out(raw, out):
     write_series(raw / "again", timepoints=1, channels=1)
     with pytest.warns(vm.AdjustmentWarning, match="DSR have the names of those above"):
         assert len(vm.lattice(raw, out).stacks) == 5
-    assert names_in(out) == [".voxelmill-run", "again", "coverslip", "mip_z"]
+    assert names_in(out) == [".voxelmill-run", "again", "coverslip", "mip_z", "voxelmill-report.html"]
     assert len(vm.lattice(raw / "DSR", out, plan=True, **GEOMETRY).stacks) == 1
 
 

@@ -48,6 +48,7 @@ output = "numbers.csv"
 """
 IMAGES = {"a": noise((30, 40), seed=1), "b": noise((24, 40), seed=2)}
 DARK = noise((1, 40), seed=3)
+REPORT = "voxelmill-report.html"
 OUTPUTS = ["a.ome.zarr", "a_binned.tif", "b.ome.zarr", "b_binned.tif", "numbers.csv", "smooth"]
 
 
@@ -113,7 +114,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("text", SAVED_AS.values(), ids=SAVED_AS)
 def test_files_as_people_save_them(cpu, run, text):
     succeeds(run(text))
-    assert names_in(Path("out")) == [".voxelmill-run", *OUTPUTS]
+    assert names_in(Path("out")) == [".voxelmill-run", *OUTPUTS, REPORT]
     check_outputs()
 
 
@@ -190,7 +191,7 @@ def test_resume_redoes_only_what_is_missing(cpu, run):
         Path("out", name).unlink()
     succeeds(run(PIPELINE, "--resume"))
     changed = {Path(path).name for path, time in written().items() if time != before[path]}
-    assert changed == {"b_binned.tif", "numbers.csv"}
+    assert changed == {"b_binned.tif", "numbers.csv", REPORT}
     check_outputs()
 
 
@@ -202,7 +203,7 @@ def test_resume_never_keeps_the_result_of_other_options(run):
     assert "--resume --overwrite" in printed
     succeeds(run(edited, "--resume", "--overwrite"))
     changed = {Path(path).name for path, time in written().items() if time != before[path]}
-    assert changed == {"a_binned.tif", "b_binned.tif"}
+    assert changed == {"a_binned.tif", "b_binned.tif", REPORT}
 
 
 def test_a_table_keeps_its_rows_when_a_later_input_fails(run):

@@ -74,6 +74,12 @@ def test_it_has_counts_pictures_failures_and_methods_even_after_resuming(batch):
     assert_whole(batch(resume=True).read_text("utf-8"))
 
 
+def test_it_is_no_input_of_the_next_batch(batch, tmp_path):
+    (batch().parent / "objects.csv").unlink()
+    report = vm.run(tmp_path / "p.toml", tmp_path / "out/*", tmp_path / "next", quiet=True)
+    assert len(report.inputs) == 2
+
+
 def test_a_page_of_that_name_from_elsewhere_is_kept(batch):
     batch().write_text("mine")
     assert batch(overwrite=True).read_text() == "mine"

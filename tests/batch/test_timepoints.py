@@ -28,6 +28,7 @@ CALLS = {
     "masked_voronoi": lambda labels: vm.masked_voronoi(labels, labels < 3),
     "slice": lambda image: image[:, 3:, ::2],
     "stack": lambda image: vm.stack([image, image], "y"),
+    "warp": lambda image: vm.warp(image, vm.register(*[vm.gaussian(noise((40, 50)), 1)] * 2)),
 }
 
 

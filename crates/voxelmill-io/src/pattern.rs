@@ -8,6 +8,8 @@ use voxelmill_core::{Error, Result};
 
 use crate::{is_url, natural};
 
+/// It lies among a batch's results, and no pattern matches it.
+pub const BATCH_REPORT: &str = "voxelmill-report.html";
 pub const NO_MATCH: &str = "no file has that name or matches it as a pattern. Check the path.";
 
 /// Whether `path` is a pattern. Brackets alone do not make one, so that a mistyped `a[1].tif` does
@@ -28,7 +30,8 @@ pub fn names_matching(folder: &Path, pattern: &OsStr) -> Result<Vec<OsString>> {
         let Ok(respelled) = Pattern::new(&spell(&text)) else { break };
         let names = natural::names_in(folder, |name| {
             let name = name.to_string_lossy();
-            respelled.matches(&spell(&name)) || as_written.iter().any(|each| each.matches(&name))
+            let matches_as_written = as_written.iter().any(|each| each.matches(&name));
+            name != BATCH_REPORT && (respelled.matches(&spell(&name)) || matches_as_written)
         })?;
         if !names.is_empty() {
             return Ok(names);

@@ -30,6 +30,9 @@ contributions:
     - id: voxelmill.registration
       title: Registration
       python_name: voxelmill._napari.registration:Registration
+    - id: voxelmill.spots
+      title: Spots
+      python_name: voxelmill._napari.spots:Spots
     - id: voxelmill.measurements
       title: Measurements
       python_name: voxelmill._napari.table:Measurements
@@ -62,6 +65,8 @@ contributions:
       display_name: Stitching
     - command: voxelmill.registration
       display_name: Registration
+    - command: voxelmill.spots
+      display_name: Spots
     - command: voxelmill.measurements
       display_name: Measurements
     - command: voxelmill.batch

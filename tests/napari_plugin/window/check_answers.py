@@ -134,6 +134,19 @@ def test_the_real_brain_is_stitched(viewer, sample, tmp_path):
     assert_same(np.asarray(whole.data), vm.stitch(tiles).compute())
 
 
+def test_spots_are_found_in_their_cells(viewer):
+    points = np.zeros((60, 80))
+    points[10::20, 10::20] = 5000
+    viewer.add_labels(np.uint32(np.indices(points.shape)[1] < 40), name="cells")
+    viewer.add_image(np.random.default_rng(0).poisson(20 + vm.gaussian(points, 1.4)))
+    panel = task(viewer, "Spots")
+    enter(panel.cells, "cells")
+    (spots,) = added_by(viewer, panel, panel.run)
+    look(viewer, "spots")
+    assert panel.outcome.text() == "12 spots, 6 in cells."
+    assert sorted(np.rint(spots.data).tolist()) == np.argwhere(points).tolist()
+
+
 def test_one_layer_is_registered_to_another(viewer):
     moving, fixed = (each.compute() for each in pair(lambda at: np.add(at, (7, -4)), (120, 140)))
     viewer.add_image(fixed, name="fixed")

@@ -27,7 +27,7 @@ def test_napari_discovers_the_installed_package():
     plugins.discover()
     manifest = plugins.get_manifest("voxelmill")
     manifest.validate_imports()
-    assert len(manifest.contributions.widgets) == 5
+    assert len(manifest.contributions.widgets) == 11
 
 
 def test_channels_levels_and_labels_are_layers_in_place(viewer, tmp_path):

@@ -307,6 +307,14 @@ def test_every_operation_can_be_planned_from_its_form(viewer, name):
         if operation.names == ("prepare_psf",):
             enter(panel.inputs.layer, "bead")
             fill(panel)
+        elif operation.names[0] in ("destripe", "align_channels"):
+            wide = vm.lazy(np.pad(np.stack([bead] * 2), [(0, 0)] * 2 + [(24, 24)] * 2), axes="czyx")
+            before = panel.inputs.layer.currentText()
+            enter(panel.inputs.layer, viewer.add_image(wide, contrast_limits=(0, 1)).name)
+            fill(panel)
+            assert panel.run.isEnabled(), (operation.title, panel.advice.text())
+            enter(panel.inputs.layer, before)
+            continue
         else:
             fill(panel, **{key: needed[key] for key in needed.keys() & panel.form.fields.keys()})
         assert panel.run.isEnabled(), (operation.title, panel.advice.text())

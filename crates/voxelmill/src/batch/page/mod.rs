@@ -20,7 +20,6 @@ use super::reporter::Observer;
 use super::summary::{Outcome, Status, Summary};
 use crate::table::SmallFile;
 
-const NAME: &str = "voxelmill-report.html";
 /// A page that starts otherwise is not ours to replace.
 const START: &str = "<!DOCTYPE html>\n<meta name=\"generator\" content=\"voxelmill\">\n";
 const HEAD: &str = r#"<meta charset="utf-8">
@@ -49,7 +48,7 @@ pub fn write(
     methods: &Methods,
     observer: &mut dyn Observer,
 ) -> Result<()> {
-    let path = folder.join(NAME);
+    let path = folder.join(voxelmill_io::BATCH_REPORT);
     if let Ok(mut file) = File::open(&path) {
         let mut start = [0; START.len()];
         let is_ours = file.read_exact(&mut start).is_ok() && start == START.as_bytes();
