@@ -23,6 +23,7 @@ FAMILIES = [
     "deconvolution",
     "esrrf",
     "segmentation",
+    "nuclei",
     "stitching",
     "gpu_arrays",
     "backends",

@@ -92,6 +92,14 @@ def fill_holes(operand: Operand, **options: Any) -> Any:
     return operand.apply("fill_holes", **options)
 
 
+def separate_stains(operand: Operand, matrix: Any, **options: Any) -> Any:
+    """Give a matrix row by row."""
+    rows = plain(matrix)
+    if isinstance(rows, list) and all(isinstance(row, list) and len(row) == 3 for row in rows):
+        matrix = [weight for row in rows for weight in row]
+    return operand.apply("separate_stains", matrix=matrix, **options)
+
+
 def _needed_columns(table: Table | None, column: str) -> Table | None:
     if table is None:
         return None

@@ -54,6 +54,8 @@ __all__ = [
     "frc",
     "gaussian",
     "gradient_magnitude",
+    "grow_cells",
+    "h_maxima",
     "has_data",
     "hessian_eigenvalues",
     "histogram",
@@ -77,17 +79,22 @@ __all__ = [
     "percentile",
     "prepare_psf",
     "project",
+    "reconstruction",
     "register",
     "relabel",
     "rename_channels",
     "rescale",
     "rotate",
+    "segment_nuclei",
+    "separate_stains",
+    "skeletonize",
     "sobel",
     "statistics",
     "subtract_background",
     "theoretical_psf",
     "threshold",
     "threshold_li",
+    "threshold_local",
     "threshold_otsu",
     "threshold_triangle",
     "threshold_yen",
@@ -96,6 +103,7 @@ __all__ = [
     "variance",
     "voronoi_otsu",
     "warp",
+    "watershed",
     "white_tophat",
     "with_geometry",
     "with_metadata",
@@ -2661,6 +2669,140 @@ def gradient_magnitude(
 
 
 @overload
+def grow_cells(
+    nuclei: Image,
+    guide: Any,
+    stain: Literal["membrane", "cytoplasm"] = "membrane",
+    *,
+    distance: float | None = None,
+    sigma: Sizes | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def grow_cells(
+    nuclei: NDArray[Any],
+    guide: NDArray[Any],
+    stain: Literal["membrane", "cytoplasm"] = "membrane",
+    *,
+    distance: float | None = None,
+    sigma: Sizes | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def grow_cells(
+    nuclei: NDArray[Any],
+    guide: Image | OtherArray | Mapping[Any, Any],
+    stain: Literal["membrane", "cytoplasm"] = "membrane",
+    *,
+    distance: float | None = None,
+    sigma: Sizes | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def grow_cells(
+    nuclei: OtherArray,
+    guide: Any,
+    stain: Literal["membrane", "cytoplasm"] = "membrane",
+    *,
+    distance: float | None = None,
+    sigma: Sizes | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any: ...
+def grow_cells(
+    nuclei: Any,
+    guide: Any,
+    stain: Literal["membrane", "cytoplasm"] = "membrane",
+    *,
+    distance: float | None = None,
+    sigma: Sizes | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any:
+    """Grow a cell around each nucleus, along a stain of the membranes or of the cytoplasm.
+
+    A cell holds its nucleus and has its label, in uint32. With membranes, cells meet on the bright
+    ridges between nuclei, as in `watershed`, and fill the image unless `distance` limits them. With
+    cytoplasm, they share what lies above Li's threshold, as in `masked_voronoi`.
+
+    Parameters
+    ----------
+    nuclei : Image or array
+        Integer labels, such as those of `segment_nuclei`.
+    guide : Image or array
+        The stain, of the same shape.
+    stain : {"membrane", "cytoplasm"}
+        What the guide shows.
+    distance : float, optional
+        How far a cell may reach beyond the nearest nucleus. Pixels are those of the finest axis.
+    sigma : float, tuple or dict, optional
+        The blur of the guide. By default 1 pixel along the finest axis, and the same length along
+        the others.
+    unit : {"px", "um"}
+        The unit of the distance and of a sigma that is given.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> walls = np.array([0, 0, 9, 1, 0, 0, 0])
+    >>> vm.grow_cells(np.array([1, 0, 0, 0, 0, 0, 2]), walls, sigma=0).tolist()
+    [1, 1, 1, 2, 2, 2, 2]
+    """
+    operand = Operand(nuclei, axes)
+    return operand.apply(
+        "grow_cells",
+        guide=_options.alike(operand, guide),
+        stain=stain,
+        distance=distance,
+        sigma=operand.sizes("sigma", sigma),
+        unit=unit,
+    )
+
+
+@overload
+def h_maxima(
+    image: Image, h: float, *, connectivity: int | None = None, axes: str | None = None
+) -> Image: ...
+@overload
+def h_maxima(
+    image: NDArray[Any], h: float, *, connectivity: int | None = None, axes: str | None = None
+) -> NDArray[Any]: ...
+@overload
+def h_maxima(
+    image: OtherArray, h: float, *, connectivity: int | None = None, axes: str | None = None
+) -> Any: ...
+def h_maxima(
+    image: Any, h: float, *, connectivity: int | None = None, axes: str | None = None
+) -> Any:
+    """Mark the peaks that stand at least `h` above the pass to any higher one, as scikit-image does.
+
+    The highest peak counts if the image's range is at least `h`. Peaks of equal height all count.
+
+    Parameters
+    ----------
+    image : Image or array
+        The result is a boolean mask of the same shape.
+    h : float
+        The least height of a peak above its pass.
+    connectivity : int, optional
+        Along how many axes at once two neighbours may differ; all by default.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> vm.h_maxima(np.array([0, 5, 4, 6, 1, 4, 0]), 3).tolist()
+    [False, False, False, True, False, True, False]
+    """
+    operand = Operand(image, axes)
+    return operand.apply("h_maxima", h=h, connectivity=connectivity)
+
+
+@overload
 def has_data(image: Image, *, axes: str | None = None) -> Image: ...
 @overload
 def has_data(image: NDArray[Any], *, axes: str | None = None) -> NDArray[Any]: ...
@@ -2944,17 +3086,43 @@ def laplacian_of_gaussian(
 
 @overload
 def local_maxima(
-    image: Image, *, connectivity: int | None = None, axes: str | None = None
+    image: Image,
+    *,
+    connectivity: int | None = None,
+    min_height: float | None = None,
+    min_distance: Sizes | None = None,
+    unit: Literal["px", "um"] | None = None,
+    axes: str | None = None,
 ) -> Image: ...
 @overload
 def local_maxima(
-    image: NDArray[Any], *, connectivity: int | None = None, axes: str | None = None
+    image: NDArray[Any],
+    *,
+    connectivity: int | None = None,
+    min_height: float | None = None,
+    min_distance: Sizes | None = None,
+    unit: Literal["px", "um"] | None = None,
+    axes: str | None = None,
 ) -> NDArray[Any]: ...
 @overload
 def local_maxima(
-    image: OtherArray, *, connectivity: int | None = None, axes: str | None = None
+    image: OtherArray,
+    *,
+    connectivity: int | None = None,
+    min_height: float | None = None,
+    min_distance: Sizes | None = None,
+    unit: Literal["px", "um"] | None = None,
+    axes: str | None = None,
 ) -> Any: ...
-def local_maxima(image: Any, *, connectivity: int | None = None, axes: str | None = None) -> Any:
+def local_maxima(
+    image: Any,
+    *,
+    connectivity: int | None = None,
+    min_height: float | None = None,
+    min_distance: Sizes | None = None,
+    unit: Literal["px", "um"] | None = None,
+    axes: str | None = None,
+) -> Any:
     """Mark the peaks of an image, as scikit-image's `local_maxima` does.
 
     A peak is connected voxels of one value, any number of them, whose other neighbours are all
@@ -2966,6 +3134,12 @@ def local_maxima(image: Any, *, connectivity: int | None = None, axes: str | Non
         The result is a boolean mask of the same shape.
     connectivity : int, optional
         Along how many axes at once two neighbours may differ; all by default.
+    min_height : float, optional
+        The lowest value that a peak may have.
+    min_distance : float, tuple or dict, optional
+        Keep only the voxels of peaks that have nothing higher within this distance along each axis.
+    unit : {"px", "um"}, optional
+        The unit of `min_distance`; pixels by default.
     axes : str, optional
         The letter of each dimension of an array; needed above three dimensions.
 
@@ -2975,7 +3149,13 @@ def local_maxima(image: Any, *, connectivity: int | None = None, axes: str | Non
     [False, True, True, False, False, False, True]
     """
     operand = Operand(image, axes)
-    return operand.apply("local_maxima", connectivity=connectivity)
+    return operand.apply(
+        "local_maxima",
+        connectivity=connectivity,
+        min_height=min_height,
+        min_distance=operand.sizes("min_distance", min_distance),
+        unit=unit,
+    )
 
 
 @overload
@@ -4162,6 +4342,81 @@ def project(
     return operand.apply("project", axis=operand.axis(axis), method=method)
 
 
+@overload
+def reconstruction(
+    seed: Image,
+    mask: Any,
+    method: Literal["dilation", "erosion"] = "dilation",
+    *,
+    connectivity: int | None = None,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def reconstruction(
+    seed: NDArray[Any],
+    mask: NDArray[Any],
+    method: Literal["dilation", "erosion"] = "dilation",
+    *,
+    connectivity: int | None = None,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def reconstruction(
+    seed: NDArray[Any],
+    mask: Image | OtherArray | Mapping[Any, Any],
+    method: Literal["dilation", "erosion"] = "dilation",
+    *,
+    connectivity: int | None = None,
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def reconstruction(
+    seed: OtherArray,
+    mask: Any,
+    method: Literal["dilation", "erosion"] = "dilation",
+    *,
+    connectivity: int | None = None,
+    axes: str | None = None,
+) -> Any: ...
+def reconstruction(
+    seed: Any,
+    mask: Any,
+    method: Literal["dilation", "erosion"] = "dilation",
+    *,
+    connectivity: int | None = None,
+    axes: str | None = None,
+) -> Any:
+    """Spread the values of a seed image as far as a mask allows, as scikit-image's `reconstruction` does.
+
+    The result has a type that holds both images. Nothing spreads through NaN in the mask.
+
+    Parameters
+    ----------
+    seed : Image or array
+        The values that spread. Where one lies beyond the mask, it starts from the mask's value.
+    mask : Image or array
+        Of the same shape: the limit of each voxel.
+    method : {"dilation", "erosion"}
+        Whether high or low values spread.
+    connectivity : int, optional
+        Along how many axes at once two neighbours may differ; all by default.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> vm.reconstruction(np.array([0, 4, 0, 0, 0]), np.array([3, 5, 5, 1, 6])).tolist()
+    [3, 4, 4, 1, 1]
+    """
+    operand = Operand(seed, axes)
+    return operand.apply(
+        "reconstruction",
+        mask=_options.alike(operand, mask),
+        method=method,
+        connectivity=connectivity,
+    )
+
+
 def register(
     moving: Any,
     fixed: Any,
@@ -4441,6 +4696,165 @@ def rotate(
         cval=cval,
         dtype=_options.type_name(dtype),
     )
+
+
+@overload
+def segment_nuclei(
+    image: Image,
+    diameter: float | None = None,
+    *,
+    dark: bool | None = None,
+    rgb: bool | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def segment_nuclei(
+    image: NDArray[Any],
+    diameter: float | None = None,
+    *,
+    dark: bool | None = None,
+    rgb: bool | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def segment_nuclei(
+    image: OtherArray,
+    diameter: float | None = None,
+    *,
+    dark: bool | None = None,
+    rgb: bool | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any: ...
+def segment_nuclei(
+    image: Any,
+    diameter: float | None = None,
+    *,
+    dark: bool | None = None,
+    rgb: bool | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any:
+    """Label nuclei, with no parameter needed, and split those that touch.
+
+    It finds their size, and whether they are bright or dark, in each timepoint and channel. Each is
+    outlined at half its own brightness above the local background, so uneven light does not matter.
+    Noise and specks are no nuclei, and an empty field has none. Sizes follow the image's spacing.
+
+    The result is uint32, with labels from 1 in each volume. That of a colour picture has no channels.
+
+    Parameters
+    ----------
+    image : Image or array
+        A nuclear stain in fluorescence or in transmitted light, in 2D or 3D.
+    diameter : float, optional
+        The diameter of a typical nucleus, if it should not be found from the image.
+    dark : bool, optional
+        Whether the nuclei are darker than their background. By default the image decides.
+    rgb : bool, optional
+        Whether the channels are the red, green and blue of one picture. By default three channels
+        of uint8 are, unless they have other names.
+    unit : {"px", "um"}
+        The unit of the diameter. Pixels are those of the finest axis.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> y, x = np.ogrid[:60, :70]
+    >>> nuclei = sum(np.hypot(y - 30, x - at) < 8 for at in (24, 39)) > 0
+    >>> vm.segment_nuclei(100 * nuclei)[30, ::7].tolist()
+    [0, 0, 0, 1, 1, 2, 2, 0, 0, 0]
+    """
+    operand = Operand(image, axes)
+    return operand.apply("segment_nuclei", diameter=diameter, dark=dark, rgb=rgb, unit=unit)
+
+
+@overload
+def separate_stains(
+    image: Image,
+    matrix: float | Sequence[float] | None = None,
+    *,
+    stains: Literal["hed", "hdx"] | None = None,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def separate_stains(
+    image: NDArray[Any],
+    matrix: float | Sequence[float] | None = None,
+    *,
+    stains: Literal["hed", "hdx"] | None = None,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def separate_stains(
+    image: OtherArray,
+    matrix: float | Sequence[float] | None = None,
+    *,
+    stains: Literal["hed", "hdx"] | None = None,
+    axes: str | None = None,
+) -> Any: ...
+def separate_stains(
+    image: Any,
+    matrix: float | Sequence[float] | None = None,
+    *,
+    stains: Literal["hed", "hdx"] | None = None,
+    axes: str | None = None,
+) -> Any:
+    """Split a colour picture into the amounts of three stains, as scikit-image's `separate_stains` does.
+
+    The result is float32, with a channel for each stain. Amounts are never negative.
+
+    Parameters
+    ----------
+    image : Image or array
+        Red, green and blue as its channels. White is the highest value of an integer type, or 1.0.
+    matrix : sequence of float, optional
+        The 3 by 3 matrix from optical densities to stains, such as scikit-image's ``hed_from_rgb``,
+        or its nine numbers row by row.
+    stains : {"hed", "hdx"}, optional
+        The stains, if no matrix is given; ``"hed"`` by default.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> blue = np.array([[[70, 63, 143]]], np.uint8)
+    >>> vm.separate_stains(blue, axes="yxc").argmax().item()
+    0
+    """
+    operand = Operand(image, axes)
+    return _adapters.separate_stains(operand, matrix=matrix, stains=stains)
+
+
+@overload
+def skeletonize(mask: Image, *, axes: str | None = None) -> Image: ...
+@overload
+def skeletonize(mask: NDArray[Any], *, axes: str | None = None) -> NDArray[Any]: ...
+@overload
+def skeletonize(mask: OtherArray, *, axes: str | None = None) -> Any: ...
+def skeletonize(mask: Any, *, axes: str | None = None) -> Any:
+    """Thin a mask to lines one voxel wide that keep its objects, holes and tunnels.
+
+    A plane gives scikit-image's `skeletonize`. In a stack the lines have the same topology as
+    scikit-image's, but not the same voxels, since its method visits them one by one.
+
+    Parameters
+    ----------
+    mask : Image or array
+        Everything but zero is foreground. The result is a boolean mask.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> vm.skeletonize(np.ones((3, 9))).sum(axis=0).max().item()
+    1
+    """
+    operand = Operand(mask, axes)
+    return operand.apply("skeletonize")
 
 
 @overload
@@ -4766,6 +5180,93 @@ def threshold_li(image: Any, *, axes: str | None = None) -> Any:
     """
     operand = Operand(image, axes)
     return _adapters.threshold_li(operand)
+
+
+@overload
+def threshold_local(
+    image: Image,
+    block_size: Sizes,
+    method: Literal["gaussian", "mean", "median"] = "gaussian",
+    *,
+    offset: float = 0.0,
+    mode: Literal["nearest", "reflect", "mirror", "wrap", "constant"] = "reflect",
+    cval: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def threshold_local(
+    image: NDArray[Any],
+    block_size: Sizes,
+    method: Literal["gaussian", "mean", "median"] = "gaussian",
+    *,
+    offset: float = 0.0,
+    mode: Literal["nearest", "reflect", "mirror", "wrap", "constant"] = "reflect",
+    cval: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def threshold_local(
+    image: OtherArray,
+    block_size: Sizes,
+    method: Literal["gaussian", "mean", "median"] = "gaussian",
+    *,
+    offset: float = 0.0,
+    mode: Literal["nearest", "reflect", "mirror", "wrap", "constant"] = "reflect",
+    cval: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any: ...
+def threshold_local(
+    image: Any,
+    block_size: Sizes,
+    method: Literal["gaussian", "mean", "median"] = "gaussian",
+    *,
+    offset: float = 0.0,
+    mode: Literal["nearest", "reflect", "mirror", "wrap", "constant"] = "reflect",
+    cval: float = 0,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Any:
+    """Give each voxel a threshold from the block around it, as scikit-image's `threshold_local` does.
+
+    The result is float32, and ``image > threshold`` is the foreground.
+
+    Parameters
+    ----------
+    image : Image or array
+        The input.
+    block_size : float, tuple or dict
+        The block's width, which is an odd number of pixels. A width in µm is rounded to one.
+    method : {"gaussian", "mean", "median"}
+        How the block is averaged.
+    offset : float
+        This is subtracted from the average.
+    mode : {"nearest", "reflect", "mirror", "wrap", "constant"}
+        What lies beyond the image's edge, with SciPy's meanings.
+    cval : float
+        The value beyond the edge in constant mode. Other modes refuse one.
+    unit : {"px", "um"}
+        The unit of the block's width.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> vm.threshold_local(np.array([1, 2, 9, 4, 5]), 3, "median", offset=1).tolist()
+    [0.0, 1.0, 3.0, 4.0, 4.0]
+    """
+    operand = Operand(image, axes)
+    return operand.apply(
+        "threshold_local",
+        block_size=operand.sizes("block_size", block_size),
+        method=method,
+        offset=offset,
+        mode=mode,
+        cval=cval,
+        unit=unit,
+    )
 
 
 def threshold_otsu(image: Any, *, bins: int = 256, axes: str | None = None) -> Any:
@@ -5192,6 +5693,84 @@ def warp(
         order=order,
         cval=cval,
         dtype=_options.type_name(dtype),
+    )
+
+
+@overload
+def watershed(
+    image: Image,
+    markers: Any = None,
+    *,
+    mask: Any = None,
+    connectivity: int = 1,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def watershed(
+    image: NDArray[Any],
+    markers: NDArray[Any] | None = None,
+    *,
+    mask: NDArray[Any] | None = None,
+    connectivity: int = 1,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def watershed(
+    image: NDArray[Any],
+    markers: Image | OtherArray | Mapping[Any, Any],
+    *,
+    mask: Any = None,
+    connectivity: int = 1,
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def watershed(
+    image: OtherArray,
+    markers: Any = None,
+    *,
+    mask: Any = None,
+    connectivity: int = 1,
+    axes: str | None = None,
+) -> Any: ...
+def watershed(
+    image: Any,
+    markers: Any = None,
+    *,
+    mask: Any = None,
+    connectivity: int = 1,
+    axes: str | None = None,
+) -> Any:
+    """Flood an image from markers, and give each voxel the label of the flood that reaches it first.
+
+    This equals scikit-image's `watershed` wherever no tie decides. A plateau is divided by distance,
+    and a tie goes to the smallest label, so the result is the same for every tiling and device. It
+    is uint32, and zero outside the mask and where no flood arrives.
+
+    Parameters
+    ----------
+    image : Image or array
+        The heights, which are low within objects and high between them. NaN is the highest.
+    markers : Image or array, optional
+        Integer labels of the same shape, which keep their numbers. The objects of a boolean or
+        float mask are numbered as by `label`. By default the markers are the image's local minima.
+    mask : Image or array, optional
+        Of the same shape. Only voxels where it is not zero are flooded.
+    connectivity : int
+        Along how many axes at once a flood may step.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Examples
+    --------
+    >>> vm.watershed(np.array([1, 2, 5, 3, 2, 1]), np.array([7, 0, 0, 0, 0, 4])).tolist()
+    [7, 7, 7, 4, 4, 4]
+    """
+    operand = Operand(image, axes)
+    return operand.apply(
+        "watershed",
+        markers=_options.alike(operand, markers),
+        mask=_options.alike(operand, mask),
+        connectivity=connectivity,
     )
 
 

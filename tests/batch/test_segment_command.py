@@ -11,6 +11,7 @@ from PIL import Image as Picture
 import voxelmill as vm
 from support.checks import assert_same
 from support.processes import command, names_in
+from support.segmentation import balls, photographed
 
 
 def nuclei(seed, count, shape=(96, 128)):
@@ -58,7 +59,7 @@ def test_labels_table_count_and_preview(here, tmp_path, device):
     assert done.stdout == "t=0: 7 objects\nt=1: 8 objects\nt=2: 9 objects\n24 objects\n"
     image, labels = vm.open(tmp_path / "in.ome.tif"), vm.open(tmp_path / "out.ome.zarr")
     assert labels.is_labels
-    assert_same(labels.compute(), vm.voronoi_otsu(image.isel(c=1)).compute())
+    assert_same(labels.compute(), vm.segment_nuclei(image.isel(c=1)).compute())
     assert_table(tmp_path / "t.csv", vm.measure(labels, image, unit="um"), "um")
 
     picture = np.asarray(Picture.open(tmp_path / "p.png"))
@@ -83,8 +84,41 @@ def test_channels_have_no_common_total_and_the_table_follows_the_unit(here, tmp_
     assert_table(tmp_path / "t.csv", areas, "um")
 
 
+def test_sigmas_select_voronoi_otsu_and_the_other_method_does_not_resume_it(here, tmp_path):
+    here("in.ome.tif out.ome.zarr --channel DAPI --spot-sigma 2")
+    expected = vm.voronoi_otsu(SERIES[:, 1], spot_sigma=2, axes="tyx")
+    assert_same(vm.open(tmp_path / "out.ome.zarr").compute(), expected)
+    here("in.ome.tif out.ome.zarr --channel DAPI --resume", status=2)
+
+
+@pytest.mark.parametrize("stain", ["membrane", "cytoplasm"])
+def test_cells_are_grown_in_many_files(here, tmp_path, stain):
+    expected = {}
+    for name, count in {"a": 2, "b": 3}.items():
+        cells = balls((2, count), 14)
+        guide = cells if stain == "cytoplasm" else vm.outlines(cells)
+        stains = np.array([photographed(vm.erode_labels(cells, 7)), photographed(guide)])
+        vm.lazy(stains, axes="cyx").save(tmp_path / f"well_{name}.ome.tif")
+        found = vm.segment_nuclei(stains[0], 14)
+        expected[name] = vm.grow_cells(found, stains[1], stain, distance=6)
+        assert np.count_nonzero(expected[name]) > 2 * np.count_nonzero(found)
+    flags = f"--channel 0 --diameter 14 --{stain} 1 --cell-distance 6 --table t.csv"
+    here(f"well_*.ome.tif cells_{{name}}.ome.tif {flags}")
+    for name, cells in expected.items():
+        assert_same(vm.open(tmp_path / f"cells_well_{name}.ome.tif").compute(), cells)
+    areas = np.concatenate([np.bincount(cells.ravel())[1:] for cells in expected.values()])
+    assert len(areas) == 10
+    assert_same(np.float64(read_table(tmp_path / "t.csv")["area"]), areas.astype(float))
+
+
+def test_a_colour_picture_is_one_image(here, tmp_path):
+    light = 255 - photographed(balls((3, 4), 9), 100) // 2
+    Picture.fromarray(np.dstack([light] * 3).astype(np.uint8)).save(tmp_path / "stained.png")
+    assert here("stained.png out.ome.tif --table t.csv --preview p.png").stdout == "12 objects\n"
+
+
 def test_small_and_cut_objects_can_be_dropped(here, tmp_path):
-    labels = vm.voronoi_otsu(SERIES[:, 1], axes="tyx")
+    labels = vm.segment_nuclei(SERIES[:, 1], axes="tyx")
     area = int(np.median(vm.measure(labels, axes="tyx")["area"])) + 1
     here(f"in.ome.tif out.ome.tif --channel 1 --min-area {area} --clear-border")
     kept = vm.clear_border(vm.filter_labels(labels, at_least=area, axes="tyx"), axes="tyx")
@@ -133,6 +167,10 @@ def test_a_channel_of_an_image_without_any_is_refused_by_its_flag(here, tmp_path
         ("--table t.csv --properties colour", 2, "cannot measure"),
         ("--table t.csv --preview missing/p.png", 1, "folder"),
         ("--min-area -1", 2, "not negative"),
+        ("--diameter 9 --spot-sigma 2", 2, "cannot be used with"),
+        ("--membrane GFP", 2, "--channel"),
+        ("--channel DAPI --cell-distance 3", 2, "--membrane"),
+        ("--channel DAPI --cytoplasm RFP", 2, "GFP"),
     ],
 )
 def test_plans_and_refusals_write_nothing(here, tmp_path, options, status, message):

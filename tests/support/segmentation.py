@@ -75,3 +75,38 @@ def tilings(image, count=3, max_tiles=300):
             result = image.compute()
         assert vm.last_run().device_bytes <= found[place]
         yield result
+
+
+def matches(truth, found):
+    """The pairs of objects with an IoU over 0.5, and the objects in both images together."""
+    pairs, shared = np.unique(truth.astype(np.int64) << 32 | found, return_counts=True)
+    ours, theirs = pairs & 0xFFFFFFFF, pairs >> 32
+    union = np.bincount(truth.ravel())[theirs] + np.bincount(found.ravel())[ours] - shared
+    objects = np.count_nonzero(np.unique(ours)) + np.count_nonzero(np.unique(theirs))
+    return np.count_nonzero((ours > 0) & (theirs > 0) & (2 * shared > union)), objects
+
+
+def f1(truth, found):
+    right, objects = matches(truth, found)
+    return 2 * right / objects
+
+
+def balls(counts, radius, pitch=3.2, steps=None, seed=0):
+    """Labels of jittered balls on a grid, `pitch` radii apart. Their radii vary by a sixth."""
+    rng = np.random.default_rng(seed)
+    cell = np.ceil(pitch * radius / np.array(steps or [1] * len(counts))).astype(int)
+    offsets = (np.moveaxis(np.indices(cell), 0, -1) - (cell - 1) / 2) * (steps or 1)
+    labels = np.zeros(cell * counts, np.uint32)
+    for label, place in enumerate(np.ndindex(*counts), 1):
+        jitter = rng.uniform(-1, 1, len(counts)) * radius * (pitch / 2 - 1.2)
+        is_inside = np.linalg.norm(offsets - jitter, axis=-1) < radius * rng.uniform(0.85, 1.15)
+        labels[tuple(map(slice, cell * place, cell * place + cell))] = label * is_inside
+    return labels
+
+
+def photographed(labels, contrast=200, light=1, spread=0.3, seed=0):
+    """Blurred objects of unequal brightness on a background of 100, with shot noise."""
+    rng = np.random.default_rng(seed)
+    brightness = contrast * rng.uniform(1 - spread, 1 + spread, labels.max() + 1)
+    scene = ndi.gaussian_filter(np.where(labels, brightness[labels], 0), 1)
+    return rng.poisson((100 + scene) * light).astype(np.uint16)

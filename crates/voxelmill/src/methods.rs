@@ -223,6 +223,20 @@ impl Image {
         self.apply(GradientMagnitude::new(sigma))
     }
 
+    /// Grow a cell around each nucleus, along a stain of the membranes or of the cytoplasm.
+    ///
+    /// [`GrowCells`] has the options.
+    pub fn grow_cells(&self, guide: &Self) -> Result<Self> {
+        self.apply(GrowCells::new(guide))
+    }
+
+    /// Mark the peaks that stand at least `h` above the pass to any higher one, as scikit-image does.
+    ///
+    /// [`HMaxima`] has the options.
+    pub fn h_maxima(&self, h: impl Into<f64>) -> Result<Self> {
+        self.apply(HMaxima::new(h))
+    }
+
     /// Make a mask that is false in the corners that deskewing or rotating left empty.
     ///
     /// [`HasData`] says more.
@@ -370,6 +384,13 @@ impl Image {
         self.apply(Project::new(axis))
     }
 
+    /// Spread the values of a seed image as far as a mask allows, as scikit-image's `reconstruction` does.
+    ///
+    /// [`Reconstruction`] has the options.
+    pub fn reconstruction(&self, mask: &Self) -> Result<Self> {
+        self.apply(Reconstruction::new(mask))
+    }
+
     /// Renumber the objects of each timepoint and channel from 1, in their order, as uint32.
     ///
     /// [`Relabel`] says more.
@@ -398,6 +419,27 @@ impl Image {
         self.apply(Rotate::new(angle))
     }
 
+    /// Label nuclei, with no parameter needed, and split those that touch.
+    ///
+    /// [`SegmentNuclei`] has the options.
+    pub fn segment_nuclei(&self) -> Result<Self> {
+        self.apply(SegmentNuclei::new())
+    }
+
+    /// Split a colour picture into the amounts of three stains, as scikit-image's `separate_stains` does.
+    ///
+    /// [`SeparateStains`] has the options.
+    pub fn separate_stains(&self) -> Result<Self> {
+        self.apply(SeparateStains::new())
+    }
+
+    /// Thin a mask to lines one voxel wide that keep its objects, holes and tunnels.
+    ///
+    /// [`Skeletonize`] says more.
+    pub fn skeletonize(&self) -> Result<Self> {
+        self.apply(Skeletonize::new())
+    }
+
     /// Give the strength of edges, scaled as scikit-image's ``sobel`` is.
     ///
     /// [`Sobel`] has the options.
@@ -417,6 +459,13 @@ impl Image {
     /// [`Threshold`] has the options.
     pub fn threshold(&self) -> Result<Self> {
         self.apply(Threshold::new())
+    }
+
+    /// Give each voxel a threshold from the block around it, as scikit-image's `threshold_local` does.
+    ///
+    /// [`ThresholdLocal`] has the options.
+    pub fn threshold_local(&self, block_size: impl Into<Sizes>) -> Result<Self> {
+        self.apply(ThresholdLocal::new(block_size))
     }
 
     /// Exchange axes, as NumPy does. The letters stay in place, and the spacings move.
@@ -452,6 +501,13 @@ impl Image {
     /// [`Warp`] has the options.
     pub fn warp(&self, transform: impl Into<Transform>) -> Result<Self> {
         self.apply(Warp::new(transform))
+    }
+
+    /// Flood an image from markers, and give each voxel the label of the flood that reaches it first.
+    ///
+    /// [`Watershed`] has the options.
+    pub fn watershed(&self) -> Result<Self> {
+        self.apply(Watershed::new())
     }
 
     /// Keep small bright spots: the image less its `opening`, and never negative.

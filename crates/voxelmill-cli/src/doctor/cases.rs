@@ -78,6 +78,11 @@ pub static CASES: &[Case] = &[
     near(Stack, "voronoi-otsu", Share(1e-4)),
     // Small enough to come back in one bundle.
     near(Block, "voronoi-otsu --spot-sigma 1", Share(1e-3)),
+    exact(Stack, "watershed --markers mask"),
+    exact(Floats, "watershed --mask mask --connectivity 3"),
+    exact(Stack, "h-maxima --h 40"),
+    near(Stack, "segment-nuclei", Share(1e-3)),
+    exact(Mask, "skeletonize"),
     exact(Mask, "distance-transform"),
     exact(Seeds, "expand-labels --distance 2"),
     exact(Labels, "measure --intensity stack"),

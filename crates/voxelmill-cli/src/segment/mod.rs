@@ -14,14 +14,14 @@ use voxelmill::internal::{Call, Gathering, SmallFile, add_unit, write_csv};
 use voxelmill_core::host::lock;
 use voxelmill_core::{Error, Result, Table};
 use voxelmill_engine::{Image, Report};
-use voxelmill_ops::api::{Measure, VoronoiOtsu};
+use voxelmill_ops::api::Measure;
 use voxelmill_ops::declare::Params;
 use voxelmill_ops::measure::Objects;
 
 use self::method::Method;
 use super::batch::{self, Display};
 use super::console::Console;
-use super::{Workflow, arguments, flags};
+use super::{Workflow, flags};
 
 pub static WORKFLOWS: &[Workflow] = &[Workflow { name: "segment", command, run }];
 
@@ -41,14 +41,14 @@ fn command() -> Command {
         file("preview", "PNG", "Draw the outlines over the first timepoint's middle plane"),
     ];
     Command::new("segment")
-        .about("Label, count and measure nuclei")
+        .about("Label, count and measure nuclei or cells")
         .arg(flags::input("IN", batch::INPUT_HELP))
         .arg(flags::path("OUT", "Where to write the labels: .ome.zarr or .ome.tif"))
         .arg(flags::option(
             "channel",
             "The channel of the nuclei, by name or index; all are measured [default: each by itself]",
         ))
-        .args(VoronoiOtsu::SIGNATURE.params.iter().map(arguments::flag))
+        .args(method::flags())
         .arg(flags::option("min_area", "Drop objects of less area or volume, in the unit"))
         .arg(flags::switch("clear-border", "Drop objects that touch an end of y or x"))
         .args(outputs.map(|arg| arg.help_heading("Output")))

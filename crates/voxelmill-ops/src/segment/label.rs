@@ -4,7 +4,7 @@ use voxelmill_core::Result;
 use voxelmill_engine::Image;
 
 use super::components::{Components, Foreground, Painting};
-use super::runs::{blank, painted};
+use super::runs::blank;
 use super::stage::painted_from_objects;
 use super::{connectivity, labels_like, without_fill};
 use crate::declare::{Call, Operation, operation};
@@ -50,13 +50,7 @@ impl Operation for Label {
             Painting::Labels,
             move |found, cancel| {
                 let [objects] = found.objects(cancel)?;
-                let labels = objects.labels(|_| true)?;
-                Ok(painted(&info, move |row, columns, voxels| {
-                    voxels.fill([0; 4]);
-                    objects.image.paint(row, columns, voxels, |object| {
-                        labels[object as usize].to_ne_bytes()
-                    });
-                }))
+                objects.painted(&info, |_| true)
             },
         )
     }

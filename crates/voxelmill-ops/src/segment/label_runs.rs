@@ -3,7 +3,7 @@
 use std::iter::once;
 use std::sync::Arc;
 
-use voxelmill_core::{Cancel, Cover, DType, Error, Region, Result, Shape};
+use voxelmill_core::{Cancel, Cover, DType, Error, ImageInfo, Region, Result, Shape};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
 };
@@ -13,7 +13,9 @@ use super::bands::assemble;
 use super::components::check_lengths;
 use super::piece::lists;
 use super::runs::{Run, RunImage, row_of};
+use crate::convert::converted;
 use crate::measure::runs::{MAX_RUN_LENGTH, Runs};
+use crate::slice::relabel;
 
 /// A run's row in the image, its start and end as the halves of a word, and its label's bits.
 type Record = [u64; 3];
@@ -22,6 +24,14 @@ const WORD: usize = size_of::<u32>();
 /// Whether an image of this type can hold labels. Others are masks.
 pub fn holds_labels(dtype: DType) -> bool {
     !dtype.is_float() && dtype != DType::Bool
+}
+
+/// Integer labels as uint32. Computing it fails if one does not fit.
+pub fn as_uint32(labels: &Image) -> Result<Image> {
+    if labels.info().dtype == DType::U32 {
+        return Ok(labels.clone());
+    }
+    converted(&relabel(labels, ImageInfo { is_labels: true, ..labels.info().clone() })?, DType::U32)
 }
 
 /// The prepass whose value [`Labelled::read`] takes.

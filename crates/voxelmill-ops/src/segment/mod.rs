@@ -4,28 +4,38 @@
 //! its runs along x (`components`), the host works on those, and the result is painted from them.
 
 mod bands;
+mod cells;
 mod components;
 mod distance;
+mod flood;
 mod foreground;
 mod holes;
 mod hot_pixels;
 mod label;
 mod label_runs;
+mod local_threshold;
 mod maxima;
+mod nuclei;
 mod piece;
+mod reconstruction;
 mod runs;
+mod skeleton;
 mod stage;
+mod stains;
 mod voronoi;
+mod watershed;
 
 use voxelmill_core::{DType, Error, ImageInfo, Region, Result, Shape};
 use voxelmill_engine::Image;
 
 use crate::declare::Call;
 use crate::fill::{Fill, with_fill_of};
+use crate::matching::match_input;
 use crate::registry::family;
 
 family! {
     operations: [
+        nuclei::SegmentNuclei,
         voronoi::VoronoiOtsu,
         label::Label,
         holes::FillHoles,
@@ -33,7 +43,15 @@ family! {
         distance::DistanceTransform,
         maxima::LocalMaxima,
         voronoi::MaskedVoronoi,
+        watershed::Watershed,
+        reconstruction::Reconstruction,
+        reconstruction::HMaxima,
+        cells::GrowCells,
+        local_threshold::ThresholdLocal,
+        stains::SeparateStains,
+        skeleton::Skeletonize,
     ],
+    types: [reconstruction::ReconstructionMethod, cells::CellStain, local_threshold::LocalMethod, stains::Stains],
 }
 
 const Z: usize = 2;
@@ -80,4 +98,24 @@ fn without_fill(image: &Image) -> Result<Image> {
 
 fn labels_like(info: &ImageInfo) -> ImageInfo {
     ImageInfo { is_labels: true, ..info.with_dtype(DType::U32) }
+}
+
+/// `other`, with its channels in the order of `image`. Fails unless both lie on one grid.
+fn on_grid_of(
+    (first, image): (&str, &Image),
+    (second, other): (&str, &Image),
+    call: &Call<'_>,
+) -> Result<Image> {
+    if other.info().shape == image.info().shape {
+        return match_input(call, (first, image.info()), (second, other));
+    }
+    let [shape, other_shape] = [image.info(), other.info()].map(|info| {
+        let lengths = info.axes.iter().map(|axis| format!("{axis}={}", info.shape[axis.index()]));
+        lengths.collect::<Vec<_>>().join(",")
+    });
+    let has = if first.ends_with('s') { "have" } else { "has" };
+    Err(Error::input(format!(
+        "{}: {first} {has} the shape {shape} and {second} {other_shape}. Give both one shape.",
+        call.operation()
+    )))
 }

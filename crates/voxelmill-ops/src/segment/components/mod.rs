@@ -13,7 +13,7 @@ mod stitch;
 use std::sync::Arc;
 
 use rayon::prelude::*;
-use voxelmill_core::{Cancel, Cover, DType, Error, Region, Result, Shape, voxels};
+use voxelmill_core::{Cancel, Cover, DType, Error, ImageInfo, Region, Result, Shape, voxels};
 use voxelmill_device::Limits;
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
@@ -22,7 +22,7 @@ use voxelmill_engine::{Image, Summary};
 
 pub use self::one_tile::Painting;
 use super::piece::{self, List, Piece, TALLY_WORDS, WORD_BITS};
-use super::runs::{RunImage, table};
+use super::runs::{RunImage, painted, table};
 use super::{X, Y, Z};
 use crate::statistics::in_memory::partial_of;
 
@@ -87,6 +87,15 @@ impl Objects {
             kept.enumerate().for_each(|(before, object)| labels[object] = before as u32 + 1);
         }
         Ok(labels)
+    }
+
+    /// The image of [`Self::labels`].
+    pub fn painted(self, info: &ImageInfo, is_kept: impl Fn(usize) -> bool) -> Result<Image> {
+        let labels = self.labels(is_kept)?;
+        Ok(painted(info, move |row, columns, voxels| {
+            voxels.fill([0; 4]);
+            self.image.paint(row, columns, voxels, |object| labels[object as usize].to_ne_bytes());
+        }))
     }
 }
 

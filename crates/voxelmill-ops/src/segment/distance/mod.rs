@@ -10,7 +10,7 @@ use voxelmill_core::{Cancel, DType, Error, ImageInfo, Result};
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Image, Staged, Summary};
 
-use self::metric::Metric;
+pub use self::metric::Metric;
 use self::nearest::{Goal, Nearest};
 use super::components::{Components, Foreground};
 use super::runs::blank;
@@ -19,6 +19,7 @@ use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, filled, with_fill_of};
 use crate::params::sizes::{DEFAULT_SIZES, relative_steps};
 use crate::params::{Sizes, Unit};
+use crate::pointwise::calculate;
 
 /// Give each voxel's exact Euclidean distance to the nearest that is zero, as float32.
 ///
@@ -109,6 +110,21 @@ impl Operation for ExpandLabels {
         let expanded = with_fill_of(image, &expanded, Fill::Zero)?;
         Ok(if follows_spacing { expanded.corrected(DEFAULT_SIZES) } else { expanded })
     }
+}
+
+/// The distances in a boolean `mask`, but at most `limit`. This needs a halo, and no prepass.
+pub fn distances_within(mask: &Image, metric: Metric, limit: f64) -> Result<Image> {
+    let terms = [("mask", mask.into()), ("endless", i64::from(rows::ENDLESS).into())];
+    let offsets = calculate("uint32(where(mask, endless, 0))", &terms)?;
+    let nearest = Nearest {
+        name: "distance_transform".into(),
+        goal: Goal::Distances,
+        reach: metric.reach(metric.cost_of(limit)),
+        metric,
+        shape: mask.info().shape,
+    };
+    let distances = Image::tiled(nearest, &[offsets], mask.info().with_dtype(DType::F32))?;
+    calculate("minimum(far, limit)", &[("far", (&distances).into()), ("limit", limit.into())])
 }
 
 /// The mask's runs give the distances along x. The longest of those bounds all others, and so the

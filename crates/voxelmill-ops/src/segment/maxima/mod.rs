@@ -14,9 +14,13 @@ pub use self::peaks::{IN_MASK, Peaks};
 use super::components::{Components, Foreground, Objects, Painting};
 use super::runs::{blank, painted, table};
 use super::stage::painted_from_objects;
-use super::{X, connectivity, without_fill};
+use super::{X, connectivity, labels_like, without_fill};
+use crate::convert::converted;
 use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, filled, with_fill_of};
+use crate::filter::rank::Maximum;
+use crate::params::{Footprint, Sizes, Unit};
+use crate::pointwise::{calculate, scalar};
 
 /// Mark the peaks of an image, as scikit-image's `local_maxima` does.
 ///
@@ -37,6 +41,43 @@ pub struct LocalMaxima {
     #[param(min = 1, advanced)]
     #[param(expected = "a whole number from 1 to the number of spatial axes")]
     pub connectivity: Option<usize>,
+    /// The lowest value that a peak may have.
+    #[param(min = f64::NEG_INFINITY, max = f64::INFINITY)]
+    pub min_height: Option<f64>,
+    /// Keep only the voxels of peaks that have nothing higher within this distance along each axis.
+    pub min_distance: Option<Sizes>,
+    /// The unit of `min_distance`; pixels by default.
+    pub unit: Option<Unit>,
+}
+
+impl LocalMaxima {
+    fn within_limits(&self, mut maxima: Image, image: &Image, call: &Call<'_>) -> Result<Image> {
+        if let Some(height) = self.min_height {
+            let height = scalar(height, image.info().dtype).unwrap_or(height.into());
+            let terms = [("maxima", (&maxima).into()), ("image", image.into()), ("height", height)];
+            maxima = calculate("maxima & (image >= height)", &terms)?;
+        }
+        let Some(distance) = &self.min_distance else {
+            return match self.unit {
+                Some(_) => Err(call.refuse("unit", "left out without min_distance")),
+                None => Ok(maxima),
+            };
+        };
+        let unit = self.unit.unwrap_or(Unit::Pixels);
+        // This names the right parameter if the distance is refused.
+        distance.in_pixels(unit, image.info(), call.blame("min_distance"))?;
+        let numbers = if image.info().dtype.is_float() {
+            "where(isnan(image), -inf, image)"
+        } else {
+            "image"
+        };
+        let numbers = calculate(numbers, &[("image", image.into())])?;
+        let highest =
+            Maximum::new(distance.clone()).footprint(Footprint::Box).unit(unit).apply(&numbers)?;
+        let terms =
+            [("maxima", (&maxima).into()), ("image", image.into()), ("highest", (&highest).into())];
+        calculate("maxima & (image == highest)", &terms)
+    }
 }
 
 impl Operation for LocalMaxima {
@@ -71,8 +112,27 @@ impl Operation for LocalMaxima {
                 }))
             },
         )?;
-        with_fill_of(image, &maxima, Fill::Zero)
+        with_fill_of(image, &self.within_limits(maxima, image, call)?, Fill::Zero)
     }
+}
+
+/// The peaks of `image` that are above zero, numbered as by `label`. Its values must be integers of
+/// at most 16 bits.
+pub fn numbered_maxima(image: &Image) -> Result<Image> {
+    let info = labels_like(image.info());
+    let mask = calculate("image > 0", &[("image", image.into())])?;
+    let marks = Peaks::of_blurred(converted(image, DType::F32)?, Some(mask), 3)?;
+    let prepass = Components::new("local_maxima", &marks, Foreground::Bits(2), 3);
+    painted_from_objects(
+        (prepass, &marks),
+        blank(&info),
+        Painting::MaximaLabels,
+        move |found, cancel| {
+            let [plateaus, shoulders] = found.objects(cancel)?;
+            let is_maximum = are_maxima(&plateaus, &shoulders)?;
+            plateaus.painted(&info, |plateau| is_maximum[plateau])
+        },
+    )
 }
 
 /// `image` with its fill set to a value that is not above any data.

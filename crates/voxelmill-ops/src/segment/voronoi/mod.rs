@@ -21,10 +21,9 @@ use super::hot_pixels::without_hot_pixels;
 use super::label_runs::{Labelled, holds_labels};
 use super::maxima::{IN_MASK, Peaks, are_maxima};
 use super::stage::{from_objects, from_objects_and_labels};
-use super::{dimensions, labels_like, without_fill};
+use super::{dimensions, labels_like, on_grid_of, without_fill};
 use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, with_fill_of};
-use crate::matching::match_input;
 use crate::params::sizes::in_pixels_or;
 use crate::params::{Sizes, Unit};
 
@@ -58,20 +57,7 @@ impl Operation for MaskedVoronoi {
         let seeds = image;
         let mask = &self.mask;
         let info = labels_like(seeds.info());
-        if mask.info().shape != info.shape {
-            let shown = |image: &Image| {
-                let info = image.info();
-                let lengths =
-                    info.axes.iter().map(|axis| format!("{axis}={}", info.shape[axis.index()]));
-                lengths.collect::<Vec<_>>().join(",")
-            };
-            return Err(Error::input(format!(
-                "masked_voronoi: the seeds have the shape {} and the mask {}. Give both one shape.",
-                shown(seeds),
-                shown(mask)
-            )));
-        }
-        let mask = match_input(call, ("the seeds", seeds.info()), ("the mask", mask))?;
+        let mask = on_grid_of(("the seeds", seeds), ("the mask", mask), call)?;
         let mask = with_fill_of(seeds, &without_fill(&mask)?, Fill::Zero)?;
         let seeds = &without_fill(seeds)?;
         let connectivity = dimensions(call, &info)?;

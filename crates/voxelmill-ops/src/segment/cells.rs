@@ -1,0 +1,111 @@
+//! Growing cells from their nuclei.
+
+use voxelmill_core::{Error, Result};
+use voxelmill_engine::Image;
+
+use super::foreground::blur;
+use super::label_runs::{as_uint32, holds_labels};
+use super::on_grid_of;
+use crate::api::{Closing, ExpandLabels, MaskedVoronoi, ThresholdMethod, Watershed};
+use crate::declare::{Call, Choice, Operation, operation};
+use crate::params::sizes::{in_pixels_or, relative_steps};
+use crate::params::{Footprint, Sizes, Unit};
+use crate::pointwise::calculate;
+use crate::statistics::threshold_mask;
+
+/// What a channel shows of a cell.
+#[derive(Choice, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellStain {
+    /// A bright boundary.
+    Membrane,
+    /// A bright interior.
+    Cytoplasm,
+}
+
+/// Grow a cell around each nucleus, along a stain of the membranes or of the cytoplasm.
+///
+/// A cell holds its nucleus and has its label, in uint32. With membranes, cells meet on the bright
+/// ridges between nuclei, as in `watershed`, and fill the image unless `distance` limits them. With
+/// cytoplasm, they share what lies above Li's threshold, as in `masked_voronoi`.
+///
+/// # Input
+/// Integer labels, such as those of `segment_nuclei`.
+///
+/// # Examples
+/// ```python
+/// >>> walls = np.array([0, 0, 9, 1, 0, 0, 0])
+/// >>> vm.grow_cells(np.array([1, 0, 0, 0, 0, 0, 2]), walls, sigma=0).tolist()
+/// [1, 1, 1, 2, 2, 2, 2]
+/// ```
+#[operation(by_timepoint, input = "nuclei", takes_labels)]
+pub struct GrowCells {
+    /// The stain, of the same shape.
+    #[param(role = Alike)]
+    pub guide: Image,
+    /// What the guide shows.
+    #[param(default = CellStain::Membrane, positional)]
+    pub stain: CellStain,
+    /// How far a cell may reach beyond the nearest nucleus. Pixels are those of the finest axis.
+    #[param(min = 0)]
+    pub distance: Option<f64>,
+    /// The blur of the guide. By default 1 pixel along the finest axis, and the same length along
+    /// the others.
+    #[param(finest_pixels = 1)]
+    pub sigma: Option<Sizes>,
+    /// The unit of the distance and of a sigma that is given.
+    #[param(default = Unit::Pixels)]
+    pub unit: Unit,
+}
+
+impl Operation for GrowCells {
+    fn build(&self, image: &Image, call: &Call<'_>) -> Result<Image> {
+        let info = image.info();
+        if !holds_labels(info.dtype) {
+            return Err(Error::input(format!(
+                "grow_cells needs the nuclei as integer labels, but they are {}. Number them with label.",
+                info.dtype
+            )));
+        }
+        let nuclei = as_uint32(image)?;
+        let guide = on_grid_of(("the labels", image), ("the guide", &self.guide), call)?;
+        let sigmas = in_pixels_or(self.sigma.as_ref(), self.unit, info, call.blame("sigma"))?;
+        let guide = blur(&guide, sigmas)?;
+        let reach = self.distance.map(|distance| self.expanded(&nuclei, distance)).transpose()?;
+        if self.stain == CellStain::Membrane {
+            // A bright nucleus must not start its flood later than the others.
+            let terms = [("nuclei", (&nuclei).into()), ("guide", (&guide).into())];
+            let heights = calculate("where(nuclei != 0, -inf, guide)", &terms)?;
+            return Watershed { markers: Some(nuclei), mask: reach, connectivity: 1 }
+                .apply(&heights);
+        }
+        let stained = threshold_mask(&guide, ThresholdMethod::Li)?;
+        let terms = [("nuclei", (&nuclei).into()), ("stained", (&stained).into())];
+        let mask = calculate("(nuclei != 0) | stained", &terms)?;
+        // This bridges the dark rim of a nucleus whose outline is a little too tight.
+        let radii = info
+            .axes
+            .spatial()
+            .iter()
+            .map(|axis| (axis, (2.0 * sigmas[axis.index() - super::Z]).round()));
+        let mut mask =
+            Closing::new(Sizes::ByAxis(radii.collect())).footprint(Footprint::Box).apply(&mask)?;
+        if let Some(reach) = &reach {
+            let terms = [("mask", (&mask).into()), ("reach", reach.into())];
+            mask = calculate("mask & (reach != 0)", &terms)?;
+        }
+        MaskedVoronoi::new(mask).apply(&nuclei)
+    }
+}
+
+impl GrowCells {
+    fn expanded(&self, nuclei: &Image, distance: f64) -> Result<Image> {
+        let expansion = ExpandLabels::new().distance(distance).unit(self.unit);
+        if self.unit != Unit::Pixels {
+            return expansion.apply(nuclei);
+        }
+        let steps = relative_steps(nuclei.info());
+        let axes = nuclei.info().axes.spatial().iter();
+        let sampling = axes.map(|axis| (axis, steps[axis.index() - super::Z])).collect();
+        expansion.sampling(Sizes::ByAxis(sampling)).apply(nuclei)
+    }
+}

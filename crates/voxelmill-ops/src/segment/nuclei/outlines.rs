@@ -1,0 +1,220 @@
+//! From a volume and the appearance of its nuclei to their labels.
+//!
+//! Lengths are multiples of the typical radius, and brightnesses of the typical contrast.
+
+use std::array::from_fn;
+
+use voxelmill_core::Result;
+use voxelmill_engine::Image;
+
+use super::appearance::Appearance;
+use super::blobs::noise_gain;
+use super::{kept_if_small, lengths, sizes};
+use crate::api::{
+    Affine, Bin, Dilation, FillHoles, Gaussian, Opening, Reconstruction, ThresholdMethod, Watershed,
+};
+use crate::common::linear::{quantile, spread};
+use crate::declare::Operation;
+use crate::params::{Edge, Footprint, Interpolation};
+use crate::pointwise::{Term, calculate};
+use crate::segment::distance::{Metric, distances_within};
+use crate::segment::maxima::numbered_maxima;
+use crate::slice::relabel;
+use crate::statistics::gathered::{assembled, sample};
+use crate::statistics::query::Query;
+use crate::statistics::threshold_bin;
+
+/// The background is what a box of this half width fits under.
+const BACKGROUND_REACH: f64 = 2.0;
+/// A voxel is compared with the brightest part within this reach, which is that of its nucleus.
+const PEAK_REACH: f64 = 0.75;
+/// The blur that evens out the texture of a nucleus.
+const TEXTURE_SIGMA: f64 = 1.0 / 3.0;
+/// The outlines are blurred until the contrast is this many times the noise.
+const CONTRAST_TO_NOISE: f64 = 20.0;
+/// Nothing fainter belongs to a nucleus.
+const MIN_CONTRAST: f64 = 0.2;
+/// What is nowhere this far from the background is a speck or a fibre.
+const MIN_DEPTH: f64 = 1.0 / 3.0;
+const MAX_DEPTH: f64 = 3.0;
+/// The dip in height that parts two nuclei.
+const MIN_DIP: f64 = 0.03;
+/// The integer steps in a height of one.
+const HEIGHT_STEPS: f64 = 16384.0;
+const MAX_SAMPLES: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Outlining {
+    /// The spacing along z, y and x, in pixels of the finest axis.
+    pub steps: [f64; 3],
+    pub metric: Metric,
+}
+
+impl Outlining {
+    pub fn labels(self, volume: &Image, appearance: Appearance) -> Result<Query<Image>> {
+        let scene = Scene::new(self, volume, appearance)?;
+        let (background, coarse) = scene.background()?;
+        let counts = lengths(&coarse);
+        let mut steps = [1; 3];
+        let sampled =
+            |steps: [usize; 3]| from_fn::<_, 3, _>(|axis| counts[axis].div_ceil(steps[axis]));
+        while sampled(steps).iter().product::<usize>() > MAX_SAMPLES {
+            let lengths = sampled(steps);
+            steps[(0..3).max_by_key(|&axis| lengths[axis]).unwrap_or(0)] *= 2;
+        }
+        let summary = sample(&coarse, steps)?;
+        let shape = summary.shape;
+        Ok(Query::ask(vec![summary], move |values| {
+            let haze = haze_level(&assembled(values[0], shape, 1)?);
+            scene.labels(&background, haze).map(Query::Answered)
+        }))
+    }
+
+    /// An image that takes as much memory as the labels do.
+    pub fn stand_in(self, volume: &Image, appearance: Appearance) -> Result<Image> {
+        let scene = Scene::new(self, volume, appearance)?;
+        scene.labels(&scene.background()?.0, 0.0)
+    }
+}
+
+/// How far the background's own texture rises, as that of a tissue does: three deviations above the
+/// median of Otsu's lower class, but not above his threshold.
+fn haze_level(signal: &[f32]) -> f64 {
+    const BINS: usize = 256;
+    let values = || signal.iter().map(|&value| f64::from(value));
+    let width = quantile(values(), 0.99) / BINS as f64;
+    if !width.is_normal() || width < 0.0 {
+        return 0.0;
+    }
+    let mut counts = [0; BINS];
+    values().for_each(|value| counts[((value / width) as usize).min(BINS - 1)] += 1);
+    counts[0] = counts[0].max(1);
+    let threshold = (threshold_bin(ThresholdMethod::Otsu, &counts) + 1.0) * width;
+    let lower = || values().filter(|&value| value <= threshold);
+    let median = quantile(lower(), 0.5);
+    threshold.min(median + 3.0 * spread(lower().map(|value| value - median)))
+}
+
+struct Scene {
+    outlining: Outlining,
+    /// Finite, with bright nuclei of about one.
+    light: Image,
+    radius: f64,
+    /// As a share of the contrast.
+    noise: f64,
+}
+
+fn evaluate(expression: &str, images: &[(&str, &Image)], numbers: &[(&str, f64)]) -> Result<Image> {
+    let images = images.iter().map(|&(name, image)| (name, Term::from(image)));
+    let numbers = numbers.iter().map(|&(name, number)| (name, Term::from(number)));
+    calculate(expression, &images.chain(numbers).collect::<Vec<_>>())
+}
+
+impl Scene {
+    fn new(outlining: Outlining, volume: &Image, appearance: Appearance) -> Result<Self> {
+        let Appearance { radius, contrast, noise, median, is_dark } = appearance;
+        let light = evaluate(
+            "where(isfinite(image), (image - median) * gain, 0.0)",
+            &[("image", volume)],
+            &[("median", median), ("gain", if is_dark { -1.0 } else { 1.0 } / contrast)],
+        )?;
+        Ok(Self { outlining, light, radius, noise: noise / contrast })
+    }
+
+    /// A length in pixels as voxels along each axis. It never exceeds what the volume has room for.
+    fn voxels(&self, length: f64) -> [f64; 3] {
+        let lengths = lengths(&self.light);
+        from_fn(|axis| (length / self.outlining.steps[axis]).min((lengths[axis] - 1) as f64))
+    }
+
+    fn blurred(&self, image: &Image, sigma: f64) -> Result<Image> {
+        Gaussian::new(sizes(self.voxels(sigma))).mode(Edge::Reflect).truncate(3.0).apply(image)
+    }
+
+    /// The voxels that are averaged before the background is found.
+    fn bins(&self) -> [f64; 3] {
+        self.voxels(self.radius / 2.0).map(|voxels| voxels.round().max(1.0))
+    }
+
+    /// The background, and the signal above it on the coarse grid on which it is found.
+    fn background(&self) -> Result<(Image, Image)> {
+        let bins = self.bins();
+        let in_bins = |radii: f64| {
+            let voxels = self.voxels(radii * self.radius);
+            from_fn::<_, 3, _>(|axis| voxels[axis] / bins[axis])
+        };
+        let coarse = kept_if_small(&Bin::new(sizes(bins)).apply(&self.light)?)?;
+        let reach = sizes(in_bins(BACKGROUND_REACH).map(f64::round));
+        let opened = Opening::new(reach).footprint(Footprint::Box).apply(&coarse)?;
+        let smooth = Gaussian::new(sizes(in_bins(1.0))).truncate(3.0).apply(&opened)?;
+        // A blur alone would sink beside a black margin, which would then be outlined.
+        let low =
+            evaluate("maximum(opened, smooth)", &[("opened", &opened), ("smooth", &smooth)], &[])?;
+        let low = kept_if_small(&low)?;
+        let row = |row: usize| (0..3).map(move |column| f64::from(row == column) / bins[row]);
+        let background = Affine::new((0..3).map(row))
+            .offset(sizes(bins.map(|bin| 0.5 / bin - 0.5)))
+            .output_shape(sizes(lengths(&self.light).map(|length| length as f64)))
+            .order(Interpolation::Linear)
+            .mode(Edge::Nearest)
+            .apply(&low)?;
+        let signal = evaluate("coarse - low", &[("coarse", &coarse), ("low", &low)], &[])?;
+        Ok((relabel(&background, self.light.info().clone())?, signal))
+    }
+
+    fn labels(&self, background: &Image, haze: f64) -> Result<Image> {
+        let heights = kept_if_small(&self.heights(background, haze)?)?;
+        let dip = [("dip", (MIN_DIP * HEIGHT_STEPS).round())];
+        let images = [("heights", &heights)];
+        let lowered = "uint16(where(heights & 1, maximum(heights - dip, 1), 0))";
+        let lowered = evaluate(lowered, &images, &dip)?;
+        let domes = Reconstruction::new(heights.clone()).apply(&lowered)?;
+        let seeds = numbered_maxima(&domes)?;
+        let mask = evaluate("heights != 0", &images, &[])?;
+        Watershed::new().markers(seeds).mask(mask).apply(&evaluate("~heights", &images, &[])?)
+    }
+
+    /// Zero outside the nuclei. Within, it rises with the distance from the outline and with the
+    /// brightness, so that both a neck and a dim line part two nuclei. It is odd where it is deep
+    /// enough for a seed.
+    fn heights(&self, background: &Image, haze: f64) -> Result<Image> {
+        let radius = self.radius;
+        let noise_after = |sigma: f64| self.noise * noise_gain(self.voxels(sigma));
+        let mut sigma = (radius / 10.0).max(1.0);
+        while CONTRAST_TO_NOISE * noise_after(sigma) > 1.0 && sigma < TEXTURE_SIGMA * radius {
+            sigma *= 1.1;
+        }
+        let smooth = self.blurred(&self.light, sigma)?;
+        // An opening follows the troughs of the noise, two deviations below its mean.
+        let bias = 2.0 * self.noise / self.bins().iter().product::<f64>().sqrt();
+        let images = [("smooth", &smooth), ("low", background)];
+        let signal = evaluate("smooth - low - bias", &images, &[("bias", bias)])?;
+        let even = self.blurred(&signal, TEXTURE_SIGMA * radius)?;
+        let reach = sizes(self.voxels(PEAK_REACH * radius).map(f64::round));
+        let peak = Dilation::new(reach).footprint(Footprint::Box).apply(&even)?;
+        let peak = self.blurred(&peak, TEXTURE_SIGMA * radius)?;
+
+        // The grade is 2 within the outlines, and 1 where a hole in them is a nucleolus and not a gap.
+        let grade = evaluate(
+            "uint8(where((signal > maximum(peak / 2, faint)) & (peak > 1.25 * least), 2, signal > peak / 4))",
+            &[("signal", &signal), ("peak", &peak)],
+            &[("faint", MIN_CONTRAST.max(haze - bias).max(5.0 * noise_after(sigma))), ("least", MIN_CONTRAST)],
+        )?.cached()?;
+        let filled = FillHoles::new().apply(&evaluate("grade == 2", &[("grade", &grade)], &[])?)?;
+        let mask =
+            evaluate("filled & (grade > 0)", &[("filled", &filled), ("grade", &grade)], &[])?;
+
+        let depth = distances_within(&mask, self.outlining.metric, MAX_DEPTH * radius)?;
+        let rounded = self.blurred(&depth, (radius / 8.0).max(0.7))?;
+        let heights = evaluate(
+            "clip(rounded / radius + 0.5 * even / maximum(peak, least), 0.01, 3.99) * (steps / 2)",
+            &[("rounded", &rounded), ("even", &even), ("peak", &peak)],
+            &[("radius", radius), ("least", MIN_CONTRAST), ("steps", HEIGHT_STEPS)],
+        )?;
+        evaluate(
+            "uint16(where(depth > 0, 2 * floor(heights) + (depth > deep), 0))",
+            &[("heights", &heights), ("depth", &depth)],
+            &[("deep", MIN_DEPTH * radius)],
+        )
+    }
+}

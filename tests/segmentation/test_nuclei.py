@@ -1,0 +1,176 @@
+"""Nuclei with no parameter, and cells grown from them, against the truth."""
+
+import numpy as np
+import pytest
+import scipy.ndimage as ndi
+import tifffile
+
+import voxelmill as vm
+from support.checks import assert_same
+from support.segmentation import balls, f1, matches, photographed
+
+
+def annotated(sample, name):
+    return [tifffile.imread(sample(f"cells/{name}{end}.tif")) for end in ("", "_labels")]
+
+
+def threefold(shape):
+    """Light that falls to a third towards a corner."""
+    y, x = np.indices(shape) / np.reshape(shape, (2, 1, 1))
+    lamp = np.exp(-((y - 0.4) ** 2 + (x - 0.35) ** 2) / 0.3)
+    return 1 + 2 * (lamp - lamp.min()) / np.ptp(lamp)
+
+
+def test_fluorescent_nuclei_outlined_by_people(cpu, sample):
+    files = sorted(sample("cells").glob("nuclei2d_fluo_*_labels.tif"))
+    pairs = [annotated(sample, file.name.removesuffix("_labels.tif")) for file in files]
+    right, objects = np.sum([matches(truth, vm.segment_nuclei(image)) for image, truth in pairs], 0)
+    assert 2 * right / objects >= 0.85
+
+
+def test_histology_in_colour_and_in_grey(cpu, sample):
+    image, truth = annotated(sample, "nuclei2d_histo_0c2550a2")
+    assert f1(truth, vm.segment_nuclei(image, axes="yxc")) >= 0.7
+    assert f1(truth, vm.segment_nuclei(image.mean(axis=2))) >= 0.7
+    assert vm.segment_nuclei(image, axes="yxc", rgb=False).shape == image.shape
+
+
+@pytest.mark.parametrize(
+    ("name", "spacing", "least"),
+    [
+        ("nuclei3d_ovule_nuc1135", (0.284, 0.127, 0.127), 0.7),
+        ("nuclei3d_ovule_nuc1135", None, 0.7),
+        ("nuclei3d_embryo16", (2.18, 1, 1), 0.9),
+        ("nuclei3d_embryo16", None, 0.9),
+    ],
+)
+def test_stacks_outlined_by_people(cpu, sample, name, spacing, least):
+    image, truth = annotated(sample, name)
+    assert f1(truth, vm.segment_nuclei(vm.lazy(image, spacing=spacing)).compute()) >= least
+
+
+def test_a_thousand_nuclei_under_threefold_light(device):
+    truth = balls((25, 40), 6)
+    labels = vm.segment_nuclei(photographed(truth, light=threefold(truth.shape)))
+    assert (labels.max(), f1(truth, labels)) == (1000, 1)
+
+
+@pytest.mark.parametrize(
+    "field", ["noise", "uneven", "smoothed", "hot pixels", "constant", "dark", "nan", "stack"]
+)
+def test_an_empty_field_has_none(cpu, field):
+    rng = np.random.default_rng(0)
+    shape = (300, 400)
+    image = {
+        "noise": lambda: rng.poisson(100, (1100, 1100)),
+        "uneven": lambda: rng.poisson(1000 * threefold(shape)),
+        "smoothed": lambda: ndi.gaussian_filter(rng.normal(size=shape), 1),
+        "hot pixels": lambda: rng.poisson(100, shape) + 4000 * (rng.random(shape) < 1e-3),
+        "constant": lambda: np.full(shape, 0.1),
+        "dark": lambda: rng.poisson(0.05, shape).astype(np.uint8),
+        "nan": lambda: np.full(shape, np.nan),
+        "stack": lambda: rng.poisson(100, (30, 90, 90)),
+    }[field]()
+    assert not vm.segment_nuclei(image).any()
+
+
+@pytest.mark.parametrize("radius", [3, 12, 45])
+def test_the_size_is_found(cpu, radius):
+    truth = balls((4, 5), radius)
+    assert f1(truth, vm.segment_nuclei(photographed(truth))) == 1
+
+
+def test_dim_beside_bright_nuclei_and_specks(cpu):
+    truth = balls((8, 8), 10)
+    specks = np.zeros(truth.shape)
+    specks[::32, ::32] = 20_000
+    image = photographed(truth, 600, spread=0.65) + ndi.gaussian_filter(specks, 1, mode="constant")
+    assert f1(truth, vm.segment_nuclei(image)) == 1
+
+
+def test_touching_nuclei_are_split_and_a_crowd_is_no_noise(cpu):
+    centres = np.zeros((200, 200), bool)
+    centres[10::19, 10::19] = True
+    truth = vm.expand_labels(vm.label(centres), 10)
+    assert f1(truth, vm.segment_nuclei(photographed(truth, spread=0.1))) == 1
+
+
+def test_a_few_nuclei_in_a_large_field_are_found(cpu):
+    few = balls((1, 3), 9)
+    truth = np.pad(few, ((1200, 71), (40, 1000)))
+    assert f1(truth, vm.segment_nuclei(photographed(truth))) == 1
+
+
+def test_dark_nuclei_and_any_scale_of_values(cpu):
+    truth = balls((5, 6), 8)
+    image = photographed(truth)
+    assert f1(truth, vm.segment_nuclei(1000 - image)) == 1
+    assert f1(truth, vm.segment_nuclei(1000 - image, dark=False)) < 0.1
+    assert f1(truth, vm.segment_nuclei(image * 1e-9 - 1e-7)) == 1
+
+
+def test_the_spacing_and_a_diameter_are_followed(device):
+    truth = balls((2, 3, 3), 9, steps=[3, 1, 1])
+    image = vm.lazy(photographed(truth), spacing=(1.5, 0.5, 0.5))
+    assert f1(truth, vm.segment_nuclei(image).compute()) == 1
+    given = vm.segment_nuclei(image, 9, unit="um").compute()
+    assert_same(given, vm.segment_nuclei(image, 18).compute())
+    assert f1(truth, given) == 1
+    assert f1(truth, vm.segment_nuclei(image, 48).compute()) < 0.9
+
+
+def test_each_volume_has_its_own_size(cpu):
+    small, large = photographed(balls((8, 8), 5)), photographed(balls((2, 2), 20))
+    series = np.array([[small, large], [large, np.zeros_like(small)]])
+    labels = vm.segment_nuclei(series, axes="tcyx")
+    assert labels.max(axis=(2, 3)).tolist() == [[64, 4], [4, 0]]
+    assert_same(labels[0, 1], vm.segment_nuclei(large))
+
+
+def test_empty_corners_hold_no_nucleus(cpu):
+    labels = vm.segment_nuclei(vm.rotate(vm.lazy(photographed(balls((5, 6), 8))), 30))
+    assert labels.compute().max() == 30
+
+
+def test_tiles_and_devices_agree(device):
+    truth = balls((14, 15), 6, pitch=2.4)
+    labels = vm.segment_nuclei(vm.lazy(photographed(truth)))
+    whole = labels.compute()
+    with vm.using(memory=500_000):
+        assert_same(labels.compute(), whole)
+    assert vm.last_run().device_bytes <= 500_000
+    with vm.using(device="cpu"):
+        assert np.mean(labels.compute() != whole) < 1e-3
+
+
+@pytest.mark.parametrize("shape", [(0, 9), (1, 1), (2, 300), (3, 3, 3), (1, 40, 1)])
+def test_tiny_images_have_none(cpu, shape):
+    image = np.random.default_rng(0).poisson(100, shape)
+    assert_same(vm.segment_nuclei(image), np.zeros(shape, np.uint32))
+
+
+def test_refusals(cpu):
+    with pytest.raises(vm.InputError, match=r"diameter.*from 3 pixels"):
+        vm.segment_nuclei(np.zeros((50, 50)), 1)
+    with pytest.raises(vm.InputError, match="three channels"):
+        vm.segment_nuclei(np.zeros((50, 50)), rgb=True)
+    with pytest.raises(vm.InputError, match="integer labels"):
+        vm.grow_cells(np.zeros((5, 5)), np.zeros((5, 5)))
+
+
+def test_cells_meet_on_real_membranes(cpu, sample):
+    walls, truth = annotated(sample, "membranes3d_ovule")
+    nuclei = vm.erode_labels(truth, 3)
+    kept = np.where(np.isin(truth, nuclei), truth, 0)
+    assert f1(kept, vm.grow_cells(nuclei, walls)) > 0.9
+
+
+def test_cells_follow_the_cytoplasm_and_a_distance(device):
+    truth = balls((3, 4), 16)
+    nuclei = vm.erode_labels(truth, 9)
+    cytoplasm = photographed(np.where(vm.dilation(nuclei, 1), 0, truth))
+    cells = vm.grow_cells(nuclei, cytoplasm, "cytoplasm")
+    assert np.mean(cells == truth) > 0.96
+    for stain in ("cytoplasm", "membrane"):
+        near = vm.grow_cells(nuclei, cytoplasm, stain, distance=4)
+        assert_same(near, vm.expand_labels(nuclei, 4))
