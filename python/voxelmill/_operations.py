@@ -2778,7 +2778,7 @@ def h_maxima(
 def h_maxima(
     image: Any, h: float, *, connectivity: int | None = None, axes: str | None = None
 ) -> Any:
-    """Mark the peaks that stand at least `h` above the pass to any higher one, as scikit-image does.
+    """Mark the peaks that stand `h` or more above the pass to a higher one, as scikit-image does.
 
     The highest peak counts if the image's range is at least `h`. Peaks of equal height all count.
 
@@ -4386,7 +4386,7 @@ def reconstruction(
     connectivity: int | None = None,
     axes: str | None = None,
 ) -> Any:
-    """Spread the values of a seed image as far as a mask allows, as scikit-image's `reconstruction` does.
+    """Spread the values of a seed image as far as a mask allows, as scikit-image does.
 
     The result has a type that holds both images. Nothing spreads through NaN in the mask.
 
@@ -4739,11 +4739,11 @@ def segment_nuclei(
 ) -> Any:
     """Label nuclei, with no parameter needed, and split those that touch.
 
-    It finds their size, and whether they are bright or dark, in each timepoint and channel. Each is
-    outlined at half its own brightness above the local background, so uneven light does not matter.
-    Noise and specks are no nuclei, and an empty field has none. Sizes follow the image's spacing.
+    It finds their size, and whether they are bright or dark, in each timepoint and channel. Each
+    is outlined at half its own brightness above the local background, whatever the light.
+    Noise and specks are no nuclei, and an empty field has none. Sizes follow the spacing.
 
-    The result is uint32, with labels from 1 in each volume. That of a colour picture has no channels.
+    The result is uint32, with labels from 1 in each volume. A colour picture gives one volume.
 
     Parameters
     ----------
@@ -4803,7 +4803,7 @@ def separate_stains(
     stains: Literal["hed", "hdx"] | None = None,
     axes: str | None = None,
 ) -> Any:
-    """Split a colour picture into the amounts of three stains, as scikit-image's `separate_stains` does.
+    """Split a colour picture into the amounts of three stains, as scikit-image does.
 
     The result is float32, with a channel for each stain. Amounts are never negative.
 
@@ -5229,7 +5229,7 @@ def threshold_local(
     unit: Literal["px", "um"] = "px",
     axes: str | None = None,
 ) -> Any:
-    """Give each voxel a threshold from the block around it, as scikit-image's `threshold_local` does.
+    """Give each voxel a threshold from the block around it, as scikit-image does.
 
     The result is float32, and ``image > threshold`` is the foreground.
 
@@ -5740,11 +5740,11 @@ def watershed(
     connectivity: int = 1,
     axes: str | None = None,
 ) -> Any:
-    """Flood an image from markers, and give each voxel the label of the flood that reaches it first.
+    """Flood an image from markers. Each voxel takes the label that reaches it first.
 
-    This equals scikit-image's `watershed` wherever no tie decides. A plateau is divided by distance,
-    and a tie goes to the smallest label, so the result is the same for every tiling and device. It
-    is uint32, and zero outside the mask and where no flood arrives.
+    This equals scikit-image's `watershed` wherever no tie decides. A plateau is divided by
+    distance, and a tie goes to the smallest label, so the result is the same for every tiling and
+    device. It is uint32, and zero outside the mask and where no flood arrives.
 
     Parameters
     ----------

@@ -59,12 +59,12 @@ def topology(mask):
 
 @pytest.mark.parametrize(("sigma", "share"), [(0, 0.7), (2, 0.3)])
 def test_the_skeleton_of_a_stack_keeps_its_topology(device, sigma, share):
-    mask = blobs((12, 30, 201), sigma, share)
+    mask = blobs((9, 16, 401), sigma, share)
     skeleton = vm.skeletonize(mask)
     assert topology(skeleton) == topology(mask)
     assert not (skeleton & ~mask).any()
     assert skeleton.sum() < 1.5 * morphology.skeletonize(mask).sum()
-    with vm.using(memory=150_000):
+    with vm.using(memory=140_000):
         assert_same(vm.skeletonize(mask), skeleton)
     with vm.using(device="cpu"):
         assert_same(vm.skeletonize(mask), skeleton)

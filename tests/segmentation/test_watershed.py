@@ -107,7 +107,9 @@ def test_markers_are_the_minima_by_default_and_a_mask_of_them_is_numbered(cpu):
     heights = landscape(SHAPES[0])
     assert_same(vm.watershed(heights), segmentation.watershed(heights).astype(np.uint32))
     marks = scattered(SHAPES[0], 9) > 0
-    assert_same(vm.watershed(heights, marks), vm.watershed(heights, vm.label(marks, connectivity=1)))
+    assert_same(
+        vm.watershed(heights, marks), vm.watershed(heights, vm.label(marks, connectivity=1))
+    )
 
 
 def test_a_tie_is_the_same_in_a_mirror(device):

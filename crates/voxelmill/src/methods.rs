@@ -230,7 +230,7 @@ impl Image {
         self.apply(GrowCells::new(guide))
     }
 
-    /// Mark the peaks that stand at least `h` above the pass to any higher one, as scikit-image does.
+    /// Mark the peaks that stand `h` or more above the pass to a higher one, as scikit-image does.
     ///
     /// [`HMaxima`] has the options.
     pub fn h_maxima(&self, h: impl Into<f64>) -> Result<Self> {
@@ -384,7 +384,7 @@ impl Image {
         self.apply(Project::new(axis))
     }
 
-    /// Spread the values of a seed image as far as a mask allows, as scikit-image's `reconstruction` does.
+    /// Spread the values of a seed image as far as a mask allows, as scikit-image does.
     ///
     /// [`Reconstruction`] has the options.
     pub fn reconstruction(&self, mask: &Self) -> Result<Self> {
@@ -426,7 +426,7 @@ impl Image {
         self.apply(SegmentNuclei::new())
     }
 
-    /// Split a colour picture into the amounts of three stains, as scikit-image's `separate_stains` does.
+    /// Split a colour picture into the amounts of three stains, as scikit-image does.
     ///
     /// [`SeparateStains`] has the options.
     pub fn separate_stains(&self) -> Result<Self> {
@@ -461,7 +461,7 @@ impl Image {
         self.apply(Threshold::new())
     }
 
-    /// Give each voxel a threshold from the block around it, as scikit-image's `threshold_local` does.
+    /// Give each voxel a threshold from the block around it, as scikit-image does.
     ///
     /// [`ThresholdLocal`] has the options.
     pub fn threshold_local(&self, block_size: impl Into<Sizes>) -> Result<Self> {
@@ -503,7 +503,7 @@ impl Image {
         self.apply(Warp::new(transform))
     }
 
-    /// Flood an image from markers, and give each voxel the label of the flood that reaches it first.
+    /// Flood an image from markers. Each voxel takes the label that reaches it first.
     ///
     /// [`Watershed`] has the options.
     pub fn watershed(&self) -> Result<Self> {

@@ -21,7 +21,7 @@ pub enum LocalMethod {
     Median,
 }
 
-/// Give each voxel a threshold from the block around it, as scikit-image's `threshold_local` does.
+/// Give each voxel a threshold from the block around it, as scikit-image does.
 ///
 /// The result is float32, and ``image > threshold`` is the foreground.
 ///
@@ -59,7 +59,7 @@ impl Operation for ThresholdLocal {
         let is_odd = |width: f64| width.fract() == 0.0 && width % 2.0 > 0.5;
         // An axis that is not named has a width of zero.
         let is_valid = widths.iter().all(|&width| width == 0.0 || is_odd(width));
-        if self.unit == Unit::Pixels && !is_valid || widths == [0.0; 3] {
+        if self.unit == Unit::Pixels && !is_valid || widths.iter().all(|&width| width == 0.0) {
             return Err(call.refuse("block_size", "an odd number of pixels, such as 51"));
         }
         self.mode.constant(self.cval, call)?;

@@ -22,7 +22,7 @@ pub enum ReconstructionMethod {
     Erosion,
 }
 
-/// Spread the values of a seed image as far as a mask allows, as scikit-image's `reconstruction` does.
+/// Spread the values of a seed image as far as a mask allows, as scikit-image does.
 ///
 /// The result has a type that holds both images. Nothing spreads through NaN in the mask.
 ///
@@ -73,7 +73,7 @@ impl Operation for Reconstruction {
     }
 }
 
-/// Mark the peaks that stand at least `h` above the pass to any higher one, as scikit-image does.
+/// Mark the peaks that stand `h` or more above the pass to a higher one, as scikit-image does.
 ///
 /// The highest peak counts if the image's range is at least `h`. Peaks of equal height all count.
 ///

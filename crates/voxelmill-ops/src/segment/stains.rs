@@ -42,7 +42,7 @@ impl Stains {
     }
 }
 
-/// Split a colour picture into the amounts of three stains, as scikit-image's `separate_stains` does.
+/// Split a colour picture into the amounts of three stains, as scikit-image does.
 ///
 /// The result is float32, with a channel for each stain. Amounts are never negative.
 ///

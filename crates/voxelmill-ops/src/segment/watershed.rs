@@ -14,11 +14,11 @@ use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, with_fill_of};
 use crate::pointwise::calculate;
 
-/// Flood an image from markers, and give each voxel the label of the flood that reaches it first.
+/// Flood an image from markers. Each voxel takes the label that reaches it first.
 ///
-/// This equals scikit-image's `watershed` wherever no tie decides. A plateau is divided by distance,
-/// and a tie goes to the smallest label, so the result is the same for every tiling and device. It
-/// is uint32, and zero outside the mask and where no flood arrives.
+/// This equals scikit-image's `watershed` wherever no tie decides. A plateau is divided by
+/// distance, and a tie goes to the smallest label, so the result is the same for every tiling and
+/// device. It is uint32, and zero outside the mask and where no flood arrives.
 ///
 /// # Input
 /// The heights, which are low within objects and high between them. NaN is the highest.

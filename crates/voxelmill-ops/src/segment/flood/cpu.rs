@@ -99,8 +99,8 @@ impl Volume<'_> {
             let is_held = z.wrapping_sub(ring[0]) < inner[0] && y.wrapping_sub(ring[1]) < inner[1];
             for x in (0..width).step_by(if is_held { inner[2] + 1 } else { 1 }) {
                 let start = self.frame.word_of_ring(self.nth, [z, y, x]);
-                let words = records.zip(start).map_or(&[0; 4][..], |(all, start)| &all[start..]);
-                let word = |nth: usize| u64::from(words[nth]);
+                let stored = records.zip(start).map_or(&[0; 4][..], |(all, start)| &all[start..]);
+                let word = |nth: usize| u64::from(stored[nth]);
                 let level =
                     self.top ^ (0..level_words).map(|nth| word(nth) << (32 * nth)).sum::<u64>();
                 self.voxels[row * width + x] = match self.solve.flood.rule {

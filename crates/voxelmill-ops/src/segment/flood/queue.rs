@@ -46,7 +46,9 @@ impl Queue {
             if bucket < DIGITS || batch.len() == 1 {
                 return true;
             }
-            batch.iter().for_each(|&entry| self.push(entry));
+            for &entry in &*batch {
+                self.push(entry);
+            }
         }
         false
     }

@@ -39,11 +39,11 @@ const MIN_DIAMETER: f64 = 3.0;
 
 /// Label nuclei, with no parameter needed, and split those that touch.
 ///
-/// It finds their size, and whether they are bright or dark, in each timepoint and channel. Each is
-/// outlined at half its own brightness above the local background, so uneven light does not matter.
-/// Noise and specks are no nuclei, and an empty field has none. Sizes follow the image's spacing.
+/// It finds their size, and whether they are bright or dark, in each timepoint and channel. Each
+/// is outlined at half its own brightness above the local background, whatever the light.
+/// Noise and specks are no nuclei, and an empty field has none. Sizes follow the spacing.
 ///
-/// The result is uint32, with labels from 1 in each volume. That of a colour picture has no channels.
+/// The result is uint32, with labels from 1 in each volume. A colour picture gives one volume.
 ///
 /// # Input
 /// A nuclear stain in fluorescence or in transmitted light, in 2D or 3D.
