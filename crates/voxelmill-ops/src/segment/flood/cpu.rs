@@ -100,12 +100,12 @@ impl Volume<'_> {
             for x in (0..width).step_by(if is_held { inner[2] + 1 } else { 1 }) {
                 let start = self.frame.word_of_ring(self.nth, [z, y, x]);
                 let stored = records.zip(start).map_or(&[0; 4][..], |(all, start)| &all[start..]);
-                let word = |nth: usize| u64::from(stored[nth]);
+                let number = |nth: usize| u64::from(stored[nth]);
                 let level =
-                    self.top ^ (0..level_words).map(|nth| word(nth) << (32 * nth)).sum::<u64>();
+                    self.top ^ (0..level_words).map(|nth| number(nth) << (32 * nth)).sum::<u64>();
                 self.voxels[row * width + x] = match self.solve.flood.rule {
                     Rule::Watershed => {
-                        [level, FAR ^ word(level_words) << 32 | word(level_words + 1)]
+                        [level, FAR ^ number(level_words) << 32 | number(level_words + 1)]
                     }
                     Rule::Reconstruction => [level, level],
                 };
