@@ -1,5 +1,6 @@
 """The watershed and reconstruction beside scikit-image, and nuclei with no parameter."""
 
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -39,9 +40,8 @@ def _slide() -> Array:
 
 def run_scikit_image(name: str, path: Path) -> float:
     """Time its function on the stored arrays, and store the result in their place."""
-    from skimage import morphology, segmentation
-
-    function = segmentation.watershed if name == "watershed" else morphology.reconstruction
+    module = "segmentation" if name == "watershed" else "morphology"
+    function = getattr(importlib.import_module(f"skimage.{module}"), name)
     with np.load(path) as stored:
         arrays = list(stored.values())
     seconds, result = timed_once(lambda: function(*arrays))

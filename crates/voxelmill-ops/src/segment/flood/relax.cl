@@ -81,7 +81,7 @@ KERNEL relax_blocks(u32 first_group, GRID_PARAMETERS, OUTPUT(VALUE) values, INPU
             LOCATE(nth)
             own_bounds[nth] = IS_WITHIN(z, y, x) ? bounds[INDEX(z, y, x)] : PHASE == LEVELS ? TOP : 0;
         }
-        BARRIER;
+        FULL_BARRIER;
         u32 sweep = 0;
         do {
             UNROLL for (u32 nth = 0; nth < OWN; nth++) {

@@ -40,7 +40,7 @@
 
 // Where the words of a voxel of the ring start among the records, or FAR if it is beyond the image.
 // `z`, `y` and `x` count from the first held voxel.
-FUNCTION u32 word_of_ring(INPUT(u32) frame, u32 volume, u32 z, u32 y, u32 x) {
+FUNCTION u32 word_of_ring(GLOBAL_POINTER(const u32) frame, u32 volume, u32 z, u32 y, u32 x) {
     const u32 held[3] = {z, y, x};
     u32 record = volume, within[3], nth = 0;
     UNROLL for (u32 axis = 0; axis < 3; axis++) {
@@ -147,7 +147,7 @@ KERNEL link_sources(u32 first_group, STATE_PARAMETERS) {
         rest /= OUTPUT_LENGTH(axis);                            \
     }
 
-FUNCTION u32 padded_index(INPUT(u32) frame, u32 volume, u32 z, u32 y, u32 x) {
+FUNCTION u32 padded_index(GLOBAL_POINTER(const u32) frame, u32 volume, u32 z, u32 y, u32 x) {
     return ((volume * PADDED(0) + z + RING(0)) * PADDED(1) + y + RING(1)) * PADDED(2) + x + RING(2);
 }
 
