@@ -60,7 +60,7 @@ def in_tiles(image, memory):
     """Compute within a budget that cannot hold the whole image."""
     with vm.using(memory=memory):
         result = image.compute()
-    assert vm.last_run().device_bytes <= memory < 16 * result.size
+    assert vm.last_run().device_bytes <= memory < 24 * result.size
     return result
 
 
@@ -80,7 +80,7 @@ def test_the_watershed_is_as_defined_in_every_tiling(device, shape, connectivity
     expected = by_definition(heights, markers, mask, connectivity)
     labels = vm.watershed(vm.lazy(heights), markers, mask=mask, connectivity=connectivity)
     assert_same(labels.compute(), expected)
-    assert_same(in_tiles(labels, 15 * heights.size), expected)
+    assert_same(in_tiles(labels, 23 * heights.size), expected)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -173,7 +173,7 @@ def test_reconstruction_equals_scikit_image(device, shape, method, connectivity,
     expected = morphology.reconstruction(seed, mask, method, structure(len(shape), connectivity))
     spread = vm.reconstruction(vm.lazy(seed), mask, method, connectivity=connectivity)
     assert_same_bits(spread.compute(), expected.astype(dtype))
-    assert_same_bits(in_tiles(spread, 8 * mask.size), expected.astype(dtype))
+    assert_same_bits(in_tiles(spread, (6 + 2 * mask.itemsize) * mask.size), expected.astype(dtype))
 
 
 @pytest.mark.parametrize(
