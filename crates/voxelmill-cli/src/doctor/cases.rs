@@ -78,6 +78,12 @@ pub static CASES: &[Case] = &[
     near(Stack, "voronoi-otsu", Share(1e-4)),
     // Small enough to come back in one bundle.
     near(Block, "voronoi-otsu --spot-sigma 1", Share(1e-3)),
+    exact(Volumes, "watershed"),
+    exact(Movie, "watershed --connectivity 2"),
+    exact(Stack, "h-maxima --h 40"),
+    near(Stack, "segment-nuclei", Share(1e-3)),
+    exact(Movie, "skeletonize"),
+    exact(Volumes, "skeletonize"),
     exact(Mask, "distance-transform"),
     exact(Seeds, "expand-labels --distance 2"),
     exact(Labels, "measure --intensity stack"),
