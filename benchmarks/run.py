@@ -24,6 +24,7 @@ FAMILIES = [
     "esrrf",
     "segmentation",
     "stitching",
+    "learned",
     "gpu_arrays",
     "backends",
     "toolbox",

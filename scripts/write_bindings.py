@@ -99,6 +99,7 @@ ROLES = {
     "alike": "_options.alike(operand, {0})",
     "repeated": "_options.repeated(operand, {0})",
     "intensity": "_options.intensity(operand, {0}, {0}_axes)",
+    "without_channels": "_options.without_channels(operand, {0})",
     "axis_order": "_options.axis_order(operand)",
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 from ._html import bytes_text, shape_text, table
 from ._image import Image
 from ._map_tiles import TileFunction
+from ._networks import Module
 from ._sources import Wrapped, library_of
 from ._thumbnail import thumbnail
 
@@ -76,6 +77,8 @@ def _step(place: int, step: dict[str, Any], arrays: list[Wrapped]) -> str:
         array = arrays[step["attachment"]].array
         if isinstance(array, TileFunction):
             return "your function"
+        if isinstance(array, Module):
+            return "your model"
         return f"{library_of(array)} array, {shape_text(array.shape)} {array.dtype}"
     name = step["operation"]
     inputs = step["inputs"]

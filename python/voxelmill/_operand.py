@@ -60,7 +60,7 @@ def _orders(given: str, made: str) -> tuple[str, tuple[int, ...] | None, tuple[i
 class Operand:
     """An operation's input, and the order in which the caller sees its axes.
 
-    A bare array with as many dimensions as `usual_axes` has those axes.
+    A bare array with as many dimensions as a word of `usual_axes` has those axes.
     """
 
     # Whether the input is lazy or a dask array, and whether any input is a dask array.
@@ -82,7 +82,7 @@ class Operand:
             return
         if usual_axes and axes is None and library_of(given) != "xarray":
             shape = given.shape if hasattr(given, "shape") else np.asarray(given, object).shape
-            axes = usual_axes if len(shape) == len(usual_axes) else None
+            axes = next((each for each in usual_axes.split() if len(each) == len(shape)), None)
         wrapped = self._wrapped = Wrapped.of(given, axes)
         self._image = Image(wrapped.graph())
         self._data = wrapped.array

@@ -119,6 +119,15 @@ def alike(operand: Operand, given: Any) -> Any:
     return operand.also(given, None if is_named else operand.axes)
 
 
+def without_channels(operand: Operand, given: Any) -> Image | None:
+    """Wrap an image that has the axes of the input but ``c``. None passes."""
+    if given is None:
+        return None
+    axes = operand.axes.replace("c", "")
+    is_named = isinstance(given, Image) or library_of(given) == "xarray"
+    return operand.also(given, None if is_named else axes)
+
+
 def repeated(operand: Operand, given: Any) -> Any:
     """Wrap an image that repeats along the axes that it lacks. A number passes."""
     if given is None or is_number(given):

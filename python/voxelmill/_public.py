@@ -8,6 +8,7 @@ from ._files import *
 from ._findings import *
 from ._image import *
 from ._lattice import *
+from ._learned import *
 from ._map_tiles import *
 from ._mosaic import *
 from ._operations import *

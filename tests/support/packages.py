@@ -6,7 +6,7 @@ import os
 import pytest
 
 # These are in no dependency group.
-OPTIONAL = {"cupy", "torch"}
+OPTIONAL = {"cellpose", "cupy", "stardist", "torch"}
 
 
 def package(name):

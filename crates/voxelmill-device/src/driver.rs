@@ -104,6 +104,11 @@ pub trait Driver: Send + Sync {
         None
     }
 
+    /// Where other libraries find a buffer, if it is on the card with CUDA's number `card`.
+    fn address(&self, _buffer: &Handle, _card: usize) -> Option<u64> {
+        None
+    }
+
     /// Waits for what other libraries have queued on memory that they share with this driver.
     fn await_foreign_work(&self) -> Result<()> {
         Ok(())

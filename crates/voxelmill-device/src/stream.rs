@@ -175,6 +175,12 @@ impl Stream {
         Some(Slot(slots.len() + borrowed.len() - 1))
     }
 
+    /// Where other libraries find `slot`, if it is on the card with CUDA's number `card`.
+    pub fn address(&self, slot: Slot, card: usize) -> Option<u64> {
+        let Resources { slots, borrowed, .. } = self.resources.as_ref()?;
+        self.gpu.driver.address(buffer(slots, borrowed, slot), card)
+    }
+
     /// Lets `fill` write pinned memory, and queues its transfer to `range` of `to`.
     pub fn upload(
         &mut self,
@@ -220,6 +226,16 @@ impl Stream {
                 staged.copy_from_slice(piece);
                 Ok(())
             })
+        })
+    }
+
+    /// Fills `table` from the start of `from`, once all that is queued has run.
+    pub fn download_table<T: bytemuck::Pod>(&mut self, from: Slot, table: &mut [T]) -> Result<()> {
+        let most = self.resources().staging[0].0;
+        let pieces = bytemuck::cast_slice_mut::<_, u8>(table).chunks_mut(most).zip((0..).step_by(most));
+        self.download(from, pieces.map(|(piece, start)| (start..start + piece.len(), piece)), |piece, bytes| {
+            piece.copy_from_slice(bytes);
+            Ok(())
         })
     }
 

@@ -132,6 +132,8 @@ pub struct Properties {
     pub reduction: Option<Reduction>,
     /// Whether a call on the CPU makes use of [`CpuWork::threads`].
     pub is_multithreaded: bool,
+    /// Whether calls gain nothing by running side by side, as when each waits for one network.
+    pub is_serial: bool,
     pub kept_scratch: Option<KeptScratch>,
     pub warning_flag: WarningFlag,
     /// Whether each voxel is that of its only input at the same index. It is then never run.

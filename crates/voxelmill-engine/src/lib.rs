@@ -23,6 +23,7 @@ pub use graph::persisted::{Persisted, evict_down_to};
 pub use graph::readdress::readdress;
 pub use graph::{Correction, Image, KeepLevel, Summary};
 pub use plan::{Plan, plan};
+pub use run::callbacks::Callback;
 pub use run::monitor::{Monitor, Progress};
 pub use run::persist::{can_persist_in_memory, persist};
 pub use run::prepasses::{PrepassValues, run_prepasses};

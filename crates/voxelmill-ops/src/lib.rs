@@ -2,7 +2,8 @@
 //!
 //! [`declare`] says how an operation is written. A family uses only those before it: `slice` and
 //! `convert`, `pointwise`, `fill`, `statistics`, `project`, `filter`, `arrange`, `geometry`,
-//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`.
+//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`,
+//! `learned`.
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
@@ -20,6 +21,7 @@ pub mod figure;
 pub mod fill;
 mod filter;
 pub mod geometry;
+pub mod learned;
 pub mod map_tiles;
 mod matching;
 pub mod measure;

@@ -67,6 +67,7 @@ families![
     statistics,
     segment,
     measure,
+    learned,
 ];
 
 /// Everything that gives an image.

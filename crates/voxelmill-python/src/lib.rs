@@ -13,6 +13,7 @@ mod exit;
 mod graph;
 mod map_tiles;
 mod mosaic;
+mod networks;
 mod options;
 mod persist;
 mod quality;
@@ -52,6 +53,7 @@ mod _native {
         voxelmill_device::look_for_nvrtc_in(
             packages.filter_map(|folder| folder.ok()?.extract().ok()).collect(),
         );
+        voxelmill_ops::learned::set_onnx_loader(crate::networks::load_onnx);
         crate::exit::register(module.py())?;
         crate::cluster::export(module)?;
         crate::mosaic::export(module)?;

@@ -7,7 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyByteArray;
 use voxelmill_core::{ImageInfo, Region, Result, ViewMut};
 use voxelmill_engine::Image;
-use voxelmill_ops::map_tiles::{self, Function, Piece};
+use voxelmill_ops::map_tiles::{self, Function, Holder, Piece};
 
 use crate::arrays::{Sliced, receive};
 
@@ -17,10 +17,12 @@ struct PythonFunction {
     name: String,
 }
 
-/// `source` as a graph, which holds a function if its array stands for one.
+/// `source` as a graph, which holds a function or a network if its array stands for one.
 pub fn graph_of(py: Python<'_>, source: Sliced) -> PyResult<Image> {
     let function = source.description.bind(py).getattr("array")?;
-    if !function.hasattr("_voxelmill_function")? {
+    if function.hasattr("_voxelmill_network")? {
+        return Ok(Holder::image(crate::networks::of(&function)?, Arc::new(source)));
+    } else if !function.hasattr("_voxelmill_function")? {
         return Ok(Image::source(Arc::new(source)));
     }
     let function =

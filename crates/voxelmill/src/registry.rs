@@ -2,6 +2,7 @@
 
 use voxelmill_core::{Error, Result};
 use voxelmill_ops::declare::{AnalysisDeclaration, Declaration};
+use voxelmill_ops::learned::{PredictModule, SegmentTiles};
 use voxelmill_ops::map_tiles::MapTiles;
 use voxelmill_ops::mosaic::{Fuse, Undistort};
 use voxelmill_ops::{analyses, operations};
@@ -9,9 +10,11 @@ use voxelmill_ops::{analyses, operations};
 use crate::open::Open;
 
 /// What recipes hold, though no command or pipeline file can name it.
-static UNLISTED: [Declaration; 4] = [
+static UNLISTED: [Declaration; 6] = [
     Declaration::of_generator::<Open>(),
     Declaration::of::<MapTiles>(),
+    Declaration::of::<PredictModule>(),
+    Declaration::of::<SegmentTiles>(),
     Declaration::of::<Fuse>(),
     Declaration::of::<Undistort>(),
 ];

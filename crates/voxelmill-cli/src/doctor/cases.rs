@@ -2,7 +2,7 @@
 
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
-    self, Block, Classes, Floats, Labels, Mask, Movie, Rotated, Seeds, Stack, Volumes,
+    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds, Stack, Volumes,
 };
 
 pub struct Case {
@@ -83,4 +83,7 @@ pub static CASES: &[Case] = &[
     exact(Labels, "measure --intensity stack"),
     exact(Labels, "relabel"),
     exact(Labels, "outlines"),
+    exact(Flows, "flows-to-labels --steps 20"),
+    exact(PlaneFlows, "flows-to-labels --steps 20"),
+    exact(Rays, "rays-to-labels"),
 ];

@@ -24,6 +24,11 @@ pub enum Specimen {
     Movie,
     Volumes,
     Psf,
+    /// What a Cellpose network gives for the block, and for a plane of the stack.
+    Flows,
+    PlaneFlows,
+    /// What a StarDist network gives for that plane.
+    Rays,
 }
 
 impl Specimen {
@@ -67,6 +72,16 @@ impl Specimen {
                 let shape = [3, block[0] / 2, block[1], block[2]];
                 fill(shape, "tzyx", |[_, z, y, x]| bright([z, y, x]) as u16)
             }
+            Self::Flows => fill([4, block[0], block[1], block[2]], "czyx", |[c, z, y, x]| {
+                flow(c, [z, y, x]) + random.f32()
+            }),
+            Self::PlaneFlows => fill([3, stack[1], stack[2]], "cyx", |[c, y, x]| {
+                flow(c + 1, [CELL[0] / 2, y, x]) + 6.0 * (random.f32() - 0.5)
+            }),
+            Self::Rays => fill([9, stack[1], stack[2]], "cyx", |[c, y, x]| match c {
+                0 => 1.0 - nearest([CELL[0] / 2, y, x]).1,
+                _ => 3.0 + 5.0 * random.f32(),
+            }),
             // Lopsided, so that a mirrored kernel shows. Its weights sum to one.
             Self::Psf => fill([3, 3, 4], "zyx", |[z, y, x]| {
                 [0.2_f32, 0.7, 0.1][z] * [0.3, 0.5, 0.2][y] * [0.1, 0.2, 0.4, 0.3][x]
@@ -86,6 +101,13 @@ fn nearest(place: [usize; 3]) -> (u32, f32) {
     let offset = |axis: usize| ((place[axis] % CELL[axis]) as f32 + 0.5) / CELL[axis] as f32 - 0.5;
     let [z, y, x] = [offset(0), offset(1), offset(2)];
     (label as u32, (z * z + y * y + x * x) / (radius * radius))
+}
+
+/// The flow along z, y or x towards the cell's nucleus, or for channel 3 its logit.
+fn flow(channel: usize, place: [usize; 3]) -> f32 {
+    let offsets: [f32; 3] = std::array::from_fn(|axis| (CELL[axis] / 2) as f32 - (place[axis] % CELL[axis]) as f32);
+    let length = offsets.iter().map(|offset| offset * offset).sum::<f32>().sqrt().max(1.0);
+    offsets.get(channel).map_or(20.0 * (1.0 - nearest(place).1), |offset| 5.0 * offset / length)
 }
 
 fn fill<T: Pixel, const N: usize>(

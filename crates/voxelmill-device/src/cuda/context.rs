@@ -167,6 +167,11 @@ impl Driver for Context {
         Some(Box::new(Buffer { start: address, bytes, _memory: None }))
     }
 
+    fn address(&self, buffer: &Handle, card: usize) -> Option<u64> {
+        let buffer = open_handle::<Buffer>(buffer).ok()?;
+        (usize::try_from(self.primary.card) == Ok(card)).then_some(buffer.start)
+    }
+
     fn allocate_pinned(&self, bytes: usize) -> Result<Box<dyn Pinned>> {
         // SAFETY: the calls are a pair. Without flags the memory is cached, as downloads need.
         let memory = unsafe {

@@ -35,6 +35,7 @@ pub struct TileCost {
     bus: f64,
     /// Driver calls, which hold up the other lanes' calls.
     driver: f64,
+    /// Work that no two tiles do at once.
     kernels: f64,
     tiles: f64,
     on_gpu: bool,
@@ -117,6 +118,8 @@ impl TileCost {
             if let Some(work) = step.operation().filter(|_| step.is_callback()) {
                 cost.host += runs * work.cost(demand.extents());
                 cost.bus += runs * step.call_bytes(schedule, demand.extents()) as f64 * BUS_BYTE;
+            } else if let Some(work) = step.operation().filter(|_| step.properties.is_serial) {
+                cost.kernels += runs * work.cost(demand.extents());
             } else if let Some(work) = step.operation() {
                 let is_shared = !on_gpu && step.properties.is_multithreaded;
                 *(if is_shared { &mut cost.shared } else { &mut compute }) +=
@@ -128,7 +131,7 @@ impl TileCost {
             }
         }
         if on_gpu {
-            Self { kernels: compute / GPU_SPEEDUP, driver: calls * GPU_STEP, ..cost }
+            Self { kernels: cost.kernels + compute / GPU_SPEEDUP, driver: calls * GPU_STEP, ..cost }
         } else {
             let step = if schedule.placements().next().is_none() { COPY_STEP } else { CPU_STEP };
             Self { host: cost.host + compute + calls * step, bus: 0.0, ..cost }

@@ -1,7 +1,7 @@
 //! Running passes to the end, in spite of failed allocations and failed devices.
 
 mod attempt;
-mod callbacks;
+pub(crate) mod callbacks;
 mod cpu_lane;
 mod executor;
 mod foreign_work;

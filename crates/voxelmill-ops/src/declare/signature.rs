@@ -19,7 +19,8 @@ pub struct Signature {
     pub inputs: usize,
     /// What Python calls that image.
     pub input: &'static str,
-    /// The axes of a bare array with as many dimensions, if not the usual ones.
+    /// The axes of a bare array with as many dimensions, if not the usual ones. Spaces separate
+    /// those of arrays with different numbers of dimensions.
     pub array_axes: &'static str,
     pub params: &'static [Param],
     pub properties: Properties,
@@ -157,6 +158,8 @@ pub enum Role {
     Repeated,
     /// An image on the input's grid, which may have channels of its own.
     Intensity,
+    /// An image on the input's grid, with its axes but `c`.
+    WithoutChannels,
     /// The order in which the caller sees the spatial axes.
     AxisOrder,
     /// Text that refers to the images of a parameter with the role `Variables` by name.
@@ -254,7 +257,7 @@ impl Param {
 
     /// Whether its images pair with the input voxel by voxel, and so share its spacing.
     pub fn is_on_the_grid(&self) -> bool {
-        matches!(self.role, Role::Alike | Role::Repeated | Role::Intensity | Role::Variables)
+        matches!(self.role, Role::Alike | Role::Repeated | Role::Intensity | Role::WithoutChannels | Role::Variables)
     }
 
     pub(super) fn has_limits(&self) -> bool {

@@ -53,9 +53,6 @@ pub struct MapTiles {
 
 impl Operation for MapTiles {
     fn build(&self, image: &Image, call: &Call<'_>) -> Result<Image> {
-        let holder = (self.function.as_source())
-            .and_then(|source| (&**source as &dyn Any).downcast_ref::<Holder>())
-            .ok_or_else(|| Error::internal("map_tiles got no function"))?;
         let info = image.info();
         let mut inputs = vec![image.clone()];
         for (_, other) in &self.others.0 {
@@ -94,7 +91,7 @@ impl Operation for MapTiles {
         }
         let output = ImageInfo { dtype: self.dtype, is_labels: false, ..info.clone() };
         let operation = FunctionTiles {
-            function: Arc::clone(&holder.function),
+            function: Holder::content(&self.function)?,
             inputs: inputs.iter().map(|input| input.info().clone()).collect(),
             output: output.clone(),
             halo,
@@ -109,17 +106,30 @@ impl Operation for MapTiles {
     }
 }
 
-/// Wraps a function as a source that is never read, so that a recipe can list it as it lists
-/// arrays.
+/// Wraps a function or a network as a source that is never read, so that a recipe can list it as it
+/// lists arrays.
 pub struct Holder {
-    function: Arc<dyn Function>,
+    content: Box<dyn Any + Send + Sync>,
     /// The source that provides the function's identity, and stores the function.
     pub stand_in: Arc<dyn Source>,
 }
 
 /// See [`Holder`].
 pub fn holder(function: impl Function + 'static, stand_in: Arc<dyn Source>) -> Image {
-    Image::source(Arc::new(Holder { function: Arc::new(function), stand_in }))
+    Holder::image::<Arc<dyn Function>>(Arc::new(function), stand_in)
+}
+
+impl Holder {
+    pub fn image<T: Any + Send + Sync>(content: T, stand_in: Arc<dyn Source>) -> Image {
+        Image::source(Arc::new(Self { content: Box::new(content), stand_in }))
+    }
+
+    pub(crate) fn content<T: Any + Clone>(image: &Image) -> Result<T> {
+        (image.as_source())
+            .and_then(|source| (&**source as &dyn Any).downcast_ref::<Self>())
+            .and_then(|holder| holder.content.downcast_ref().cloned())
+            .ok_or_else(|| Error::internal("an image stands for no function"))
+    }
 }
 
 impl Source for Holder {

@@ -16,7 +16,7 @@ use super::runs::{Run, RunImage, row_of};
 use crate::measure::runs::{MAX_RUN_LENGTH, Runs};
 
 /// A run's row in the image, its start and end as the halves of a word, and its label's bits.
-type Record = [u64; 3];
+pub type Record = [u64; 3];
 const WORD: usize = size_of::<u32>();
 
 /// Whether an image of this type can hold labels. Others are masks.

@@ -36,6 +36,10 @@ family! {
     ],
 }
 
+pub(crate) use self::bands::assemble;
+pub(crate) use self::label_runs::{Record as LabelRecord, summary as label_runs_of};
+pub(crate) use self::runs::{Run, RunImage, blank, painted};
+
 const Z: usize = 2;
 const Y: usize = 3;
 const X: usize = 4;
@@ -62,7 +66,7 @@ fn connectivity(given: Option<usize>, info: &ImageInfo, call: &Call<'_>) -> Resu
 }
 
 /// `region` with a halo along z, y and x, as far as an image of `shape` goes.
-fn with_halo(region: &Region, halo: [usize; 3], shape: &Shape) -> Region {
+pub(crate) fn with_halo(region: &Region, halo: [usize; 3], shape: &Shape) -> Region {
     (Z..=X).zip(halo).fold(*region, |held, (axis, halo)| {
         let own = region.range(axis);
         held.with_range(axis, own.start.saturating_sub(halo)..shape[axis].min(own.end + halo))
