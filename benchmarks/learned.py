@@ -25,9 +25,9 @@ def _balls(shape: Shape, pitch: int, radius: float, grid: int = 1) -> tuple[Arra
     """
     random = np.random.default_rng(0)
     counts = [length // pitch for length in shape]
-    radii = np.float32(random.uniform(0.85, 1.15, counts) * radius)
+    radii = (random.uniform(0.85, 1.15, counts) * radius).astype("float32")
     slack = (pitch / 2 - radii - 1) * random.uniform(-1, 1, (len(shape), *counts))
-    centres = np.float32((np.indices(counts) + 0.5) * pitch + slack)
+    centres = ((np.indices(counts) + 0.5) * pitch + slack).astype("float32")
     places = np.ix_(*(np.arange(0, length, grid) for length in shape))
     cells = tuple(np.minimum(at // pitch, n - 1) for at, n in zip(places, counts, strict=True))
     offsets = [at.astype("float32") - own[cells] for at, own in zip(places, centres, strict=True)]
@@ -72,7 +72,9 @@ def _rays(shape: Shape, pitch: int, radius: float, grid: int) -> tuple[Array, Ar
 
 def _f1(found: Array, other: Array) -> float:
     """Score the objects that match at an IoU above a half."""
-    pairs, shared = np.unique(found.astype("int64") << 32 | other.astype("int64"), return_counts=True)
+    pairs, shared = np.unique(
+        found.astype("int64") << 32 | other.astype("int64"), return_counts=True
+    )
     first, second = pairs >> 32, pairs & 0xFFFFFFFF
     sizes = [np.bincount(labels, shared) for labels in (first, second)]
     matches = (first > 0) & (second > 0) & (3 * shared > sizes[0][first] + sizes[1][second])
@@ -107,7 +109,9 @@ def run_stardist(path: Path, grid: int) -> tuple[float, Array]:
 
     def labels() -> Any:
         if len(shape) == 2:
-            at, scores, lengths = stardist.non_maximum_suppression(distances, probability, **options)
+            at, scores, lengths = stardist.non_maximum_suppression(
+                distances, probability, **options
+            )
             return stardist.polygons_to_label(lengths, at, shape, scores)
         rays = stardist.Rays_GoldenSpiral(distances.shape[-1])
         at, scores, lengths = stardist.non_maximum_suppression_3d(
@@ -129,14 +133,18 @@ def _rows(
     """Time one workload. `target` is its seconds, and its ratio to the peer on a GPU."""
     components, probability, count = maps
     seconds, labels, launch = bench.time(lambda: label(components, probability))
-    row = Row(name, labels.shape, seconds, bool(abs(int(labels.max()) - count) <= count / 100), launch)
+    row = Row(
+        name, labels.shape, seconds, bool(abs(int(labels.max()) - count) <= count / 100), launch
+    )
     is_on_cpu = bench.device == "cpu"
     yield row if is_on_cpu else row.within(target[0])
     package, run_peer, option = peer
     if bench.with_peers and importlib.util.find_spec(package.lower()):
         np.savez(bench.folder / "maps.npz", components, probability)
         their_seconds, theirs = apart(run_peer, bench.folder / "maps.npz", option)
-        matched = Row(f"{name}, beside its peer", labels.shape, seconds, _f1(labels, theirs) >= 0.99)
+        matched = Row(
+            f"{name}, beside its peer", labels.shape, seconds, _f1(labels, theirs) >= 0.99
+        )
         yield matched.against(package, their_seconds, 3 if is_on_cpu else target[1])
     tight, same, launch = bench.time(lambda: label(components, probability), memory="1.5GB")
     row = Row(f"{name}, in 1.5 GB", labels.shape, tight, np.array_equal(same, labels), launch)
@@ -146,12 +154,14 @@ def _rows(
 def rows(bench: Bench) -> Iterator[Row]:
     """Run each workload."""
     for name, shape, pitch, radius, target in [
-        ("flows_to_labels, 2D", (4096, 4096), 43, 12, (0.05, 50)),
-        ("flows_to_labels, 3D", (100, 500, 500), 25, 9, (0.055, 30)),
+        ("flows_to_labels, 2D", (4096, 4096), 43, 12.0, (0.05, 50)),
+        ("flows_to_labels, 3D", (100, 500, 500), 25, 9.0, (0.055, 30)),
     ]:
         if bench.wants(name):
             peer = ("Cellpose", run_cellpose, bench.device == "cpu")
-            yield from _rows(bench, name, _flows(shape, pitch, radius), vm.flows_to_labels, target, peer)
+            yield from _rows(
+                bench, name, _flows(shape, pitch, radius), vm.flows_to_labels, target, peer
+            )
     for name, shape, pitch, radius, grid, target in [
         ("rays_to_labels, 2D", (4096, 4096), 43, 14, 2, (0.047, 100)),
         ("rays_to_labels, 3D", (100, 200, 200), 25, 7.2, 1, (0.08, 200)),

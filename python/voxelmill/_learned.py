@@ -106,10 +106,12 @@ class LabelFunction(TileFunction):
     """A function from a window to its labels, which have no channels."""
 
     def apply(self, tiles: list[tuple[bytearray, str]], shape: list[int]) -> NDArray[Any]:
-        """Call the function on a window whose axes, like those of the result, are in engine order."""
+        """Call the function on a window. Its axes and the result's are in engine order."""
         engine = in_order(self.over)
         window = np.frombuffer(*tiles[0]).reshape([-1] * ("c" in engine) + shape)
-        returned = self.function(np.ascontiguousarray(window.transpose(*map(engine.index, self.over))))
+        returned = self.function(
+            np.ascontiguousarray(window.transpose(*map(engine.index, self.over)))
+        )
         space = self.over.replace("c", "")
         expected = tuple(shape[in_order(space).index(axis)] for axis in space)
         labels = None if isinstance(returned, tuple) else to_numpy(returned, "function's result")
@@ -118,12 +120,13 @@ class LabelFunction(TileFunction):
             got = f"{labels.shape} {labels.dtype}" if labels is not None and is_array else ""
             raise InputError(
                 f"segment_tiles: {self.name} must return integer labels of shape {expected}, but "
-                f"returned {got or type(returned).__name__}. Return only the labels, and label a mask."
+                f"returned {got or type(returned).__name__}. Return only the labels, and label a "
+                "mask first."
             )
         if labels.min() < 0 or labels.max() >= 2**32:
             raise InputError(
-                f"segment_tiles: {self.name} returned labels from {labels.min()} to {labels.max()}. "
-                "Use zero for the background, and positive numbers that uint32 holds."
+                f"segment_tiles: {self.name} returned labels from {labels.min()} to "
+                f"{labels.max()}. Use zero for the background, and numbers that uint32 holds."
             )
         return labels.astype(np.uint32, copy=False).transpose(*map(space.index, in_order(space)))
 
@@ -156,8 +159,8 @@ def segment_tiles(
         The length of the largest object. Windows share twice that. An object that no window holds
         is joined from its parts, with a `QualityWarning`.
     window : float, tuple or dict, optional
-        The length of a window, at least three diameters. By default it is 1024 pixels in a plane and
-        128 in a volume, or six diameters if that is more.
+        The length of a window, at least three diameters. By default it is 1024 pixels in a plane
+        and 128 in a volume, or six diameters if that is more.
     unit : {"px", "um"}
         The unit of `diameter` and `window`.
     concurrent : bool
@@ -211,8 +214,8 @@ def cellpose(
 ) -> Any:
     """Segment an image of any size with a model of your own Cellpose 4 installation.
 
-    This is `normalize`, the model's network on Cellpose's own windows, and `flows_to_labels`. A stack
-    is segmented in 3D, from its three orthogonal stacks of planes.
+    This is `normalize`, the model's network on Cellpose's own windows, and `flows_to_labels`.
+    A stack is segmented in 3D, from its three orthogonal stacks of planes.
 
     Parameters
     ----------
@@ -261,8 +264,8 @@ def cellpose(
     lengths = dict(zip(source.axes, source.shape, strict=True))
     if lengths.get("c", 1) > 3 or not {"y", "x"} <= lengths.keys():
         raise InputError(
-            f"cellpose takes the axes y and x and up to three channels, but the image has the shape "
-            f'{source.shape} along "{source.axes}". Select the channels, or correct the axes.'
+            "cellpose takes the axes y and x and up to three channels, but the image has the "
+            f'shape {source.shape} along "{source.axes}". Select the channels, or correct the axes.'
         )
     scale = _CELLPOSE_DIAMETER / diameter if diameter else 1
     scales = {"y": scale, "x": scale}

@@ -22,7 +22,11 @@ OnCard = tuple[int, list[int]]
 _NO_MEMORY = re.compile(
     r"out of memory|failed to allocate|can't allocate|bad.alloc|alloc_failed", re.IGNORECASE
 )
-_ONNX_TYPES = {"tensor(float)": "float32", "tensor(float16)": "float16", "tensor(double)": "float64"}
+_ONNX_TYPES = {
+    "tensor(float)": "float32",
+    "tensor(float16)": "float16",
+    "tensor(double)": "float64",
+}
 
 
 @contextlib.contextmanager
@@ -82,7 +86,8 @@ class OnnxFile:
             found = ", ".join(f"{each.name} {each.type} {each.shape}" for each in inputs)
             raise InputError(
                 f"predict: {self.name} has the inputs {found or 'none'}. It must have one, of "
-                "floats, with a batch of one, channels, and two or three spatial axes. Export it so."
+                "floats, with a batch of one, channels, and two or three spatial axes. Export it "
+                "that way."
             )
         self._input = given.name
         self._dtype = _ONNX_TYPES[given.type]
@@ -222,7 +227,12 @@ class Module:
         torch = sys.modules["torch"]
 
         def tensor(address: int, shape: list[int]) -> Any:
-            facts = {"shape": tuple(shape), "typestr": "<f4", "data": (address, False), "version": 2}
+            facts = {
+                "shape": tuple(shape),
+                "typestr": "<f4",
+                "data": (address, False),
+                "version": 2,
+            }
             array = types.SimpleNamespace(__cuda_array_interface__=facts)
             return torch.as_tensor(array, device=f"cuda:{self.card}")
 

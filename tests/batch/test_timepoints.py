@@ -16,6 +16,15 @@ DECLARED = {
     for schema in json.loads(_native.schema())
     if schema["properties"]["by_timepoint"] or schema["properties"]["shift_invariant"]
 }
+# It needs a model, and tests/learned tries it on timepoints.
+del DECLARED["predict"]
+
+
+def maps(image, channels):
+    """As the output of a network."""
+    return vm.stack([vm.normalize(image) * 6 - 2] * channels, "c")
+
+
 # The calls that need more than sizes.
 CALLS = {
     "astype": lambda image: vm.astype(image, "int32"),
@@ -24,8 +33,10 @@ CALLS = {
     "convolve": lambda image: vm.convolve(image, np.ones((3, 3)), method="direct"),
     "correct_flat_field": lambda image: vm.correct_flat_field(image, image),
     "filter_labels": lambda labels: vm.filter_labels(labels, at_least=9),
+    "flows_to_labels": lambda image: vm.flows_to_labels(maps(image, 3), max_flow_error=0),
     "hessian_eigenvalues": lambda image: vm.hessian_eigenvalues(image, 2, index=0),
     "masked_voronoi": lambda labels: vm.masked_voronoi(labels, labels < 3),
+    "rays_to_labels": lambda image: vm.rays_to_labels(maps(image, 9)),
     "slice": lambda image: image[:, 3:, ::2],
     "stack": lambda image: vm.stack([image, image], "y"),
 }

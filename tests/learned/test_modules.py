@@ -1,6 +1,7 @@
 """PyTorch modules, and the models of Cellpose."""
 
 import pickle
+import types
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import voxelmill as vm
 from support.checks import assert_same
 from support.learned import balls, f1, in_tiles
 from support.packages import package
+from voxelmill._learned import _cellpose_output
 
 torch = package("torch")
 nn = torch.nn
@@ -91,7 +93,7 @@ def glowing(shape, pitch):
 @pytest.mark.parametrize(("pitch", "diameter"), [(24, None), (48, 60)])
 def test_cellpose_gives_its_own_labels(cpu, model, pitch, diameter):
     image = glowing((300, 420), pitch)
-    image = np.stack([image, image[:, :] ** 2], -1)
+    image = np.stack([image, image**2], -1)
     theirs = model.eval(image, diameter=diameter)[0]
     assert theirs.max() > 40
     assert f1(vm.cellpose(image, model, diameter=diameter, axes="yxc"), theirs, 0.9) >= 0.99
@@ -111,3 +113,26 @@ def test_what_cellpose_refuses(model):
         vm.cellpose(np.zeros((4, 8, 8)), model, axes="cyx")
     with pytest.raises(vm.InputError, match="diameter must be a positive number"):
         vm.cellpose(np.zeros((8, 8)), model, diameter=0)
+
+
+def test_cellposes_own_architecture_with_random_weights(cpu, tmp_path, monkeypatch):
+    models, vit = package("cellpose.models"), package("cellpose.vit")
+
+    def small(_):
+        encoder = package("segment_anything.modeling").ImageEncoderViT
+        sizes = {"embed_dim": 16, "depth": 1, "num_heads": 2, "out_chans": 8}
+        return types.SimpleNamespace(image_encoder=encoder(**sizes, use_rel_pos=True))
+
+    monkeypatch.setattr(vit, "sam_model_registry", {"vit_l": small})
+    torch.manual_seed(0)
+    net = vit.CPSAM()
+    net.out.weight.data *= 8
+    net.save_model(tmp_path / "random")
+    model = models.CellposeModel(pretrained_model=str(tmp_path / "random"), use_bfloat16=False)
+    image = glowing((270, 200), 24)
+    _, (_, flows, logit), _ = model.eval(image, compute_masks=False)
+    output = _cellpose_output(vm.normalize(vm.lazy(image), 1, 99), model, False).compute()
+    np.testing.assert_allclose(output, [*flows, logit], atol=1e-3)
+    labels = vm.cellpose(image, model, threshold=-99, max_flow_error=0)
+    assert labels.max() > 10
+    assert_same(labels, vm.flows_to_labels(output, threshold=-99, max_flow_error=0))

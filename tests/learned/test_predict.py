@@ -72,7 +72,9 @@ def test_planes_timepoints_and_channels(device, tmp_path):
 def test_several_outputs_on_a_grid_with_channels_last(device, tmp_path):
     graph = Graph()
     pooled = graph.pool(graph.add("Transpose", "image", perm=[0, 3, 1, 2]), [2, 2])
-    heads = [graph.add("Transpose", graph.convolve(pooled, 1, n), perm=[0, 2, 3, 1]) for n in (1, 4)]
+    heads = [
+        graph.add("Transpose", graph.convolve(pooled, 1, n), perm=[0, 2, 3, 1]) for n in (1, 4)
+    ]
     path = graph.save(tmp_path / "rays.onnx", *heads, shape=["n", "y", "x", 1])
     image = noise(100, 120)
     session = package("onnxruntime").InferenceSession(str(path))
@@ -101,7 +103,9 @@ def test_normalisation_is_by_the_whole_image(cpu, tmp_path):
     path = graph.save(tmp_path / "same.onnx", graph.add("Identity", "image"))
     image = np.uint16(noise(90, 200) * np.arange(200) * 50)
     assert_close(vm.predict(path, image, window=32), vm.normalize(image))
-    assert_close(vm.predict(path, image, window=32, percentiles=(5, 50)), vm.normalize(image, 5, 50))
+    assert_close(
+        vm.predict(path, image, window=32, percentiles=(5, 50)), vm.normalize(image, 5, 50)
+    )
     standard = vm.predict(path, image, window=32, normalization="standard", sigmoid=True)
     assert_close(standard, scipy.special.expit((image - image.mean()) / image.std()))
 
@@ -121,7 +125,7 @@ def test_the_real_unet_gives_the_same_tiled_as_whole(cpu, sample, tmp_path):
     whole = at_once(tmp_path / "free.onnx", (image[None] - image.mean()) / image.std())[0]
     tiled = vm.predict(path, image, normalization="standard", sigmoid=True)
     assert np.abs(tiled - scipy.special.expit(whole)).max() < 1e-4
-    assert f1(np.uint8(tiled > 0.5), np.uint8(truth > 0), 0.8) == 1
+    assert f1(np.uint8(tiled > 0.5), np.uint8(truth > 0)) == 1
 
 
 def test_the_command(cpu, unet, tmp_path):
@@ -135,8 +139,14 @@ def test_the_command(cpu, unet, tmp_path):
 
 
 BROKEN = {
-    "has the inputs image.*other": lambda g: (g.add("Add", "image", "other"), {"inputs": ["image", "other"]}),
-    r"has the inputs image tensor\(float\) \[1, 9\]": lambda g: (g.add("Relu", "image"), {"shape": [1, 9]}),
+    "has the inputs image.*other": lambda g: (
+        g.add("Add", "image", "other"),
+        {"inputs": ["image", "other"]},
+    ),
+    r"has the inputs image tensor\(float\) \[1, 9\]": lambda g: (
+        g.add("Relu", "image"),
+        {"shape": [1, 9]},
+    ),
     "takes 3 along the axis c": lambda g: (g.add("Relu", "image"), {"shape": [1, 3, "y", "x"]}),
     "takes volumes": lambda g: (g.add("Relu", "image"), {"shape": [1, 1, *"zyx"]}),
     "returned the shape": lambda g: (g.convolve("image", 1, 1, pad=0), {}),
@@ -153,14 +163,14 @@ def test_a_broken_model_is_named_and_the_next_call_works(device, unet, tmp_path,
     output, options = BROKEN[cause](graph)
     path = graph.save(tmp_path / "broken.onnx", output, **options)
     image = noise(48, 64) - 0.5
-    with pytest.raises(vm.InputError, match=f"broken.onnx .*{cause}|{cause}"):
+    with pytest.raises(vm.InputError, match=f"broken.onnx .*{cause}"):
         vm.predict(path, image, **RAW)
     assert_close(vm.predict(unet, image, **RAW), at_once(unet, image[None]))
 
 
 def test_a_model_that_exhausts_its_memory(cpu, unet, tmp_path):
     graph = Graph()
-    huge = graph.add("Tile", "image", np.int64([1, 2**36, 1, 1]))
+    huge = graph.add("Expand", "image", np.int64([1, 2**36, 1, 1]))
     path = graph.save(tmp_path / "greedy.onnx", graph.add("ReduceMax", huge, axes=[1]))
     with pytest.raises(vm.BudgetError, match=r"greedy.onnx ran out of memory.*smaller window"):
         vm.predict(path, noise(64, 64))

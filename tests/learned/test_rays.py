@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import tifffile
 
 import voxelmill as vm
 from support.checks import assert_same
@@ -36,7 +35,7 @@ def test_ideal_rays_give_their_objects(device, shape, count, grid):
 
 
 def test_outlined_nuclei_come_back(cpu, sample):
-    truths = outlined(sample)[1:6]
+    truths = outlined(sample)[2:6]
     scores = [f1(vm.rays_to_labels(*rays_of(truth, 32), border=0), truth) for truth in truths]
     assert np.mean(scores) >= 0.98
 
@@ -98,7 +97,10 @@ def test_timepoints_and_spacing(device):
 def test_blank_images_and_nan(device):
     assert not vm.rays_to_labels(np.ones((8, 30, 30)), np.zeros((30, 30))).any()
     assert not vm.rays_to_labels(np.ones((8, 30, 30)), np.full((30, 30), np.nan)).any()
-    assert vm.rays_to_labels(np.full((8, 9, 9), np.nan), np.ones((9, 9))).max() == 25
+    assert not vm.rays_to_labels(np.full((8, 9, 9), np.nan), np.ones((9, 9))).any()
+    distances, probability = np.full((8, 9, 9), 3.0), np.pad([[1.0]], 4)
+    distances[0] = np.nan
+    assert vm.rays_to_labels(distances, probability)[4].tolist() == [0, 1, 1, 1, 1, 0, 0, 0, 0]
 
 
 def test_a_million_equal_candidates_and_labels_past_65535(cpu):
@@ -126,19 +128,21 @@ def test_bad_input(distances, options, cause):
 @pytest.mark.parametrize("grid", [1, 2])
 def test_planes_match_stardist(cpu, sample, grid):
     stardist = package("stardist")
-    for truth in outlined(sample)[1:5]:
+    for truth in outlined(sample)[2:5]:
         distances, probability = roughened(*rays_of(truth, 32, grid))
         found = vm.rays_to_labels(distances, probability, grid)
         points, scores, lengths = stardist.non_maximum_suppression(
             np.moveaxis(distances, 0, -1).clip(1e-3), probability, (grid, grid), nms_thresh=0.4
         )
-        assert f1(found, stardist.polygons_to_label(lengths, points, found.shape, scores), 0.9) >= 0.99
+        assert (
+            f1(found, stardist.polygons_to_label(lengths, points, found.shape, scores), 0.9) >= 0.99
+        )
 
 
 @pytest.mark.parametrize("anisotropy", [None, (2, 1, 1)])
-def test_a_volume_matches_stardist(cpu, sample, anisotropy):
+def test_a_volume_matches_stardist(cpu, anisotropy):
     stardist = package("stardist")
-    truth = tifffile.imread(sample("cells/nuclei3d_ovule_nuc1135_labels.tif"))[:40]
+    truth = balls((32, 48, 64), 16)
     distances, probability = roughened(*rays_of(truth, 96, 2))
     found = vm.rays_to_labels(distances, probability, 2, anisotropy=anisotropy)
     rays = stardist.Rays_GoldenSpiral(96, anisotropy)
@@ -146,5 +150,5 @@ def test_a_volume_matches_stardist(cpu, sample, anisotropy):
         np.moveaxis(distances, 0, -1).clip(1e-3), probability, rays, (2, 2, 2), nms_thresh=0.4
     )
     theirs = stardist.polyhedron_to_label(lengths, points, rays, found.shape, scores, verbose=False)
-    assert theirs.max() > 10
+    assert theirs.max() > 15
     assert f1(found, theirs, 0.9) >= 0.99

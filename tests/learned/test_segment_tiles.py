@@ -13,7 +13,7 @@ from support.learned import balls, f1, in_tiles, renumbered
 from support.segmentation import spiral
 
 
-@pytest.mark.parametrize(("shape", "memory"), [((300, 410), 200_000), ((70, 80, 90), 3_000_000)])
+@pytest.mark.parametrize(("shape", "memory"), [((300, 410), 200_000), ((70, 80, 90), 1_200_000)])
 def test_objects_come_whole_and_once(device, shape, memory):
     truth = balls(shape, 14)
     labels = vm.segment_tiles(label, vm.lazy(truth), diameter=15, window=50)

@@ -1,4 +1,4 @@
-"""What the networks of Cellpose and StarDist would give for known objects, and scores for labels."""
+"""What the networks of Cellpose and StarDist give for known objects, and scores for labels."""
 
 import numpy as np
 import scipy.ndimage as ndi
@@ -33,7 +33,9 @@ def balls(shape, pitch, seed=0):
     seeds[tuple(points.T)] = np.arange(len(points)) + 1
     distance, nearest = ndi.distance_transform_edt(seeds == 0, return_indices=True)
     labels = seeds[tuple(nearest)]
-    return renumbered(labels * (distance < random.uniform(0.3, 0.5, len(points) + 1)[labels] * pitch))
+    return renumbered(
+        labels * (distance < random.uniform(0.3, 0.5, len(points) + 1)[labels] * pitch)
+    )
 
 
 def smooth_noise(shape, sigma, seed=0):

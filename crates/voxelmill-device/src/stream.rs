@@ -232,11 +232,16 @@ impl Stream {
     /// Fills `table` from the start of `from`, once all that is queued has run.
     pub fn download_table<T: bytemuck::Pod>(&mut self, from: Slot, table: &mut [T]) -> Result<()> {
         let most = self.resources().staging[0].0;
-        let pieces = bytemuck::cast_slice_mut::<_, u8>(table).chunks_mut(most).zip((0..).step_by(most));
-        self.download(from, pieces.map(|(piece, start)| (start..start + piece.len(), piece)), |piece, bytes| {
-            piece.copy_from_slice(bytes);
-            Ok(())
-        })
+        let pieces =
+            bytemuck::cast_slice_mut::<_, u8>(table).chunks_mut(most).zip((0..).step_by(most));
+        self.download(
+            from,
+            pieces.map(|(piece, start)| (start..start + piece.len(), piece)),
+            |piece, bytes| {
+                piece.copy_from_slice(bytes);
+                Ok(())
+            },
+        )
     }
 
     /// Downloads the start of `from`, which holds `N` words, once all that is queued has run.

@@ -127,6 +127,7 @@ pub struct KeptScratch {
 
 /// The facts about an operation that do not depend on the tile.
 #[derive(Clone, Debug, Default)]
+#[allow(clippy::struct_excessive_bools)]
 pub struct Properties {
     pub placement: Placement,
     pub reduction: Option<Reduction>,

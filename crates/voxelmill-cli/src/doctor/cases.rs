@@ -2,7 +2,8 @@
 
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
-    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds, Stack, Volumes,
+    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds,
+    Stack, Volumes,
 };
 
 pub struct Case {

@@ -105,7 +105,8 @@ fn nearest(place: [usize; 3]) -> (u32, f32) {
 
 /// The flow along z, y or x towards the cell's nucleus, or for channel 3 its logit.
 fn flow(channel: usize, place: [usize; 3]) -> f32 {
-    let offsets: [f32; 3] = std::array::from_fn(|axis| (CELL[axis] / 2) as f32 - (place[axis] % CELL[axis]) as f32);
+    let offsets: [f32; 3] =
+        std::array::from_fn(|axis| (CELL[axis] / 2) as f32 - (place[axis] % CELL[axis]) as f32);
     let length = offsets.iter().map(|offset| offset * offset).sum::<f32>().sqrt().max(1.0);
     offsets.get(channel).map_or(20.0 * (1.0 - nearest(place).1), |offset| 5.0 * offset / length)
 }

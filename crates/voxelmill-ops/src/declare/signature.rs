@@ -257,7 +257,14 @@ impl Param {
 
     /// Whether its images pair with the input voxel by voxel, and so share its spacing.
     pub fn is_on_the_grid(&self) -> bool {
-        matches!(self.role, Role::Alike | Role::Repeated | Role::Intensity | Role::WithoutChannels | Role::Variables)
+        matches!(
+            self.role,
+            Role::Alike
+                | Role::Repeated
+                | Role::Intensity
+                | Role::WithoutChannels
+                | Role::Variables
+        )
     }
 
     pub(super) fn has_limits(&self) -> bool {

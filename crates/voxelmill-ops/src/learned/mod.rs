@@ -77,12 +77,7 @@ enum Holds {
 
 /// The components and the probability, as float32. If the probability is not `given`, it is one of
 /// the channels of `image`.
-fn maps(
-    image: &Image,
-    given: Option<&Image>,
-    holds: Holds,
-    call: &Call<'_>,
-) -> Result<[Image; 2]> {
+fn maps(image: &Image, given: Option<&Image>, holds: Holds, call: &Call<'_>) -> Result<[Image; 2]> {
     let name = call.operation();
     let info = image.info();
     let channels = info.shape[C];

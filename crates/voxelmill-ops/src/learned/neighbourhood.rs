@@ -3,7 +3,6 @@
 use foldhash::HashMap;
 
 use super::objects::Bounds;
-use crate::common::volume::indices;
 
 /// A grid of cubes, each with the boxes that reach into it. Boxes are numbered as they are added.
 pub struct Neighbourhood {
@@ -19,11 +18,23 @@ impl Neighbourhood {
         Self { shift: length.max(8).ilog2() + 2, boxes: Vec::new(), cubes: HashMap::default() }
     }
 
+    #[inline]
+    fn cube_at(&self, [z, y, x]: [i32; 3]) -> [i32; 3] {
+        [z >> self.shift, y >> self.shift, x >> self.shift]
+    }
+
     fn cubes_of(&self, bounds: &Bounds) -> impl Iterator<Item = [i32; 3]> + use<> {
-        let low = bounds.low.map(|at| at >> self.shift);
-        let high = bounds.high.map(|at| ((at - 1) >> self.shift) + 1);
-        let cubes = indices(Bounds { low, high }.lengths());
-        cubes.map(move |at| std::array::from_fn(|axis| low[axis] + at[axis] as i32))
+        let first = self.cube_at(bounds.low);
+        let last = self.cube_at([bounds.high[0] - 1, bounds.high[1] - 1, bounds.high[2] - 1]);
+        std::iter::successors(Some(first), move |&[z, y, x]| {
+            if x < last[2] {
+                Some([z, y, x + 1])
+            } else if y < last[1] {
+                Some([z, y + 1, first[2]])
+            } else {
+                (z < last[0]).then_some([z + 1, first[1], first[2]])
+            }
+        })
     }
 
     pub fn add(&mut self, frame: usize, bounds: Bounds) {
@@ -45,7 +56,7 @@ impl Neighbourhood {
             let later = &listed[listed.partition_point(|&nth| (nth as usize) < first)..];
             later.iter().map(|&nth| nth as usize).filter(move |&nth| {
                 let common = bounds.meet(&self.boxes[nth]);
-                !common.is_empty() && common.low.map(|at| at >> self.shift) == cube
+                !common.is_empty() && self.cube_at(common.low) == cube
             })
         })
     }

@@ -55,7 +55,8 @@ impl Bounds {
     }
 
     pub fn lengths(&self) -> [usize; 3] {
-        from_fn(|axis| (self.high[axis] - self.low[axis]).max(0) as usize)
+        let along = |axis: usize| (self.high[axis] - self.low[axis]).max(0) as usize;
+        [along(0), along(1), along(2)]
     }
 
     pub fn volume(&self) -> usize {
@@ -65,10 +66,12 @@ impl Bounds {
     /// What the two have in common, which may be empty.
     #[inline]
     pub fn meet(&self, other: &Self) -> Self {
-        Self {
-            low: from_fn(|axis| self.low[axis].max(other.low[axis])),
-            high: from_fn(|axis| self.high[axis].min(other.high[axis])),
+        let mut common = *self;
+        for axis in 0..3 {
+            common.low[axis] = common.low[axis].max(other.low[axis]);
+            common.high[axis] = common.high[axis].min(other.high[axis]);
         }
+        common
     }
 
     #[inline]

@@ -75,10 +75,10 @@ fn stack(info: &ImageInfo, layers: &[Layer], cancel: &Cancel) -> Result<RunImage
         let ends = spans.first().zip(spans.last());
         ends.map_or(0..0, |(first, last)| row_of(*frame, first)..row_of(*frame, last) + 1)
     };
-    let reaches: Vec<_> = layers.iter().map(rows_of).collect();
+    let extents: Vec<_> = layers.iter().map(rows_of).collect();
     assemble(shape, layers.iter().map(|layer| layer.voxels.spans.len()).sum(), &|band| {
         let rows = band.rows();
-        for (value, reach) in reaches.iter().enumerate() {
+        for (value, reach) in extents.iter().enumerate() {
             if reach.start >= rows.end || reach.end <= rows.start {
                 continue;
             }

@@ -3,13 +3,14 @@
 use std::iter::once;
 use std::sync::Arc;
 
-use voxelmill_core::{Cancel, Cover, DType, Error, Region, Result, Shape};
+use rayon::prelude::*;
+use voxelmill_core::{Cancel, Cover, DType, Error, Region, Result, Shape, host};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
 };
 use voxelmill_engine::{Image, Summary};
 
-use super::bands::assemble;
+use super::bands::{MIN_RUNS, assemble};
 use super::components::check_lengths;
 use super::piece::lists;
 use super::runs::{Run, RunImage, row_of};
@@ -112,7 +113,13 @@ impl Summarizing for LabelRuns {
             let row = row_of(tile, run[0] as usize, &self.0.shape);
             [row as u64, start as u64 | (end as u64) << 32, label]
         };
-        let records: Vec<_> = words.chunks_exact(2 + size.div_ceil(WORD)).map(record).collect();
+        let stride = 2 + size.div_ceil(WORD);
+        let records: Vec<_> = if words.len() < 2 * MIN_RUNS * stride {
+            words.chunks_exact(stride).map(record).collect()
+        } else {
+            let runs = words.par_chunks_exact(stride).with_min_len(MIN_RUNS);
+            host::in_pool(|| Ok(runs.map(record).collect()))?
+        };
         Ok(bytemuck::cast_slice(&records).to_vec())
     }
 

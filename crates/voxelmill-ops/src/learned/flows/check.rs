@@ -50,7 +50,8 @@ impl Cell {
             sums[1] += length * (f64::from(span.start - left) + (length - 1.0) / 2.0);
         }
         let [y, x] = sums.map(|sum| (sum / object.size() as f64).round_ties_even() as i32);
-        let nearest = spans.iter().map(|span| [span.row[1], (left + x).clamp(span.start, span.end - 1)]);
+        let nearest =
+            spans.iter().map(|span| [span.row[1], (left + x).clamp(span.start, span.end - 1)]);
         let distance =
             |at: &[i32; 2]| i64::from(at[0] - top - y).pow(2) + i64::from(at[1] - left - x).pow(2);
         let centre = nearest.min_by_key(distance)?.map(|at| at as usize);
@@ -159,7 +160,9 @@ impl Check {
 /// One round over a box that has a border of zeros.
 #[inline(always)]
 fn spread(heat: &mut [f32], sums: &mut [f32], weights: &[f32], stride: usize) {
-    for (((sum, left), own), right) in sums[1..].iter_mut().zip(&*heat).zip(&heat[1..]).zip(&heat[2..]) {
+    for (((sum, left), own), right) in
+        sums[1..].iter_mut().zip(&*heat).zip(&heat[1..]).zip(&heat[2..])
+    {
         *sum = left + own + right;
     }
     let rows = sums.iter().zip(&sums[stride..]).zip(&sums[2 * stride..]);
@@ -247,7 +250,13 @@ impl Tiled for Check {
         let mut args = tile.args();
         args.push(Arg::Size(table.len()));
         let buffers = [labels, cells, list, heat, next];
-        launch(stream, &kernel("list_members", 2, stream), [tile.held.voxels(), 1], &buffers, &args)?;
+        launch(
+            stream,
+            &kernel("list_members", 2, stream),
+            [tile.held.voxels(), 1],
+            &buffers,
+            &args,
+        )?;
         let [members] = stream.download_words(list)?.map(|count| count as usize);
         let spread = kernel("spread_heat", 2, stream);
         for left in (0..=rounds).rev() {

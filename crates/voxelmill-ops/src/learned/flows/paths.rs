@@ -135,7 +135,12 @@ impl Paths {
         Some(if self.dimensions == 2 {
             [t, z, y + (word >> 16) - 0x8000, x + (word & 0xffff) - 0x8000]
         } else {
-            [t, z + (word >> 22) - 0x200, y + (word >> 11 & 0x7ff) - 0x400, x + (word & 0x7ff) - 0x400]
+            [
+                t,
+                z + (word >> 22) - 0x200,
+                y + (word >> 11 & 0x7ff) - 0x400,
+                x + (word & 0x7ff) - 0x400,
+            ]
         })
     }
 
@@ -150,7 +155,7 @@ impl Paths {
     }
 
     /// `N` is the words of a step: two for a plane, and four for a volume.
-    fn follow_tile<const N: usize>(&self, work: CpuWork<'_>) -> Result<()> {
+    fn follow_tile<const N: usize>(&self, work: &mut CpuWork<'_>) -> Result<()> {
         let Tile { own, held } = self.tile(&work.part.region);
         let first = own.relative_to(&held.start).start;
         let lengths = [held.shape[X], held.shape[Y], held.shape[Z]];
@@ -173,7 +178,8 @@ impl Paths {
             work.cancel.check()
         };
         for (row, [t, z, y]) in indices([own.shape[0], own.shape[Z], own.shape[Y]]).enumerate() {
-            let row_start = ((t * lengths[2] + first[Z] + z) * lengths[1] + first[Y] + y) * lengths[0];
+            let row_start =
+                ((t * lengths[2] + first[Z] + z) * lengths[1] + first[Y] + y) * lengths[0];
             for x in 0..own.shape[X] {
                 let at = [first[X] + x, first[Y] + y, first[Z] + z];
                 if field[row_start + at[0]][0] == 0 {
@@ -219,6 +225,13 @@ fn between(one: Lanes, other: Lanes, share: Lanes) -> Lanes {
     mixed
 }
 
+#[inline(always)]
+fn in_plane(four: &[[Lanes; 3]], axis: usize, shares: &[Lanes; 3]) -> Lanes {
+    let upper = between(four[0][axis], four[1][axis], shares[0]);
+    let lower = between(four[2][axis], four[3][axis], shares[0]);
+    between(upper, lower, shares[1])
+}
+
 /// The steps at the corners of each path's cell, by corner and axis.
 #[inline(always)]
 fn load_corners<const N: usize>(
@@ -237,7 +250,7 @@ fn load_corners<const N: usize>(
             first += (by >> FRACTION) as isize * strides[axis];
             next[axis] = if by < path.high[axis] { strides[axis] } else { 0 };
         }
-        for (corner, steps) in corners.iter_mut().enumerate().take(1 << dimensions) {
+        for (corner, steps) in corners[..1 << dimensions].iter_mut().enumerate() {
             let beyond = |axis: usize| if corner >> axis & 1 == 1 { next[axis] } else { 0 };
             let step = field[(first + beyond(0) + beyond(1) + beyond(2)) as usize];
             for axis in 0..dimensions {
@@ -267,15 +280,13 @@ fn advance<const N: usize>(
         let mut shares = moves;
         shares.as_flattened_mut().iter_mut().for_each(|by| *by &= (1 << FRACTION) - 1);
         for axis in 0..dimensions {
-            let mut planes = [[0; LANES]; 2];
-            for (plane, four) in planes.iter_mut().zip(corners.chunks(4)).take(dimensions - 1) {
-                let upper = between(four[0][axis], four[1][axis], shares[0]);
-                let lower = between(four[2][axis], four[3][axis], shares[0]);
-                *plane = between(upper, lower, shares[1]);
+            let mut step = in_plane(&corners[..4], axis, &shares);
+            if dimensions == 3 {
+                step = between(step, in_plane(&corners[4..], axis, &shares), shares[2]);
             }
-            let step = if N == 2 { planes[0] } else { between(planes[0], planes[1], shares[2]) };
             for lane in 0..LANES {
-                let by = (moves[axis][lane] + step[lane]).max(low[axis][lane]).min(high[axis][lane]);
+                let by =
+                    (moves[axis][lane] + step[lane]).max(low[axis][lane]).min(high[axis][lane]);
                 moves[axis][lane] = by;
                 furthest[lane] = furthest[lane].max(by.abs());
             }
@@ -305,15 +316,21 @@ impl Tiled for Paths {
 
     /// On a GPU, the count of the foreground's voxels and their list.
     fn scratch(&self, extents: Extents<'_>, gpu: Option<Limits>) -> Vec<usize> {
-        gpu.map(|_| voxels(&extents.output).saturating_add(1).saturating_mul(4)).into_iter().collect()
+        gpu.map(|_| voxels(&extents.output).saturating_add(1).saturating_mul(4))
+            .into_iter()
+            .collect()
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {
         0.25 * (self.steps * self.dimensions) as f64 * voxels(&extents.output) as f64
     }
 
-    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
-        if self.dimensions == 2 { self.follow_tile::<2>(work) } else { self.follow_tile::<4>(work) }
+    fn run_cpu(&self, mut work: CpuWork<'_>) -> Result<()> {
+        if self.dimensions == 2 {
+            self.follow_tile::<2>(&mut work)
+        } else {
+            self.follow_tile::<4>(&mut work)
+        }
     }
 
     fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {

@@ -27,7 +27,8 @@ impl Histogram<'_> {
         let near = move |at: usize, axis: usize| {
             at.saturating_sub(radius)..shape[axis].min(at + radius + 1)
         };
-        let rows = near(z, Z).flat_map(move |z| near(y, Y).map(move |y| (t * shape[Z] + z) * shape[Y] + y));
+        let rows = near(z, Z)
+            .flat_map(move |z| near(y, Y).map(move |y| (t * shape[Z] + z) * shape[Y] + y));
         rows.flat_map(move |row| {
             let columns = near(x, X);
             let first = self.bins.partition_point(|bin| bin.0 < row * shape[X] + columns.start);
@@ -68,7 +69,8 @@ impl Histogram<'_> {
 pub fn owners(bins: &[Bin], shape: Shape, cancel: &Cancel) -> Result<(Vec<Bin>, usize)> {
     let histogram = Histogram { bins, shape };
     let grow = |nth| (!cancel.is_set() && histogram.is_seed(nth)).then(|| histogram.grown(nth));
-    let seeds: Vec<_> = (0..bins.len()).into_par_iter().with_min_len(256).filter_map(grow).collect();
+    let seeds: Vec<_> =
+        (0..bins.len()).into_par_iter().with_min_len(256).filter_map(grow).collect();
     cancel.check()?;
     if u32::try_from(seeds.len()).is_err() {
         return Err(Error::input(

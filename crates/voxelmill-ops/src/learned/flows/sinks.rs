@@ -143,9 +143,8 @@ impl Lookup {
         let bound = |index| index_of(&whole, place_of(held, index)).unwrap_or_default();
         let [first, last] = [0, held.voxels() - 1].map(bound);
         let later = &self.owners[self.owners.partition_point(|bin| bin.0 < first)..];
-        let row = |&(index, label): &Bin| {
-            Some([index_of(held, place_of(&whole, index))? as u32, label])
-        };
+        let row =
+            |&(index, label): &Bin| Some([index_of(held, place_of(&whole, index))? as u32, label]);
         later.iter().take_while(|bin| bin.0 <= last).filter_map(row).collect()
     }
 }
@@ -189,6 +188,12 @@ impl Tiled for Lookup {
         let mut args = tile.args();
         args.push(Arg::Size(table.len()));
         let kernel = kernel("label_ends", self.paths.dimensions, stream);
-        launch(stream, &kernel, [tile.own.voxels(), 1], &[inputs[0].data, scratch[0], output], &args)
+        launch(
+            stream,
+            &kernel,
+            [tile.own.voxels(), 1],
+            &[inputs[0].data, scratch[0], output],
+            &args,
+        )
     }
 }

@@ -75,7 +75,11 @@ impl Lattice {
         let rounded = if length < window { length } else { length.next_multiple_of(16) };
         let padded = window.max(rounded + 16);
         let before = ((padded - length) / 2) as isize;
-        let count = if padded == window { 1 } else { (1.2 * padded as f64 / window as f64).ceil() as usize };
+        let count = if padded == window {
+            1
+        } else {
+            (1.2 * padded as f64 / window as f64).ceil() as usize
+        };
         let start = |nth: usize| (nth * (padded - window) / (count - 1).max(1)) as isize - before;
         let lattice = Self { length, window, grid: 1, mirrors: false, windows: Vec::new() };
         lattice.blend((0..count).map(start), |at| taper(at, window, 20.0, 7.5))

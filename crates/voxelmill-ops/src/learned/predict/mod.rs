@@ -9,7 +9,7 @@ mod windows;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use voxelmill_core::{Axis, DType, Error, ImageInfo, Result, voxels};
+use voxelmill_core::{Axis, DType, Error, Result, voxels};
 use voxelmill_engine::Image;
 
 use self::network::{Network, load_onnx};
@@ -124,7 +124,7 @@ impl Predict {
         let overlap = self.overlap.as_ref();
         let request = Request { network: &*network, stamp, window, overlap, as_cellpose };
         let (shapes, lattices) = request.plan(source, call)?;
-        let mut info: ImageInfo = plain(source, DType::F32);
+        let mut info = plain(source, DType::F32);
         if shapes.outputs > 1 {
             info.axes = info.axes.with(Axis::C);
             info.shape[C] = shapes.outputs;
@@ -162,8 +162,11 @@ fn standardized(image: &Image) -> Result<Image> {
     with_quantities(inputs, &[Quantity::Mean, Quantity::Deviation], move |values| {
         let mean = by_volume(image.info(), values[0].iter().copied());
         let spreads = values[1].iter().map(|&spread| if spread > 0.0 { spread } else { 1.0 });
-        let terms =
-            [("image", (&image).into()), ("mean", mean), ("spread", by_volume(image.info(), spreads))];
+        let terms = [
+            ("image", (&image).into()),
+            ("mean", mean),
+            ("spread", by_volume(image.info(), spreads)),
+        ];
         with_fill_of(&image, &calculate("(float32(image) - mean) / spread", &terms)?, Fill::Zero)
     })
 }

@@ -34,7 +34,12 @@ pub struct Request<'a> {
 }
 
 /// Lengths along z, y and x, which are zero where none is given.
-fn lengths(sizes: Option<&Sizes>, info: &ImageInfo, call: &Call<'_>, name: &str) -> Result<[usize; 3]> {
+fn lengths(
+    sizes: Option<&Sizes>,
+    info: &ImageInfo,
+    call: &Call<'_>,
+    name: &str,
+) -> Result<[usize; 3]> {
     let given = sizes.map(|sizes| sizes.in_voxels(Unit::Pixels, info, call.blame(name)));
     let given = given.transpose()?.unwrap_or_default();
     if given[0] > 0 {
@@ -66,13 +71,23 @@ impl Request<'_> {
     }
 
     /// The window's lengths that the network or the caller states.
-    fn stated(&self, dimensions: usize, info: &ImageInfo, call: &Call<'_>) -> Result<[Option<usize>; 3]> {
-        let mut stated = lengths(self.window, info, call, "window")?.map(|length| (length > 0).then_some(length));
-        for (own, &fixed) in stated[3 - dimensions..].iter_mut().zip(&self.network.accepts().lengths) {
+    fn stated(
+        &self,
+        dimensions: usize,
+        info: &ImageInfo,
+        call: &Call<'_>,
+    ) -> Result<[Option<usize>; 3]> {
+        let mut stated = lengths(self.window, info, call, "window")?
+            .map(|length| (length > 0).then_some(length));
+        for (own, &fixed) in
+            stated[3 - dimensions..].iter_mut().zip(&self.network.accepts().lengths)
+        {
             if let Some(fixed) = fixed
                 && own.replace(fixed).is_some_and(|given| given != fixed)
             {
-                return Err(call.refuse("window", &format!("left out, since the model takes only {fixed}")));
+                return Err(
+                    call.refuse("window", &format!("left out, since the model takes only {fixed}"))
+                );
             }
         }
         if dimensions == 2 {
@@ -98,7 +113,9 @@ impl Request<'_> {
         let image: [usize; 3] = from_fn(|axis| info.shape[Z + axis]);
         let usual = stated.map(|length| length.unwrap_or(USUAL_WINDOW[dimensions - 2]));
         let trial = |window: [usize; 3]| {
-            if window.iter().fold(1, |all: usize, &length| all.saturating_mul(length)) > MAX_WINDOW_VOXELS {
+            if window.iter().fold(1, |all: usize, &length| all.saturating_mul(length))
+                > MAX_WINDOW_VOXELS
+            {
                 return Err(call.refuse("window", &format!("at most {MAX_WINDOW_VOXELS} voxels")));
             }
             Trial::run(self.network, dimensions, info.shape[C], window)
@@ -128,7 +145,8 @@ impl Request<'_> {
             outcome
         };
         let is_one_window = (0..3).all(|axis| !is_seen(axis) || image[axis] <= usual[axis]);
-        let probed = (!is_one_window && self.overlap.is_none()).then(|| trial(usual)).transpose()?;
+        let probed =
+            (!is_one_window && self.overlap.is_none()).then(|| trial(usual)).transpose()?;
         if let Some(probed) = &probed
             && let Some(Field { stride, halo }) = self.field(probed)?
         {
@@ -139,7 +157,13 @@ impl Request<'_> {
             if (0..3).all(|axis| image[axis] <= window[axis] || window[axis] > 2 * halo[axis]) {
                 let shapes = if window == usual { probed.shapes } else { trial(window)?.shapes };
                 let along = |axis: usize| {
-                    Lattice::exact(image[axis], window[axis], shapes.grid[axis], stride[axis], halo[axis])
+                    Lattice::exact(
+                        image[axis],
+                        window[axis],
+                        shapes.grid[axis],
+                        stride[axis],
+                        halo[axis],
+                    )
                 };
                 return Ok((shapes, from_fn(along)));
             }
@@ -152,7 +176,8 @@ impl Request<'_> {
         };
         let is_cut = |axis: usize| is_seen(axis) && image[axis] > shapes.window[axis];
         if (0..3).any(|axis| is_cut(axis) && overlap[axis] >= shapes.window[axis]) {
-            return Err(call.refuse("overlap", &format!("less than the window, {:?}", &shapes.input()[1..])));
+            return Err(call
+                .refuse("overlap", &format!("less than the window, {:?}", &shapes.input()[1..])));
         }
         let along = |axis: usize| {
             let overlap = if is_cut(axis) { overlap[axis] } else { 0 };

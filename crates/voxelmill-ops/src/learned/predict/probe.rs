@@ -78,7 +78,11 @@ fn noise(channel: usize, place: [usize; 3], seed: u64) -> f32 {
     0.3 * random(0) + 0.7 * random(4).powi(2)
 }
 
-fn filled(channels: usize, window: [usize; 3], value: impl Fn(usize, [usize; 3]) -> f32) -> Vec<f32> {
+fn filled(
+    channels: usize,
+    window: [usize; 3],
+    value: impl Fn(usize, [usize; 3]) -> f32,
+) -> Vec<f32> {
     let value = &value;
     (0..channels).flat_map(|channel| indices(window).map(move |at| value(channel, at))).collect()
 }
@@ -151,9 +155,10 @@ impl<'a> Trial<'a> {
             self.differences(&changed, [0; 3], |cell| {
                 shows = true;
                 for axis in axes() {
-                    let beyond = match is_upper {
-                        true => (window[axis] / 2).saturating_sub(cell[axis] * grid[axis]),
-                        false => ((cell[axis] + 1) * grid[axis]).saturating_sub(window[axis] / 2),
+                    let beyond = if is_upper {
+                        (window[axis] / 2).saturating_sub(cell[axis] * grid[axis])
+                    } else {
+                        ((cell[axis] + 1) * grid[axis]).saturating_sub(window[axis] / 2)
                     };
                     reach[axis] = reach[axis].max(beyond);
                 }

@@ -88,11 +88,14 @@ impl Windows {
                     let own = region.range(Z + axis);
                     own.start.max(windows[axis].cells.start)..own.end.min(windows[axis].cells.end)
                 });
-                let in_window = from_fn(|axis| lattices[axis].within(windows[axis], cells[axis].start));
+                let in_window =
+                    from_fn(|axis| lattices[axis].within(windows[axis], cells[axis].start));
                 let in_tile = from_fn(|axis| cells[axis].start - region.start[Z + axis]);
                 work(Cut {
                     input: Place::new(spatial(&held.shape), frame * held.shape[C], [0; 3]),
-                    sources: from_fn(|axis| lattices[axis].sources(windows[axis], held.start[Z + axis])),
+                    sources: from_fn(|axis| {
+                        lattices[axis].sources(windows[axis], held.start[Z + axis])
+                    }),
                     from: Place::new(self.shapes.cells(), region.start[C], in_window),
                     to: Place::new(spatial(&region.shape), frame * region.shape[C], in_tile),
                     weights: from_fn(|axis| {
@@ -138,7 +141,11 @@ impl Windows {
 
 impl Tiled for Windows {
     fn describe(&self) -> String {
-        format!("predict with {} on windows of {:?}", self.network.name(), &self.shapes.input()[1..])
+        format!(
+            "predict with {} on windows of {:?}",
+            self.network.name(),
+            &self.shapes.input()[1..]
+        )
     }
 
     fn need(&self, _: usize, part: &Part) -> Cover {
@@ -175,10 +182,16 @@ impl Tiled for Windows {
         self.for_each_cut(&region, |Cut { input, sources, from, to, weights }| {
             work.cancel.check()?;
             let mut window = Vec::with_capacity(self.floats()[0]);
-            for [channel, z, y] in indices([self.shapes.channels, sources[0].len(), sources[1].len()]) {
+            for [channel, z, y] in
+                indices([self.shapes.channels, sources[0].len(), sources[1].len()])
+            {
                 window.extend(sources[2].iter().map(|&x| {
                     let at = [sources[0][z], sources[1][y], x];
-                    if at.contains(&NOWHERE) { 0.0 } else { tile[input.index(channel, at.map(|at| at as usize))] }
+                    if at.contains(&NOWHERE) {
+                        0.0
+                    } else {
+                        tile[input.index(channel, at.map(|at| at as usize))]
+                    }
                 }));
             }
             let output = self.in_turn(|network| self.shapes.run(network, window))?;
@@ -206,7 +219,8 @@ impl Tiled for Windows {
         clear(stream, fault, 1)?;
         self.for_each_cut(&part.region, |Cut { input, sources, from, to, weights }| {
             stream.upload_table(table, &sources.concat())?;
-            let more: Vec<_> = self.shapes.window.map(Arg::Size).into_iter().chain(input.args()).collect();
+            let more: Vec<_> =
+                self.shapes.window.map(Arg::Size).into_iter().chain(input.args()).collect();
             launch(stream, &cut, [self.floats()[0], 1], &[inputs[0].data, table, window], &more)?;
             self.run_between(stream, window, output)?;
             stream.upload_table(table, &weights.concat())?;

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 use voxelmill_core::{
-    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, voxels,
+    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, ask_for_huge_pages, host,
+    voxels,
 };
 use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
@@ -22,6 +23,7 @@ use crate::common::{elements, elements_mut};
 use crate::learned::objects::Bounds;
 use crate::learned::tile::{Tile, clear, launch, most_held, place_of, with_channels};
 use crate::learned::{X, Z, lists_records, parts_of};
+use crate::segment::table;
 
 /// How far the stars of a plane and of a volume are first assumed to reach, in pixels.
 const USUAL_REACH: [usize; 2] = [64, 32];
@@ -53,7 +55,8 @@ pub struct Search {
 
 /// Words of a partial, which is not always aligned.
 fn words_of(bytes: &[u8]) -> Cow<'_, [u32]> {
-    bytemuck::try_cast_slice(bytes).map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from)
+    bytemuck::try_cast_slice(bytes)
+        .map_or_else(|_| bytemuck::pod_collect_to_vec(bytes).into(), Cow::from)
 }
 
 /// The records of all tiles.
@@ -77,8 +80,9 @@ impl<'a> Found<'a> {
             let centre = from_fn(|axis| record[2 + axis] as i32);
             let lengths = bytemuck::cast_slice(&record[HEAD..]);
             let probability = f32::from_bits(record[5]);
-            let star = Star::new(record[1] as usize, centre, probability, lengths, directions);
-            Star { is_kept: record[0] == KEPT, ..star }
+            let mut star = Star::new(record[1] as usize, centre, probability, lengths, directions);
+            star.is_kept = record[0] == KEPT;
+            star
         });
         stars.collect()
     }
@@ -111,7 +115,11 @@ impl Search {
     }
 
     pub fn summary(&self) -> Summary {
-        Summary { operation: Arc::new(self.clone()), inputs: self.inputs.clone(), shape: self.shape }
+        Summary {
+            operation: Arc::new(self.clone()),
+            inputs: self.inputs.clone(),
+            shape: self.shape,
+        }
     }
 
     /// The search to repeat, if a tile relied on a reach that some star exceeds.
@@ -135,10 +143,15 @@ impl Search {
     }
 
     /// Reads the lengths of the candidates in `list`, which is in C order, a run at a time.
-    fn read_lengths(&self, source: &dyn Source, held: &Region, list: &[[u32; 2]]) -> Result<Vec<f32>> {
+    fn read_lengths(
+        &self,
+        source: &dyn Source,
+        held: &Region,
+        list: &[[u32; 2]],
+    ) -> Result<Vec<f32>> {
         const BATCH: usize = 1024;
         let rays = self.directions.count();
-        let mut lengths = vec![0.0; rays * list.len()];
+        let mut lengths = table(0.0, rays * list.len())?;
         let width = held.shape[X] as u32;
         let batches = list.par_chunks(BATCH).zip(lengths.par_chunks_mut(BATCH * rays));
         batches.try_for_each(|(batch, mut lengths)| {
@@ -161,15 +174,19 @@ impl Search {
         Ok(lengths)
     }
 
-    /// The star of a listed candidate, unless it lies in the border.
-    fn star<'a>(&self, held: &Region, record: &[u32], lengths: &'a [f32]) -> Option<Star<'a>> {
-        let [frame, cell @ ..] = place_of(held, record[0] as usize);
-        let is_inside = |axis: usize| {
+    /// Whether the cell at `index` of `held` lies beyond the border.
+    fn is_inside(&self, held: &Region, index: u32) -> bool {
+        let [_, cell @ ..] = place_of(held, index as usize);
+        (0..3).all(|axis| {
             cell[axis] >= self.border[axis] && cell[axis] + self.border[axis] < self.shape[Z + axis]
-        };
-        let centre = from_fn(|axis| (cell[axis] * self.grid[axis]) as i32);
-        let probability = f32::from_bits(record[1]);
-        (0..3).all(is_inside).then(|| Star::new(frame, centre, probability, lengths, &self.directions))
+        })
+    }
+
+    fn star<'a>(&self, held: &Region, record: &[u32], lengths: &'a [f32]) -> Star<'a> {
+        let [frame, cell @ ..] = place_of(held, record[0] as usize);
+        let along = |axis: usize| (cell[axis] * self.grid[axis]) as i32;
+        let centre = [along(0), along(1), along(2)];
+        Star::new(frame, centre, f32::from_bits(record[1]), lengths, &self.directions)
     }
 
     fn check_lengths(&self, lengths: &[f32]) -> Result<()> {
@@ -194,7 +211,8 @@ impl Search {
             (0..3).any(|axis| {
                 let reach = self.reach[axis] as i32;
                 known.low[axis] > 0 && bounds.low[axis] - reach < known.low[axis]
-                    || known.high[axis] < whole.high[axis] && bounds.high[axis] + reach > known.high[axis]
+                    || known.high[axis] < whole.high[axis]
+                        && bounds.high[axis] + reach > known.high[axis]
             })
         };
         let reach_of = |star: &Star<'_>| {
@@ -300,12 +318,16 @@ impl Summarizing for Search {
                 Some(_) => &read[nth * rays..][..rays],
                 None => bytemuck::cast_slice(&list[nth * record + 2..][..rays]),
             };
-            let all = || (0..count).into_par_iter().with_min_len(256);
-            all().try_for_each(|nth| self.check_lengths(lengths_of(nth)))?;
-            let star = |nth| self.star(&held, &list[nth * record..], lengths_of(nth));
-            let mut stars: Vec<_> = all().map(star).collect();
-            stars.retain(Option::is_some);
-            self.decide(tile, stars.into_iter().map_while(|star| star).collect(), &cancel)
+            let all = (0..count).into_par_iter().with_min_len(1024);
+            let inside: Vec<_> =
+                all.filter(|nth| self.is_inside(&held, list[nth * record])).collect();
+            let check = |&nth: &usize| self.check_lengths(lengths_of(nth));
+            inside.par_iter().with_min_len(1024).try_for_each(check)?;
+            let mut stars = Vec::with_capacity(inside.len());
+            ask_for_huge_pages(stars.spare_capacity_mut());
+            let star = |&nth: &usize| self.star(&held, &list[nth * record..], lengths_of(nth));
+            stars.par_extend(inside.par_iter().with_min_len(256).map(star));
+            self.decide(tile, stars, &cancel)
         })?;
         Ok(bytemuck::cast_slice(&words).to_vec())
     }

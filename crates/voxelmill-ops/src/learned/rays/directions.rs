@@ -8,21 +8,27 @@ use voxelmill_core::{Error, Result};
 
 type Vector = [f64; 3];
 
+/// At least this many cones are sampled, if there are so many.
+const SAMPLES: usize = 60;
+
 pub struct Directions {
     /// Unit vectors along z, y and x.
     pub rays: Vec<[f32; 3]>,
     pub faces: Vec<Face>,
+    /// The faces whose cones are sampled.
+    pub sampled: Vec<Face>,
     pub is_flat: bool,
 }
 
 /// A triangle of a polyhedron, or an edge of a polygon.
+#[derive(Clone, Copy)]
 pub struct Face {
     /// An edge names its second ray twice.
     pub rays: [usize; 3],
     /// The size of its cone if its rays are one long.
     pub cone: f32,
-    /// How far along that cone it is sampled. These depths are spread evenly by size.
-    pub depth: f32,
+    /// The point at which that cone is sampled.
+    pub sample: [f32; 3],
 }
 
 fn minus(one: Vector, other: Vector) -> Vector {
@@ -47,6 +53,20 @@ fn share(nth: usize) -> f64 {
 }
 
 impl Directions {
+    /// The samples lie at depths that divide a cone into parts of equal size.
+    fn new(rays: Vec<[f32; 3]>, faces: Vec<Face>, is_flat: bool) -> Self {
+        let corners = if is_flat { 2 } else { 3 };
+        let with_sample = |(nth, face): (usize, &Face)| {
+            let depth = libm::pow(share(nth), 1.0 / corners as f64) as f32;
+            let sum =
+                |axis: usize| face.rays[..corners].iter().map(|&ray| rays[ray][axis]).sum::<f32>();
+            Face { sample: from_fn(|axis| depth * sum(axis) / corners as f32), ..*face }
+        };
+        let chosen = faces.iter().step_by((faces.len() / SAMPLES).max(1));
+        let sampled = chosen.enumerate().map(with_sample).collect();
+        Self { rays, faces, sampled, is_flat }
+    }
+
     pub fn count(&self) -> usize {
         self.rays.len()
     }
@@ -60,10 +80,10 @@ impl Directions {
         let face = |nth| Face {
             rays: [nth, (nth + 1) % count, (nth + 1) % count],
             cone: (libm::sin(angle) / 2.0) as f32,
-            depth: share(nth).sqrt() as f32,
+            sample: [0.0; 3],
         };
         let faces = (0..count).map(face).collect();
-        Self { rays: (0..count).map(ray).collect(), faces, is_flat: true }
+        Self::new((0..count).map(ray).collect(), faces, true)
     }
 
     pub fn spiral(count: usize, anisotropy: Vector) -> Result<Self> {
@@ -85,14 +105,14 @@ impl Directions {
                 "rays_to_labels: {count} rays do not span a polyhedron. Check which axis is c."
             )));
         }
-        let face = |(nth, corners): (usize, [usize; 3])| Face {
+        let face = |corners: [usize; 3]| Face {
             rays: corners,
             cone: (triple(rays[corners[0]], rays[corners[1]], rays[corners[2]]).abs() / 6.0) as f32,
-            depth: libm::cbrt(share(nth)) as f32,
+            sample: [0.0; 3],
         };
-        let faces = triangles.into_iter().enumerate().map(face).collect();
+        let faces = triangles.into_iter().map(face).collect();
         let rays = rays.iter().map(|ray| ray.map(|part| part as f32)).collect();
-        Ok(Self { rays, faces, is_flat: false })
+        Ok(Self::new(rays, faces, false))
     }
 }
 
@@ -109,13 +129,17 @@ fn hull(points: &[Vector]) -> Vec<[usize; 3]> {
             continue;
         }
         let side = |nth: usize| minus(points[nth], points[from]);
-        let outer = |best, nth| if triple(side(to), side(best), side(nth)) > 0.0 { nth } else { best };
-        let Some(third) = (0..points.len()).filter(|&nth| nth != from && nth != to).reduce(outer) else {
+        let outer =
+            |best, nth| if triple(side(to), side(best), side(nth)) > 0.0 { nth } else { best };
+        let Some(third) = (0..points.len()).filter(|&nth| nth != from && nth != to).reduce(outer)
+        else {
             break;
         };
         triangles.push([from, to, third]);
         done.extend([[from, to], [to, third], [third, from]]);
         waiting.extend([[to, from], [third, to], [from, third]]);
     }
+    // This order follows the spiral, so every so many of them are spread over the sphere.
+    triangles.sort_unstable_by_key(|corners| corners.iter().sum::<usize>());
     triangles
 }

@@ -90,7 +90,10 @@ impl Operation for RaysToLabels {
             _ => return Err(call.refuse("anisotropy", "three numbers, for z, y and x")),
         };
         let given = self.grid.in_voxels(Unit::Pixels, image.info(), call.blame("grid"))?;
-        if given[0] > 0 || given.iter().all(|&step| step == 0) || given.iter().any(|&step| step > 64) {
+        if given[0] > 0
+            || given.iter().all(|&step| step == 0)
+            || given.iter().any(|&step| step > 64)
+        {
             return Err(call.refuse("grid", "from 1 to 64 pixels, along z, y and x"));
         }
         let mut grid: [usize; 3] = std::array::from_fn(|axis| given[Z + axis].max(1));
@@ -123,7 +126,8 @@ fn labels(search: Search, info: ImageInfo) -> Query<Image> {
         host::in_pool(|| {
             let directions = &*search.directions;
             let stars = found.stars(directions);
-            let kept = suppress::survivors(stars, directions, search.max_overlap, &|_| false, &cancel)?;
+            let kept =
+                suppress::survivors(stars, directions, search.max_overlap, &|_| false, &cancel)?;
             let whole = Bounds::of_region(&Region::whole(info.shape));
             let object = |star: &Star<'_>| {
                 let spans = star.voxels(directions).into_iter().map(|span| span.moved(star.centre));

@@ -28,6 +28,7 @@ pub struct Star<'a> {
     pub bounds: Bounds,
     /// Its area or volume.
     pub size: f32,
+    may_be_sampled: bool,
     /// Whether it is known to survive.
     pub is_kept: bool,
 }
@@ -35,8 +36,8 @@ pub struct Star<'a> {
 /// A star as spans, to measure overlaps with. A polygon's spans count x in fine parts.
 pub struct Outline {
     spans: Vec<Span>,
-    /// The longest span of each row of the star's bounds.
-    longest: Vec<[i32; 2]>,
+    /// The longest span of each row of the star's bounds, in pixels from their start.
+    longest: Vec<[f32; 2]>,
 }
 
 /// Rounds down. The value is no larger than the longest ray.
@@ -46,14 +47,49 @@ fn floor(value: f32) -> i32 {
     whole - i32::from(whole as f32 > value)
 }
 
-/// StarDist rounds the corners of a polygon down before it measures overlaps.
+/// NaN counts as the shortest length.
 #[inline]
-fn whole_corner(tip: [f32; 3]) -> [i32; 3] {
-    tip.map(|part| floor(part + 1e-4))
+fn positive(length: f32) -> f32 {
+    if length > SHORTEST_RAY { length } else { SHORTEST_RAY }
 }
 
-fn fine_corner(tip: [f32; 3]) -> [i32; 3] {
-    tip.map(|part| floor(part * FINE as f32 + 0.5))
+/// StarDist rounds the corners of a polygon down before it measures overlaps.
+#[inline]
+fn whole(part: f32) -> i32 {
+    floor(part + 1e-4)
+}
+
+/// The area of a polygon whose corners are rounded that way.
+fn whole_area(lengths: &[f32], rays: &[[f32; 3]]) -> f32 {
+    let corner = |nth: usize| {
+        let length = positive(lengths[nth]);
+        [whole(rays[nth][1] * length), whole(rays[nth][2] * length)]
+    };
+    let mut before = corner(lengths.len() - 1);
+    let mut twice = 0;
+    for nth in 0..lengths.len() {
+        let own = corner(nth);
+        twice += i64::from(before[1] * own[0] - before[0] * own[1]);
+        before = own;
+    }
+    twice.abs() as f32 / 2.0
+}
+
+/// The size of a face's cone, and the mean length of its rays.
+#[inline(always)]
+fn cone(lengths: &[f32], face: &Face, is_flat: bool) -> (f32, f32) {
+    let one = positive(lengths[face.rays[0]]);
+    let other = positive(lengths[face.rays[1]]);
+    if is_flat {
+        return (face.cone * one * other, 0.5 * (one + other));
+    }
+    let third = positive(lengths[face.rays[2]]);
+    (face.cone * one * other * third, (one + other + third) * (1.0 / 3.0))
+}
+
+fn fine_corner([z, y, x]: [f32; 3]) -> [i32; 3] {
+    let fine = |part: f32| floor(part * FINE as f32 + 0.5);
+    [fine(z), fine(y), fine(x)]
 }
 
 /// The whole numbers from `low` up to but without `high`, which are in fine parts.
@@ -103,7 +139,8 @@ fn polyhedron_spans(corners: &[[i32; 3]], faces: &[Face]) -> Vec<Span> {
         let area = side(tips[0], tips[1], [tips[2][0], tips[2][1]]);
         if area == 0 {
             continue;
-        } else if area < 0 {
+        }
+        if area < 0 {
             tips.swap(1, 2);
         }
         let edges: [_; 3] = from_fn(|nth| (tips[(nth + 1) % 3], tips[(nth + 2) % 3]));
@@ -114,10 +151,11 @@ fn polyhedron_spans(corners: &[[i32; 3]], faces: &[Face]) -> Vec<Span> {
         };
         for z in rows(0) {
             for y in rows(1) {
-                let at = [z, y].map(|at| i64::from(at * FINE));
-                let weights = edges.map(|(from, to)| side(from, to, at));
-                if (0..3).all(|nth| weights[nth] >= least[nth]) {
-                    let sum: i64 = (0..3).map(|nth| weights[nth] * tips[nth][2]).sum();
+                let at = [i64::from(z * FINE), i64::from(y * FINE)];
+                let weight = |nth: usize| side(edges[nth].0, edges[nth].1, at);
+                if weight(0) >= least[0] && weight(1) >= least[1] && weight(2) >= least[2] {
+                    let sum =
+                        weight(0) * tips[0][2] + weight(1) * tips[1][2] + weight(2) * tips[2][2];
                     crossings.push(crossing([z, y], sum / area.abs()));
                 }
             }
@@ -134,50 +172,44 @@ impl<'a> Star<'a> {
         lengths: &'a [f32],
         directions: &Directions,
     ) -> Self {
-        let bounds = Bounds { low: centre, high: centre };
-        let mut star = Self { frame, centre, probability, lengths, bounds, size: 0.0, is_kept: false };
-        let mut low = [0; 3];
-        let mut high = [0; 3];
-        let mut twice_area = 0;
-        let mut before = whole_corner(star.tip(lengths.len() - 1, directions));
-        for ray in 0..lengths.len() {
-            let corner = whole_corner(star.tip(ray, directions));
-            low = from_fn(|axis| corner[axis].min(low[axis]));
-            high = from_fn(|axis| corner[axis].max(high[axis]));
-            twice_area += i64::from(before[2] * corner[1] - before[1] * corner[2]);
-            before = corner;
+        let mut low = [0.0; 3];
+        let mut high = [0.0; 3];
+        for (&length, ray) in lengths.iter().zip(&directions.rays) {
+            for axis in 0..3 {
+                let part = ray[axis] * positive(length);
+                low[axis] = if part < low[axis] { part } else { low[axis] };
+                high[axis] = if part > high[axis] { part } else { high[axis] };
+            }
         }
-        star.bounds.low = from_fn(|axis| centre[axis] + low[axis]);
-        star.bounds.high = from_fn(|axis| centre[axis] + high[axis] + 1);
-        star.size = if directions.is_flat {
-            twice_area.abs() as f32 / 2.0
-        } else {
-            directions.faces.iter().map(|face| star.cone(face, false)).sum()
+        let mut bounds = Bounds { low: centre, high: centre };
+        for axis in 0..3 {
+            bounds.low[axis] += whole(low[axis]);
+            bounds.high[axis] += whole(high[axis]) + 1;
+        }
+        let mut size = 0.0;
+        let mut largest = 0.0;
+        for face in &directions.faces {
+            let (cone, _) = cone(lengths, face, directions.is_flat);
+            size += cone;
+            largest = if cone > largest { cone } else { largest };
+        }
+        let may_be_sampled = size >= MIN_SAMPLED_SIZE && largest <= MAX_CONE_SHARE * size;
+        if directions.is_flat {
+            size = whole_area(lengths, &directions.rays);
+        }
+        Self { frame, centre, probability, lengths, bounds, size, may_be_sampled, is_kept: false }
+    }
+
+    fn corners(
+        &self,
+        directions: &Directions,
+        round: impl Fn([f32; 3]) -> [i32; 3],
+    ) -> Vec<[i32; 3]> {
+        let corner = |(&length, &[z, y, x]): (&f32, &[f32; 3])| {
+            let length = positive(length);
+            round([z * length, y * length, x * length])
         };
-        star
-    }
-
-    /// NaN counts as the shortest length.
-    #[inline]
-    fn length(&self, ray: usize) -> f32 {
-        let length = self.lengths[ray];
-        if length > SHORTEST_RAY { length } else { SHORTEST_RAY }
-    }
-
-    #[inline]
-    fn tip(&self, ray: usize, directions: &Directions) -> [f32; 3] {
-        let length = self.length(ray);
-        directions.rays[ray].map(|part| part * length)
-    }
-
-    #[inline]
-    fn cone(&self, face: &Face, is_flat: bool) -> f32 {
-        let [one, other, third] = face.rays.map(|ray| self.length(ray));
-        face.cone * one * other * if is_flat { 1.0 } else { third }
-    }
-
-    fn corners(&self, directions: &Directions, round: fn([f32; 3]) -> [i32; 3]) -> Vec<[i32; 3]> {
-        (0..self.lengths.len()).map(|ray| round(self.tip(ray, directions))).collect()
+        self.lengths.iter().zip(&directions.rays).map(corner).collect()
     }
 
     /// The voxels whose centres it holds.
@@ -187,7 +219,8 @@ impl<'a> Star<'a> {
         let mut before = Span { row: [i32::MIN; 2], start: 0, end: 0 };
         spans.retain_mut(|span| {
             let columns = rows_between(span.start, span.end + 1);
-            span.start = columns.start.max(if span.row == before.row { before.end } else { i32::MIN });
+            span.start =
+                columns.start.max(if span.row == before.row { before.end } else { i32::MIN });
             span.end = columns.end;
             before = *span;
             span.start < span.end
@@ -198,33 +231,27 @@ impl<'a> Star<'a> {
     pub fn outline(&self, directions: &Directions) -> Outline {
         let spans = if directions.is_flat {
             // Between whole corners, a span halfway down a row has the row's area.
-            let halfway = |tip| {
-                let [_, y, x] = whole_corner(tip);
-                [0, y * FINE - FINE / 2, x * FINE]
-            };
+            let halfway = |[_, y, x]: [f32; 3]| [0, whole(y) * FINE - FINE / 2, whole(x) * FINE];
             polygon_spans(&self.corners(directions, halfway), &directions.faces)
         } else {
             self.voxels(directions)
         };
         let [depth, height, _] = self.bounds.lengths();
-        let mut longest = vec![[0, 0]; depth * height];
+        let [top, upper, left]: [i32; 3] =
+            from_fn(|axis| self.bounds.low[axis] - self.centre[axis]);
+        let scale = if directions.is_flat { 1.0 / FINE as f32 } else { 1.0 };
+        let mut longest = vec![[0.0; 2]; depth * height];
         for span in &spans {
-            if let Some(row) = self.row_at(span.row).map(|row| &mut longest[row])
-                && span.end - span.start > row[1] - row[0]
-            {
-                *row = [span.start, span.end];
+            let z = (span.row[0] - top) as usize;
+            let y = (span.row[1] - upper) as usize;
+            let start = span.start as f32 * scale - left as f32;
+            let end = span.end as f32 * scale - left as f32;
+            if z < depth && y < height {
+                let row = &mut longest[z * height + y];
+                *row = if end - start > row[1] - row[0] { [start, end] } else { *row };
             }
         }
         Outline { spans, longest }
-    }
-
-    /// The number within the bounds of a row that is counted from the centre.
-    #[inline]
-    fn row_at(&self, row: [i32; 2]) -> Option<usize> {
-        let Bounds { low, high } = self.bounds;
-        let [z, y] = from_fn(|axis| (row[axis] + self.centre[axis] - low[axis]) as u32);
-        let [depth, height] = from_fn(|axis| (high[axis] - low[axis]) as u32);
-        (z < depth && y < height).then(|| (z * height + y) as usize)
     }
 
     /// Whether their boxes leave room for more than `max_overlap`.
@@ -232,7 +259,7 @@ impl<'a> Star<'a> {
         self.bounds.meet(&other.bounds).volume() as f32 > max_overlap * self.size.min(other.size)
     }
 
-    /// Whether one point in each of its cones shows it to overlap `other` by far more than
+    /// Whether one point in each of some dozens of its cones shows it to overlap `other` by far more than
     /// `max_overlap`. Most candidates nearly repeat a survivor, and are spared an outline this way.
     pub fn plainly_conflicts(
         &self,
@@ -240,31 +267,29 @@ impl<'a> Star<'a> {
         directions: &Directions,
         max_overlap: f32,
     ) -> bool {
-        if self.size < MIN_SAMPLED_SIZE {
+        if !self.may_be_sampled {
             return false;
         }
         let is_flat = directions.is_flat;
-        let rounding = if is_flat { [0.0, -0.5, -0.5] } else { [0.5; 3] };
-        let shift: [f32; 3] =
-            from_fn(|axis| (self.centre[axis] - other.centre[axis]) as f32 + rounding[axis]);
-        let scale = if is_flat { FINE as f32 } else { 1.0 };
-        let weights = if is_flat { [0.5, 0.5, 0.0] } else { [1.0 / 3.0; 3] };
+        // Points are counted from one before the other's bounds, so that a cast rounds them down.
+        let mut shift = if is_flat { [1.0, 0.5, 0.5] } else { [1.5; 3] };
+        let mut lengths = [0; 3];
+        for axis in 0..3 {
+            shift[axis] += (self.centre[axis] - other.bounds.low[axis]) as f32;
+            lengths[axis] = (other.bounds.high[axis] - other.bounds.low[axis]) as u32;
+        }
         let mut total = 0.0;
         let mut inside = 0.0;
-        for face in &directions.faces {
-            let cone = self.cone(face, is_flat);
-            if cone > MAX_CONE_SHARE * self.size {
-                return false;
-            }
-            let mut point = shift;
-            for (ray, weight) in face.rays.into_iter().zip(weights) {
-                let tip = self.tip(ray, directions);
-                point = from_fn(|axis| point[axis] + tip[axis] * (weight * face.depth));
-            }
-            let row = other.row_at([floor(point[0]), floor(point[1])]);
-            let [start, end] = row.map_or([0, 0], |row| outline.longest[row]);
+        for face in &directions.sampled {
+            let (cone, length) = cone(self.lengths, face, is_flat);
+            let z = ((shift[0] + face.sample[0] * length) as i32 - 1) as u32;
+            let y = ((shift[1] + face.sample[1] * length) as i32 - 1) as u32;
+            let x = shift[2] + face.sample[2] * length - 1.0;
             total += cone;
-            inside += if (start..end).contains(&floor(point[2] * scale)) { cone } else { 0.0 };
+            if z < lengths[0] && y < lengths[1] {
+                let [start, end] = outline.longest[(z * lengths[1] + y) as usize];
+                inside += if start <= x && x < end { cone } else { 0.0 };
+            }
         }
         inside > (max_overlap + SAMPLING_MARGIN) * total
     }

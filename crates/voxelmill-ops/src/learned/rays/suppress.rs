@@ -19,7 +19,7 @@ struct Entry<'a> {
     outline: OnceLock<Outline>,
 }
 
-/// The candidates that have not been suppressed so far.
+/// Candidates that have not been suppressed so far.
 struct Standing<'a> {
     entries: Vec<Entry<'a>>,
     neighbourhood: Neighbourhood,
@@ -27,35 +27,38 @@ struct Standing<'a> {
     max_overlap: f32,
 }
 
-impl Standing<'_> {
+impl<'a> Standing<'a> {
+    fn add(&mut self, entry: Entry<'a>) {
+        self.neighbourhood.add(entry.star.frame, entry.star.bounds);
+        self.entries.push(entry);
+    }
+
     fn outline<'b>(&self, entry: &'b Entry<'_>) -> &'b Outline {
         entry.outline.get_or_init(|| entry.star.outline(self.directions))
     }
 
-    /// Whether `entry` conflicts with one from number `first` on that is kept, or is undecided.
-    fn meets(&self, entry: &Entry<'_>, first: usize, is_kept: bool) -> bool {
+    /// The entries from number `first` on whose boxes allow a conflict with `star`.
+    fn rivals(&self, star: &Star<'_>, first: usize) -> impl Iterator<Item = &Entry<'a>> {
+        let near = self.neighbourhood.meeting(star.frame, star.bounds, first);
+        near.map(|nth| &self.entries[nth])
+            .filter(|other| star.may_conflict(&other.star, self.max_overlap))
+    }
+
+    /// Whether `entry` conflicts with one from number `first` on.
+    fn suppresses(&self, entry: &Entry<'_>, first: usize) -> bool {
         let Self { directions, max_overlap, .. } = *self;
         let star = &entry.star;
-        let near = self.neighbourhood.meeting(star.frame, star.bounds, first);
-        let mut doubtful = Vec::new();
-        for other in near.map(|nth| &self.entries[nth]) {
-            if other.star.is_kept == is_kept && star.may_conflict(&other.star, max_overlap) {
-                let other = (&other.star, self.outline(other));
-                if star.plainly_conflicts(other, directions, max_overlap) {
-                    return true;
-                }
-                doubtful.push(other);
-            }
-        }
-        let conflicts = |other| star.conflicts(self.outline(entry), other, directions, max_overlap);
-        doubtful.into_iter().any(conflicts)
+        let rivals = || self.rivals(star, first).map(|other| (&other.star, self.outline(other)));
+        rivals().any(|other| star.plainly_conflicts(other, directions, max_overlap))
+            || rivals()
+                .any(|other| star.conflicts(self.outline(entry), other, directions, max_overlap))
     }
 }
 
 /// The stars that no earlier survivor conflicts with, by falling probability and then by position.
 ///
 /// `is_exposed` says whether a star that is not listed may reach a box. A star there stays undecided
-/// unless a survivor suppresses it, and so does one that conflicts with an undecided star. The
+/// unless a survivor suppresses it, and so does one that may conflict with an undecided star. The
 /// others are marked as kept. Call it within `host::in_pool`.
 pub fn survivors<'a>(
     mut stars: Vec<Star<'a>>,
@@ -73,39 +76,42 @@ pub fn survivors<'a>(
     }
     let sample = stars.iter().step_by(stars.len().div_ceil(256));
     let width = sample.clone().map(|star| star.bounds.lengths()[2]).sum::<usize>() / sample.len();
-    let neighbourhood = Neighbourhood::new(width);
-    let mut standing = Standing { entries: Vec::new(), neighbourhood, directions, max_overlap };
-    let has_undecided = stars.par_iter().any(|star| is_exposed(&star.bounds));
+    let [mut kept, mut undecided] = [(); 2].map(|()| {
+        let neighbourhood = Neighbourhood::new(width);
+        Standing { entries: Vec::new(), neighbourhood, directions, max_overlap }
+    });
     let mut done = 0;
     while done < stars.len() {
         cancel.check()?;
         let batch = &stars[done..stars.len().min(done + (done / 4).clamp(BATCH[0], BATCH[1]))];
         done += batch.len();
-        let is_open = |standing: &Standing<'_>, entry: &Entry<'_>, first| {
-            has_undecided && (is_exposed(&entry.star.bounds) || standing.meets(entry, first, false))
-        };
         let test = |&star: &Star<'a>| {
             let entry = Entry { star, outline: OnceLock::new() };
             if star.is_kept {
                 return Some((entry, false));
-            } else if standing.meets(&entry, 0, true) {
+            } else if kept.suppresses(&entry, 0) {
                 return None;
             }
-            let is_open = is_open(&standing, &entry, 0);
+            let is_open = is_exposed(&star.bounds) || undecided.rivals(&star, 0).next().is_some();
             if !is_open {
-                standing.outline(&entry);
+                kept.outline(&entry);
             }
             Some((entry, is_open))
         };
         let left: Vec<_> = batch.par_iter().with_min_len(4).filter_map(test).collect();
-        let first = standing.entries.len();
+        let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
         for (mut entry, was_open) in left {
-            if entry.star.is_kept || !standing.meets(&entry, first, true) {
-                entry.star.is_kept |= !(was_open || is_open(&standing, &entry, first));
-                standing.neighbourhood.add(entry.star.frame, entry.star.bounds);
-                standing.entries.push(entry);
+            if entry.star.is_kept {
+                kept.add(entry);
+            } else if kept.suppresses(&entry, first_kept) {
+                // A star of its own batch came first.
+            } else if was_open || undecided.rivals(&entry.star, first_undecided).next().is_some() {
+                undecided.add(entry);
+            } else {
+                entry.star.is_kept = true;
+                kept.add(entry);
             }
         }
     }
-    Ok(standing.entries.into_iter().map(|entry| entry.star).collect())
+    Ok(kept.entries.into_iter().chain(undecided.entries).map(|entry| entry.star).collect())
 }

@@ -8,8 +8,8 @@ use std::sync::{Arc, Mutex};
 use foldhash::HashMap;
 use voxelmill_core::host::{self, lock};
 use voxelmill_core::{
-    Axis, Cancel, Cover, DType, ImageInfo, Notice, NoticeKind, Region, Result, Shape, View, ViewMut,
-    voxels,
+    Axis, Cancel, Cover, DType, ImageInfo, Notice, NoticeKind, Region, Result, Shape, View,
+    ViewMut, voxels,
 };
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Placement, Properties, Summarizing, Tiled, Value,
@@ -71,11 +71,13 @@ impl Operation for SegmentTiles {
             if window[axis] < length && 2 * window[axis] < 3 * overlap {
                 return Err(call.refuse("window", "at least three diameters long"));
             }
-            lattice[axis] = starts(length, window[axis], window[axis].saturating_sub(overlap).max(1));
+            lattice[axis] =
+                starts(length, window[axis], window[axis].saturating_sub(overlap).max(1));
         }
         if voxels(&[1, 1, window[0], window[1], window[2]]) > MAX_WINDOW_VOXELS {
             let name = if given.is_some() { "window" } else { "diameter" };
-            return Err(call.refuse(name, &format!("small enough for windows of {MAX_WINDOW_VOXELS} voxels")));
+            return Err(call
+                .refuse(name, &format!("small enough for windows of {MAX_WINDOW_VOXELS} voxels")));
         } else if voxels(&source.shape) == 0 {
             return Ok(blank(&info));
         }
@@ -136,7 +138,9 @@ impl Windows {
             let start = |axis: usize, nth: usize| self.lattice[axis].get(nth).map(|&at| at as i32);
             let low = from_fn(|axis| self.lattice[axis][place[axis]] as i32);
             let high = from_fn(|axis| low[axis] + self.window[axis] as i32);
-            let before = |axis: usize| Some(start(axis, place[axis].checked_sub(1)?)? + self.window[axis] as i32);
+            let before = |axis: usize| {
+                Some(start(axis, place[axis].checked_sub(1)?)? + self.window[axis] as i32)
+            };
             let neighbours = from_fn(|axis| [before(axis), start(axis, place[axis] + 1)]);
             Sighting::new(Object { frame, spans }, Bounds { low, high }, neighbours)
         };
@@ -179,7 +183,12 @@ impl Tiled for Windows {
             let info = ImageInfo::new(axes.spatial(), shape, DType::U32);
             let _turn = self.turn.as_ref().map(lock);
             work.cancel.check()?;
-            self.function.call(&[piece], &Region::whole(shape), info, ViewMut::dense(output, shape, 4))?;
+            self.function.call(
+                &[piece],
+                &Region::whole(shape),
+                info,
+                ViewMut::dense(output, shape, 4),
+            )?;
         }
         Ok(())
     }
@@ -198,7 +207,8 @@ impl Summarizing for Windows {
         let bytes = self.window_bytes();
         let mut records: Vec<Record> = Vec::new();
         for (nth, window) in tile.grid([1; 5]).cells().enumerate() {
-            let index = index_of(&Region::whole(self.shape()), place_of(&window, 0)).unwrap_or_default();
+            let index =
+                index_of(&Region::whole(self.shape()), place_of(&window, 0)).unwrap_or_default();
             let seen = self.region(&window);
             let labels = fetch(nth * bytes..(nth + 1) * bytes)?;
             for (row, labels) in labels.as_chunks::<4>().0.chunks(seen.shape[X]).enumerate() {
