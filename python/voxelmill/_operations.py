@@ -2522,8 +2522,8 @@ def flows_to_labels(
 ) -> Any:
     """Turn the flows of a Cellpose network into labels.
 
-    Each voxel of the foreground follows the flows, and those that end together are an object. Labels
-    count from 1 in the order of each object's first voxel, and start again in each timepoint.
+    Each voxel of the foreground follows the flows, and those that end together are an object.
+    Labels count from 1 in the order of their first voxels, and start again in each timepoint.
 
     Parameters
     ----------
@@ -4337,8 +4337,8 @@ def rays_to_labels(
     """Turn the rays of a StarDist network into labels.
 
     Each probable cell of the grid proposes a star-convex shape. A shape is dropped if it overlaps a
-    more probable one that is kept, and the more probable wins a shared voxel. Labels count from 1 in
-    the order of each object's first voxel, and start again in each timepoint.
+    more probable one that is kept, and the more probable wins a shared voxel. Labels count from 1
+    in the order of their first voxels, and start again in each timepoint.
 
     Parameters
     ----------

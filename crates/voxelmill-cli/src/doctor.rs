@@ -3,6 +3,7 @@
 mod cases;
 mod compare;
 mod job;
+mod network;
 mod self_test;
 mod specimens;
 mod stress;

@@ -87,4 +87,5 @@ pub static CASES: &[Case] = &[
     exact(Flows, "flows-to-labels --steps 20"),
     exact(PlaneFlows, "flows-to-labels --steps 20"),
     exact(Rays, "rays-to-labels"),
+    exact(Block, "predict-module --model network --window 16 --normalization none"),
 ];

@@ -32,7 +32,10 @@ impl Job {
             let option = option.replace('-', "_");
             if signature.param(&option).is_some_and(Param::is_image) {
                 args.insert(option, (inputs.len() - 1).into());
-                inputs.push(Specimen::named(value)?.image(is_small)?.graph);
+                inputs.push(match value {
+                    "network" => super::network::holder(&inputs[0])?,
+                    _ => Specimen::named(value)?.image(is_small)?.graph,
+                });
             } else {
                 args.insert(option, value.into());
             }

@@ -29,8 +29,8 @@ use crate::statistics::query::Query;
 
 /// Turn the flows of a Cellpose network into labels.
 ///
-/// Each voxel of the foreground follows the flows, and those that end together are an object. Labels
-/// count from 1 in the order of each object's first voxel, and start again in each timepoint.
+/// Each voxel of the foreground follows the flows, and those that end together are an object.
+/// Labels count from 1 in the order of their first voxels, and start again in each timepoint.
 ///
 /// # Input
 /// The components along ``c``: (y, x) for a plane, or (z, y, x) for a volume. They are as the network

@@ -2,6 +2,7 @@
 
 use std::array::from_fn;
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -319,13 +320,18 @@ impl Summarizing for Search {
                 None => bytemuck::cast_slice(&list[nth * record + 2..][..rays]),
             };
             let all = (0..count).into_par_iter().with_min_len(1024);
-            let inside: Vec<_> =
-                all.filter(|nth| self.is_inside(&held, list[nth * record])).collect();
-            let check = |&nth: &usize| self.check_lengths(lengths_of(nth));
+            let mut inside: Vec<_> = (all.filter(|nth| self.is_inside(&held, list[nth * record])))
+                .map(|nth| (Reverse(list[nth * record + 1]), list[nth * record], nth as u32))
+                .collect();
+            let check = |key: &(_, _, u32)| self.check_lengths(lengths_of(key.2 as usize));
             inside.par_iter().with_min_len(1024).try_for_each(check)?;
+            // Suppression sorts the stars into this order, and these keys are quicker to move.
+            inside.par_sort_unstable();
             let mut stars = Vec::with_capacity(inside.len());
             ask_for_huge_pages(stars.spare_capacity_mut());
-            let star = |&nth: &usize| self.star(&held, &list[nth * record..], lengths_of(nth));
+            let star = |&(_, _, nth): &(_, _, u32)| {
+                self.star(&held, &list[nth as usize * record..], lengths_of(nth as usize))
+            };
             stars.par_extend(inside.par_iter().with_min_len(256).map(star));
             self.decide(tile, stars, &cancel)
         })?;

@@ -31,8 +31,8 @@ const MAX_RAYS: usize = 1024;
 /// Turn the rays of a StarDist network into labels.
 ///
 /// Each probable cell of the grid proposes a star-convex shape. A shape is dropped if it overlaps a
-/// more probable one that is kept, and the more probable wins a shared voxel. Labels count from 1 in
-/// the order of each object's first voxel, and start again in each timepoint.
+/// more probable one that is kept, and the more probable wins a shared voxel. Labels count from 1
+/// in the order of their first voxels, and start again in each timepoint.
 ///
 /// # Input
 /// The lengths of the rays along ``c``, in pixels. For an array in StarDist's own order, pass
