@@ -95,6 +95,8 @@ def test_every_operation_is_a_command_and_a_function():
     assert functions - listed == {
         "configure", "last-run", "lazy", "levels", "map-tiles", "open", "plan", "release", "save",
         "scenes", "using", "where",
+        # They take Python objects.
+        "cellpose", "segment-tiles",
         # The stitch command does these.
         "align-tiles", "estimate-shading", "fuse", "open-mosaic",
     }  # fmt: skip

@@ -71,11 +71,11 @@ fn stack(info: &ImageInfo, layers: &[Layer], cancel: &Cancel) -> Result<RunImage
     let row_of = |frame: usize, span: &Span| {
         (frame * shape[Z] + span.row[0] as usize) * shape[Y] + span.row[1] as usize
     };
-    let rows_of = |Layer { voxels: Object { frame, spans }, .. }: &Layer| {
+    let extent_of = |Layer { voxels: Object { frame, spans }, .. }: &Layer| {
         let ends = spans.first().zip(spans.last());
         ends.map_or(0..0, |(first, last)| row_of(*frame, first)..row_of(*frame, last) + 1)
     };
-    let extents: Vec<_> = layers.iter().map(rows_of).collect();
+    let extents: Vec<_> = layers.iter().map(extent_of).collect();
     assemble(shape, layers.iter().map(|layer| layer.voxels.spans.len()).sum(), &|band| {
         let rows = band.rows();
         for (value, reach) in extents.iter().enumerate() {
