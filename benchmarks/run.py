@@ -26,6 +26,7 @@ FAMILIES = [
     "nuclei",
     "stitching",
     "registration",
+    "learned",
     "gpu_arrays",
     "backends",
     "toolbox",

@@ -67,6 +67,7 @@ families![
     statistics,
     segment,
     measure,
+    learned,
     render,
 ];
 

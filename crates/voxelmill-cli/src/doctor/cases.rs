@@ -2,7 +2,8 @@
 
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
-    self, Block, Classes, Floats, Labels, Mask, Movie, Rotated, Seeds, Stack, Volumes,
+    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds,
+    Stack, Volumes,
 };
 
 pub struct Case {
@@ -89,4 +90,8 @@ pub static CASES: &[Case] = &[
     exact(Labels, "measure --intensity stack"),
     exact(Labels, "relabel"),
     exact(Labels, "outlines"),
+    exact(Flows, "flows-to-labels --steps 20"),
+    exact(PlaneFlows, "flows-to-labels --steps 20"),
+    exact(Rays, "rays-to-labels"),
+    exact(Block, "predict-module --model network --window 16 --normalization none"),
 ];

@@ -54,6 +54,10 @@ family! {
     types: [reconstruction::ReconstructionMethod, cells::CellStain, local_threshold::LocalMethod, stains::Stains],
 }
 
+pub(crate) use self::bands::assemble;
+pub(crate) use self::label_runs::{Record as LabelRecord, summary as label_runs_of};
+pub(crate) use self::runs::{Run, RunImage, blank, painted, table};
+
 const Z: usize = 2;
 const Y: usize = 3;
 const X: usize = 4;
@@ -80,7 +84,7 @@ fn connectivity(given: Option<usize>, info: &ImageInfo, call: &Call<'_>) -> Resu
 }
 
 /// `region` with a halo along z, y and x, as far as an image of `shape` goes.
-fn with_halo(region: &Region, halo: [usize; 3], shape: &Shape) -> Region {
+pub(crate) fn with_halo(region: &Region, halo: [usize; 3], shape: &Shape) -> Region {
     (Z..=X).zip(halo).fold(*region, |held, (axis, halo)| {
         let own = region.range(axis);
         held.with_range(axis, own.start.saturating_sub(halo)..shape[axis].min(own.end + halo))

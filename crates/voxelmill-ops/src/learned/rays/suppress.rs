@@ -1,0 +1,117 @@
+//! Non-maximum suppression, where some candidates may be unknown.
+
+use std::sync::OnceLock;
+
+use rayon::prelude::*;
+use voxelmill_core::{Cancel, Result};
+
+use super::directions::Directions;
+use super::star::{Outline, Star};
+use crate::learned::neighbourhood::Neighbourhood;
+use crate::learned::objects::Bounds;
+
+/// Batches grow between these lengths. Early candidates are mostly survivors, and a candidate that
+/// conflicts within its own batch is tested on one thread.
+const BATCH: [usize; 2] = [64, 8192];
+
+struct Entry<'a> {
+    star: Star<'a>,
+    outline: OnceLock<Outline>,
+}
+
+/// Candidates that have not been suppressed so far.
+struct Standing<'a> {
+    entries: Vec<Entry<'a>>,
+    neighbourhood: Neighbourhood,
+    directions: &'a Directions,
+    max_overlap: f32,
+}
+
+impl<'a> Standing<'a> {
+    fn add(&mut self, entry: Entry<'a>) {
+        self.neighbourhood.add(entry.star.frame, entry.star.bounds);
+        self.entries.push(entry);
+    }
+
+    fn outline<'b>(&self, entry: &'b Entry<'_>) -> &'b Outline {
+        entry.outline.get_or_init(|| entry.star.outline(self.directions))
+    }
+
+    /// The entries from number `first` on whose boxes allow a conflict with `star`.
+    fn rivals(&self, star: &Star<'_>, first: usize) -> impl Iterator<Item = &Entry<'a>> {
+        let near = self.neighbourhood.meeting(star.frame, star.bounds, first);
+        near.map(|nth| &self.entries[nth])
+            .filter(|other| star.may_conflict(&other.star, self.max_overlap))
+    }
+
+    /// Whether `entry` conflicts with one from number `first` on.
+    fn suppresses(&self, entry: &Entry<'_>, first: usize) -> bool {
+        let Self { directions, max_overlap, .. } = *self;
+        let star = &entry.star;
+        let rivals = || self.rivals(star, first).map(|other| (&other.star, self.outline(other)));
+        rivals().any(|other| star.plainly_conflicts(other, directions, max_overlap))
+            || rivals()
+                .any(|other| star.conflicts(self.outline(entry), other, directions, max_overlap))
+    }
+}
+
+/// The stars that no earlier survivor conflicts with, by falling probability and then by position.
+///
+/// `is_exposed` says whether a star that is not listed may reach a box. A star there stays undecided
+/// unless a survivor suppresses it, and so does one that may conflict with an undecided star. The
+/// others are marked as kept. Call it within `host::in_pool`.
+pub fn survivors<'a>(
+    mut stars: Vec<Star<'a>>,
+    directions: &'a Directions,
+    max_overlap: f32,
+    is_exposed: &(dyn Fn(&Bounds) -> bool + Sync),
+    cancel: &Cancel,
+) -> Result<Vec<Star<'a>>> {
+    stars.par_sort_unstable_by(|one, other| {
+        let by_place = || (one.frame, one.centre).cmp(&(other.frame, other.centre));
+        other.probability.total_cmp(&one.probability).then_with(by_place)
+    });
+    if stars.iter().all(|star| star.is_kept) {
+        return Ok(stars);
+    }
+    let sample = stars.iter().step_by(stars.len().div_ceil(256));
+    let width = sample.clone().map(|star| star.bounds.lengths()[2]).sum::<usize>() / sample.len();
+    let [mut kept, mut undecided] = [(); 2].map(|()| {
+        let neighbourhood = Neighbourhood::new(width);
+        Standing { entries: Vec::new(), neighbourhood, directions, max_overlap }
+    });
+    let mut done = 0;
+    while done < stars.len() {
+        cancel.check()?;
+        let batch = &stars[done..stars.len().min(done + (done / 4).clamp(BATCH[0], BATCH[1]))];
+        done += batch.len();
+        let test = |&star: &Star<'a>| {
+            let entry = Entry { star, outline: OnceLock::new() };
+            if star.is_kept {
+                return Some((entry, false));
+            } else if kept.suppresses(&entry, 0) {
+                return None;
+            }
+            let is_open = is_exposed(&star.bounds) || undecided.rivals(&star, 0).next().is_some();
+            if !is_open {
+                kept.outline(&entry);
+            }
+            Some((entry, is_open))
+        };
+        let left: Vec<_> = batch.par_iter().with_min_len(4).filter_map(test).collect();
+        let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
+        for (mut entry, was_open) in left {
+            if entry.star.is_kept {
+                kept.add(entry);
+            } else if kept.suppresses(&entry, first_kept) {
+                // A star of its own batch came first.
+            } else if was_open || undecided.rivals(&entry.star, first_undecided).next().is_some() {
+                undecided.add(entry);
+            } else {
+                entry.star.is_kept = true;
+                kept.add(entry);
+            }
+        }
+    }
+    Ok(kept.entries.into_iter().chain(undecided.entries).map(|entry| entry.star).collect())
+}
