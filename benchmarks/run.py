@@ -23,6 +23,7 @@ FAMILIES = [
     "deconvolution",
     "esrrf",
     "segmentation",
+    "spots",
     "stitching",
     "gpu_arrays",
     "backends",

@@ -9,12 +9,12 @@ from typing import Any
 import pyclesperanto
 
 from voxelmill import cle
-from voxelmill.cle._missing import NEIGHBOUR_GRAPH, REASONS
+from voxelmill.cle._missing import REASONS
 
 # Each family's modules in voxelmill.cle, and its members that are missing or in another module.
 FAMILIES = {
     "Arrays, devices and display": ("_creation _devices _display", ""),
-    "Pointwise": ("_arithmetic _mathematics _logic", "evaluate"),
+    "Pointwise": ("_arithmetic _mathematics _logic _expressions", ""),
     "Filters": ("_filters _derivatives", "clahe kuwahara_filter"),
     "Morphology": ("_morphology", "skeletonize"),
     "Thresholds and detection": ("_thresholds", ""),
@@ -25,6 +25,7 @@ FAMILIES = {
     "Deconvolution": ("", "fft.convolve fft.deconvolve fft.smooth_shape fft.fft fft.ifft"),
     "Labels": ("_labelling _label_shapes _label_selection", "artificial_tissue block_enumerate"),
     "Measurement": ("_measurement _points", ""),
+    "Neighbours": ("_neighbor_matrices _neighbor_maps _neighbor_statistics _meshes", ""),
 }
 NOT_IMAGE_PROCESSING = ["categories", "execute", "native_execute", "operation", "operations"]
 
@@ -62,8 +63,7 @@ def main() -> None:
     current = {name for name, function in theirs.items() if not is_deprecated(function)}
     families = {family: members(family) & current for family in FAMILIES}
     counted = set().union(*families.values())
-    graphs = {name for name in theirs.keys() - ours if NEIGHBOUR_GRAPH.search(name)}
-    if unplaced := theirs.keys() - ours - counted - graphs - set(NOT_IMAGE_PROCESSING):
+    if unplaced := theirs.keys() - ours - counted - set(NOT_IMAGE_PROCESSING):
         raise SystemExit(f"These belong to no family: {sorted(unplaced)}")
     version = ".".join(pyclesperanto.__version__.split(".")[:2])
     print(f"# Coverage of pyclesperanto {version}\n")
@@ -78,9 +78,7 @@ def main() -> None:
     for family, names in {**families, "None": set(NOT_IMAGE_PROCESSING)}.items():
         for name in sorted(names - ours):
             print(f"| `{name}` | {family} | {REASONS[name.removeprefix('fft.')]} |")
-    print(f"\nThe {len(graphs)} functions for neighbour graphs are in no family either:\n")
-    print(listed(graphs))
-    print("## Offered\n")
+    print("\n## Offered\n")
     for family, names in families.items():
         print(f"### {family}\n\n{listed(names & ours)}")
     print(f"### Deprecated in pyclesperanto\n\n{listed(ours & theirs.keys() - current)}")

@@ -121,9 +121,7 @@ def save(
     if not isinstance(outputs, Mapping):
         raise InputError('save takes a dict of images by path, such as {"out.ome.tif": image}.')
     if any(isinstance(image, Mapping) for image in outputs.values()):
-        raise InputError(
-            "save writes images, but got a table. Use pandas.DataFrame(table).to_csv(path)."
-        )
+        raise InputError("save writes images, but got a table. Use vm.save_table(table, path).")
     graphs = [(path_of(path), lazy(image)._graph) for path, image in outputs.items()]
     writing = _running.Writing(overwrite, resume, compression, ome_zarr_version)
     _running.write(graphs, writing, client)

@@ -102,9 +102,11 @@ def analyze(
     name: str,
     inputs: Sequence[Graph],
     options: dict[str, Any],
+    tables: list[tuple[str, list[tuple[str, Any]]]],
     settings: Settings,
     watcher: Watcher,
 ) -> tuple[dict[str, dict[str, Any]], str]: ...
+def save_table(columns: list[tuple[str, Any]], path: str, overwrite: bool) -> None: ...
 def investigate(
     name: str,
     inputs: Sequence[Graph],

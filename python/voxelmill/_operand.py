@@ -43,6 +43,17 @@ def _column(name: str, given: Any) -> Any:
     return [str(value) for value in values]
 
 
+def _take_tables(options: dict[str, Any]) -> list[tuple[str, list[tuple[str, Any]]]]:
+    """Remove the options that are tables, and give them as the engine takes them."""
+    names = [name for name, value in options.items() if type(value) is Table]
+    return [(name, options.pop(name).native()) for name in names]
+
+
+def _as_column(name: str, values: Any) -> NDArray[Any]:
+    # As an array of text, every outline would take the room of the longest.
+    return np.asarray(values, object if name == "geometry" else None)
+
+
 @functools.cache
 def _properties(operation: str) -> dict[str, bool]:
     return dict(json.loads(_native.properties(operation)))
@@ -121,10 +132,7 @@ class Operand:
         properties = _properties(operation)
         if not properties["ignores_axis_names"] or self._is_lazy:
             self._refuse_if_picture()
-        tables = []
-        if Table in map(type, options.values()):
-            names = [name for name, value in options.items() if isinstance(value, Table)]
-            tables = [(name, options.pop(name).native()) for name in names]
+        tables = _take_tables(options)
         result = Image(_native.Graph.apply(operation, [self._image._graph], options, tables))
         if self._is_lazy:
             return result
@@ -168,10 +176,12 @@ class Operand:
     def analyze(self, analysis: str, **options: Any) -> dict[str, Columns]:
         """Run an analysis, and give its tables by name, the main one first."""
         self._refuse_if_picture()
-        tables, report = _running.watched(_native.analyze, analysis, [self._image._graph], options)
+        given = _take_tables(options)
+        inputs = [self._image._graph]
+        tables, report = _running.watched(_native.analyze, analysis, inputs, options, given)
         record_run(report)
         return {
-            name: {key: np.asarray(values) for key, values in columns.items()}
+            name: {key: _as_column(key, values) for key, values in columns.items()}
             for name, columns in tables.items()
         }
 

@@ -26,6 +26,7 @@ __all__ = [
     "clear_border",
     "close_labels",
     "closing",
+    "colocalize",
     "convolve",
     "correct_bleaching",
     "correct_drift",
@@ -35,6 +36,7 @@ __all__ = [
     "decorrelation",
     "deskew",
     "destripe",
+    "detect_spots",
     "difference_of_gaussians",
     "dilate_labels",
     "dilation",
@@ -67,6 +69,7 @@ __all__ = [
     "median",
     "minimum",
     "mode",
+    "neighbors",
     "normalize",
     "open_labels",
     "opening",
@@ -75,6 +78,7 @@ __all__ = [
     "pad",
     "paint_labels",
     "percentile",
+    "polygons",
     "prepare_psf",
     "project",
     "register",
@@ -665,6 +669,56 @@ def closing(
         cval=cval,
         unit=unit,
     )
+
+
+def colocalize(
+    a: Any,
+    b: Any,
+    labels: Any = None,
+    *,
+    threshold_a: float = 0,
+    threshold_b: float = 0,
+    axes: str | None = None,
+) -> Columns:
+    """Give Pearson's and Manders' coefficients of two images, as a whole or within each object.
+
+    Parameters
+    ----------
+    a : Image or array
+        The first image. Manders' coefficients need images whose background has been subtracted.
+    b : Image or array
+        The second image, of the same shape.
+    labels : Image or array, optional
+        The objects to judge one by one, or a mask. They may lack the images' ``t`` or ``c``.
+    threshold_a : float
+        The value above which `a` counts as present, for ``manders_b``.
+    threshold_b : float
+        The same for `b` and ``manders_a``.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    dict of ndarray
+        A row for each timepoint and channel, or with labels for each object. ``pearson`` is the
+        correlation. ``manders_a`` is the share of the sum of `a` that lies where `b` is above its
+        threshold, and ``manders_b`` the reverse. ``overlap`` is Manders' overlap coefficient. One
+        that is not defined, as for a constant image or one with NaN, is NaN.
+
+    Examples
+    --------
+    >>> table = vm.colocalize(np.array([0, 1, 3]), np.array([0, 0, 5]))
+    >>> table["pearson"].round(3), table["manders_a"], table["manders_b"]
+    (array([0.945]), array([0.75]), array([1.]))
+    """
+    operand = Operand(a, axes)
+    return operand.analyze(
+        "colocalize",
+        b=_options.alike(operand, b),
+        labels=_options.repeated(operand, labels),
+        threshold_a=threshold_a,
+        threshold_b=threshold_b,
+    )["coefficients"]
 
 
 @overload
@@ -1329,6 +1383,58 @@ def destripe(
     """
     operand = Operand(image, axes)
     return operand.apply("destripe", angle=angle, width=width, background=background, unit=unit)
+
+
+def detect_spots(
+    image: Any,
+    sigma: Sizes | None = None,
+    *,
+    threshold: float | None = None,
+    unit: Literal["px", "um"] = "px",
+    axes: str | None = None,
+) -> Columns:
+    """Find bright spots, such as single molecules, and locate them to a fraction of a pixel.
+
+    Spots are the peaks of a Laplacian of Gaussian. Each is fitted with a Gaussian on an even
+    background, together with its close neighbours.
+
+    Parameters
+    ----------
+    image : Image or array
+        Each timepoint and channel is searched by itself, with its own size and threshold.
+    sigma : float, tuple or dict, optional
+        The standard deviation of a spot. By default it is measured on the spots themselves. Zero
+        along z searches each plane by itself.
+    threshold : float, optional
+        The score to exceed, which is about a spot's height above its background. By default it lies
+        above the noise, and in the valley between faint clutter and spots if there is one. Each
+        spot must then also stand out from the noise around it.
+    unit : {"px", "um"}
+        The unit of the sigma and of the table. µm need an image with a spacing.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    dict of ndarray
+        A row for each spot: ``t`` and ``c`` if the image has those axes; ``z``, ``y`` and ``x``,
+        from the centre of the first pixel; ``intensity``, its sum above the ``background``;
+        ``score``, which the threshold applies to; ``uncertainty``, the standard error of ``y`` and
+        of ``x``; and the ``sigma`` that was used. A stack also has ``uncertainty_z`` and
+        ``sigma_z``.
+
+    Examples
+    --------
+    >>> y, x = np.mgrid[:32, :32]
+    >>> image = 100 + 500 * np.exp(-((y - 10.3) ** 2 + (x - 20.6) ** 2) / 4)
+    >>> spots = vm.detect_spots(image)
+    >>> spots["y"].round(2), spots["x"].round(2)
+    (array([10.3]), array([20.6]))
+    """
+    operand = Operand(image, axes)
+    return operand.analyze(
+        "detect_spots", sigma=operand.sizes("sigma", sigma), threshold=threshold, unit=unit
+    )["spots"]
 
 
 @overload
@@ -3201,7 +3307,10 @@ def measure(
         ``intensity_min``, ``intensity_max``, ``intensity_std`` and ``centroid_weighted``. There are
         also ``num_pixels``, ``area_bbox``, ``extent``, ``equivalent_diameter_area``, ``moments``,
         ``inertia_tensor``, ``inertia_tensor_eigvals`` and, in 2D, ``eccentricity`` and
-        ``orientation``. Moments go up to the second order.
+        ``orientation``. Moments go up to the second order. These take a second pass:
+        ``area_convex``, ``solidity``, ``feret_diameter_max``, ``intensity_median``,
+        ``intensity_percentile_90`` or any other from 0 to 100, in 2D ``perimeter``,
+        ``perimeter_crofton`` and ``feret_diameter_min``, and in 3D ``surface_area``.
     unit : {"px", "um"}
         The unit of lengths, areas and positions. µm use the labels' spacing. Bounding boxes stay
         indices.
@@ -3478,6 +3587,43 @@ def mode(
         cval=cval,
         unit=unit,
     )
+
+
+def neighbors(
+    labels: Any, distance: Sizes = 0, *, unit: Literal["px", "um"] = "px", axes: str | None = None
+) -> Columns:
+    """List the pairs of objects that touch, or that lie within a distance of each other.
+
+    Parameters
+    ----------
+    labels : Image or array
+        Integers, with 0 for the background, which is nobody's neighbour.
+    distance : float, tuple or dict
+        The widest gap between neighbours: the centres of two of their pixels are at most this and
+        one pixel apart. With zero, they share a face.
+    unit : {"px", "um"}
+        The unit of the distance and of the contacts. µm use the labels' spacing.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    dict of ndarray
+        A row for each pair, sorted: ``t`` and ``c`` if the labels have those axes, ``label``,
+        ``neighbor`` (the higher of the two) and ``contact``. That is the area of the faces that
+        they share, or in 2D the length of the sides. It is zero for objects that do not touch.
+
+    Examples
+    --------
+    >>> labels = np.array([[1, 2, 0, 3], [1, 2, 0, 3]])
+    >>> table = vm.neighbors(labels, distance=1)
+    >>> table["label"], table["neighbor"], table["contact"]
+    (array([1, 2]), array([2, 3]), array([2., 0.]))
+    """
+    operand = Operand(labels, axes)
+    return operand.analyze("neighbors", distance=operand.sizes("distance", distance), unit=unit)[
+        "pairs"
+    ]
 
 
 @overload
@@ -4004,6 +4150,32 @@ def percentile(
         cval=cval,
         unit=unit,
     )
+
+
+def polygons(labels: Any, *, axes: str | None = None) -> Columns:
+    """Trace the outline of each object, for a GeoJSON file that QuPath reads.
+
+    Parameters
+    ----------
+    labels : Image or array
+        Integers, with 0 for the background. A stack is traced plane by plane.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    dict of ndarray
+        A row for each object, in the order of `measure`, or in a stack for each of its planes
+        ``z``. ``geometry`` is the text of a GeoJSON ``Polygon`` or ``MultiPolygon`` that covers
+        exactly its pixels. Points are (x, y) in pixels, from the image's upper left corner.
+
+    Examples
+    --------
+    >>> vm.polygons(np.array([[0, 4, 4]]))["geometry"][0]
+    '{"type":"Polygon","coordinates":[[[1,0],[3,0],[3,1],[1,1],[1,0]]]}'
+    """
+    operand = Operand(labels, axes)
+    return operand.analyze("polygons")["polygons"]
 
 
 @overload

@@ -13,5 +13,6 @@ from ._mosaic import *
 from ._operations import *
 from ._reports import *
 from ._settings import *
+from ._tables import *
 from ._transform import *
 from ._values import *

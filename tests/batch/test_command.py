@@ -94,7 +94,7 @@ def test_every_operation_is_a_command_and_a_function():
     }  # fmt: skip
     assert functions - listed == {
         "configure", "last-run", "lazy", "levels", "map-tiles", "open", "plan", "release", "save",
-        "scenes", "using", "where",
+        "save-table", "scenes", "using", "where",
         # The stitch command does these.
         "align-tiles", "estimate-shading", "fuse", "open-mosaic",
     }  # fmt: skip
@@ -104,7 +104,7 @@ def test_a_table_that_cannot_be_written_says_what_to_do(here, tmp_path):
     assert "in .csv" in here("statistics in.ome.tif --table t.XLSX", status=2).stderr
     here("statistics in.ome.tif --table t.txt")
     assert "--overwrite" in here("statistics in.ome.tif --table t.txt", status=2).stderr
-    with pytest.raises(vm.InputError, match="to_csv"):
+    with pytest.raises(vm.InputError, match="save_table"):
         vm.save({tmp_path / "t.csv": vm.measure([0, 1])})
     assert names_in(tmp_path) == ["in.ome.tif", "t.txt"]
 

@@ -21,11 +21,13 @@ CALLS = {
     "astype": lambda image: vm.astype(image, "int32"),
     "calculate": lambda image: vm.calculate("a * 2", a=image),
     "clip": lambda image: vm.clip(image, 10, 200),
+    "colocalize": lambda image: vm.colocalize(image, image * image),
     "convolve": lambda image: vm.convolve(image, np.ones((3, 3)), method="direct"),
     "correct_flat_field": lambda image: vm.correct_flat_field(image, image),
     "filter_labels": lambda labels: vm.filter_labels(labels, at_least=9),
     "hessian_eigenvalues": lambda image: vm.hessian_eigenvalues(image, 2, index=0),
     "masked_voronoi": lambda labels: vm.masked_voronoi(labels, labels < 3),
+    "relate": lambda labels: vm.relate(labels, labels // 2),
     "slice": lambda image: image[:, 3:, ::2],
     "stack": lambda image: vm.stack([image, image], "y"),
 }

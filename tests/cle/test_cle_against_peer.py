@@ -114,6 +114,12 @@ def test_every_function_has_a_case():
     }
     offered = {name for name, _ in inspect.getmembers(cle, inspect.isfunction) if name[0] != "_"}
     offered |= {f"fft.{name}" for name in cle.fft.__all__}
+    # Where pyclesperanto has no answer or a wrong one, another file tests against the definition.
+    defined = Path(__file__).with_name("test_cle_neighbors.py").read_text("utf-8")
+    patterns = [
+        re.sub(r"{\w+}", r"\\w+", name) for name in re.findall(r'cle(?:\.|, f")([\w{}]+)', defined)
+    ]
+    called |= {name for name in offered if re.fullmatch("|".join(patterns), name)}
     assert offered - called == NOT_NUMERICAL
 
 

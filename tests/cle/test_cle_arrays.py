@@ -361,9 +361,7 @@ def test_imshow_draws_a_stacks_maximum_and_labels(image):
 @pytest.mark.parametrize(
     ("name", "why"),
     [
-        ("generate_touch_matrix", "neighbour-graph or mesh"),
-        ("draw_mesh_between_touching_labels", "neighbour-graph or mesh"),
-        ("mean_of_proximal_neighbors_map", "neighbour-graph or mesh"),
+        ("touching_labels_to_networkx", "Use voxelmill.neighbors"),
         ("clahe", "not offered"),
         ("statistics_of_image", "Use labels_statistics"),
     ],

@@ -196,7 +196,7 @@ def test_nan_and_infinity_spread_as_in_numpy(cpu):
         (np.full((3, 3), 2**63, "u8"), {}, "beyond"),
         (np.ones((3, 3), int), {"axes": "tc"}, "none of z, y and x"),
         (np.ones((3, 3), int), {"unit": "um"}, "spacing along y"),
-        (np.ones((3, 3), int), {"properties": "perimeter"}, "one of area, area_bbox"),
+        (np.ones((3, 3), int), {"properties": "euler_number"}, "one of area, area_bbox"),
         (np.ones((3, 3), int), {"properties": "centroid-2"}, "one of centroid-0, centroid-1"),
         (np.ones((3, 3), int), {"properties": ["intensity_mean"]}, "as intensity"),
         (np.ones((3, 3), int), {"properties": [3]}, "must be names"),

@@ -28,3 +28,18 @@ def in_tiles(call, memory):
         result = call()
     assert vm.last_run().tiles > 2
     return result
+
+
+def tissue(seed, shape, count, reach=np.inf, dtype="u4"):
+    """Cells around `count` random points, which touch unless `reach` keeps them small."""
+    random = np.random.default_rng(seed)
+    seeds = np.zeros(shape, dtype)
+    seeds.flat[random.choice(seeds.size, count, replace=False)] = np.arange(1, count + 1)
+    distance, nearest = ndimage.distance_transform_edt(seeds == 0, return_indices=True)
+    return seeds[tuple(nearest)] * (distance <= reach)
+
+
+def assert_tables_equal(actual, expected):
+    assert list(actual) == list(expected)
+    for name, column in expected.items():
+        np.testing.assert_array_equal(actual[name], column, err_msg=name, strict=True)

@@ -43,8 +43,11 @@ pub fn run(
         let remedy = "Take them one by one with --scene.";
         scenes.push((name, gathering.admit(&scene, analysis, &inputs, &given.args, remedy)?));
     }
-    let read: Vec<_> =
+    let mut read: Vec<_> =
         scenes.iter().flat_map(|(_, inputs)| inputs).flat_map(Image::files).collect();
+    let option_files =
+        analysis.params.iter().filter_map(|param| arguments::option_file(param, matches));
+    read.extend(option_files.map(Into::into));
     let mut files = TableFiles::create(analysis, &given.args, matches, &read, &[])?;
 
     for (scene, inputs) in &scenes {

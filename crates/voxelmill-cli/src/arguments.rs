@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::{Map, Value, json};
 use voxelmill::OpenOptions;
-use voxelmill::internal::{read_drift, read_transform};
+use voxelmill::internal::{TableFormat, read_drift, read_table, read_transform};
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::declare::{Fallback, Kind, Param, Role, Signature};
@@ -44,7 +44,7 @@ pub fn help(param: &Param) -> String {
         Kind::Numbers | Kind::Names => Some("separated by commas".into()),
         Kind::NumberByChannel => Some("a number, or one for each channel as 100,110".into()),
         Kind::Drift => Some("auto, or the table from estimate-drift".into()),
-        Kind::Table => Some("JSON, with a list for each column".into()),
+        Kind::Table => Some("a .csv or .parquet file, or JSON with a list for each column".into()),
         Kind::Image | Kind::Text | Kind::Number | Kind::Whole | Kind::Optics | Kind::Stored => None,
         _ => Some(param.expectation()),
     };
@@ -59,20 +59,24 @@ pub fn help(param: &Param) -> String {
     notes.into_iter().flatten().fold(param.help.into(), |help, note| format!("{help} [{note}]"))
 }
 
-/// What a flag that is not an image gives. A drift or a transform may be the path of its file.
+/// What a flag that is not an image gives. A drift, a transform or a table may be the path of its file.
 pub fn value_of(param: &Param, matches: &ArgMatches) -> Result<Value> {
     match option_file(param, matches) {
         Some(path) if param.kind == Kind::Transform => {
             Ok(table::to_json(&read_transform(path)?.table()))
         }
+        Some(path) if param.kind == Kind::Table => Ok(table::to_json(&read_table(path)?)),
         Some(path) => Ok(json!(read_drift(path)?)),
         None => Ok(flags::text(matches, param.name).into()),
     }
 }
 
 pub fn option_file<'a>(param: &Param, matches: &'a ArgMatches) -> Option<&'a Path> {
-    let text = matches!(param.kind, Kind::Drift | Kind::Transform)
+    let text = matches!(param.kind, Kind::Drift | Kind::Transform | Kind::Table)
         .then(|| flags::text(matches, param.name))??;
+    if param.kind == Kind::Table {
+        return Some(Path::new(text)).filter(|path| TableFormat::named_by(path).is_some());
+    }
     (!["auto", "true", "false"].contains(&text)).then(|| Path::new(text))
 }
 

@@ -1,4 +1,4 @@
-//! Where the tables of an analysis go: CSV files, and standard output for the main one.
+//! Where the tables of an analysis go: files, and standard output for the main one.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Arg, ArgMatches};
 use serde_json::{Map, Value};
 use voxelmill::internal::{
-    SmallFile, TableFormat, add_unit, check_apart, without_folders, write_csv,
+    SmallFile, TableFormat, TableWriter, add_unit, check_apart, without_folders, write_csv,
 };
 use voxelmill_core::{Error, Result, Tables};
 use voxelmill_engine::Report;
@@ -32,13 +32,17 @@ pub fn flags(analysis: &AnalysisDeclaration) -> impl Iterator<Item = Arg> {
     names(analysis).map(|(name, help)| {
         let shown = if name == "table" { " [default: standard output]" } else { "" };
         let is_transform = name == "transform";
-        output_flag(name, if is_transform { "TFM" } else { "CSV" }, &format!("{help}{shown}"))
-            .required(is_transform)
+        output_flag(
+            name,
+            if is_transform { "TFM" } else { "CSV|PARQUET" },
+            &format!("{help}{shown}"),
+        )
+        .required(is_transform)
     })
 }
 
 pub struct TableFiles {
-    files: Vec<Option<(SmallFile, TableFormat)>>,
+    files: Vec<Option<TableWriter>>,
     unit: Option<&'static str>,
     is_json: bool,
     is_first: bool,
@@ -59,7 +63,8 @@ impl TableFiles {
         check_apart(paths.iter().flatten().chain(other_outputs).copied(), &[])?;
         let create = |path: &PathBuf, name| {
             let format = TableFormat::of(path, name)?;
-            Ok((SmallFile::create(path, flags::is_set(matches, "overwrite"), inputs)?, format))
+            let file = SmallFile::create(path, flags::is_set(matches, "overwrite"), inputs)?;
+            Ok(TableWriter::new(file, format))
         };
         let files = paths
             .iter()
@@ -88,9 +93,7 @@ impl TableFiles {
             if let Some(scene) = scene {
                 table.insert(0, "scene", vec![without_folders(scene).to_owned(); table.rows()]);
             }
-            file.iter_mut().try_for_each(|(file, format)| {
-                file.append(|to| format.write(table, is_first, to))
-            })?;
+            file.iter_mut().try_for_each(|file| file.append(table))?;
         }
         let main = &tables[0].1;
         if self.files[0].is_some() {
@@ -105,6 +108,6 @@ impl TableFiles {
     }
 
     pub fn finish(self) -> Result<()> {
-        Error::gather(self.files.into_iter().flatten().map(|(file, _)| file.finish()))
+        Error::gather(self.files.into_iter().flatten().map(TableWriter::finish))
     }
 }

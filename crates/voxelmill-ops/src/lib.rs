@@ -2,7 +2,8 @@
 //!
 //! [`declare`] says how an operation is written. A family uses only those before it: `slice` and
 //! `convert`, `pointwise`, `fill`, `statistics`, `project`, `filter`, `arrange`, `geometry`,
-//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`.
+//! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`,
+//! `spots`.
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
@@ -34,6 +35,7 @@ mod registry;
 mod segment;
 mod slice;
 mod spectra;
+mod spots;
 pub mod statistics;
 
 pub use matching::{BY_NAME, channel_order, spacings_agree};

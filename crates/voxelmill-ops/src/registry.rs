@@ -67,6 +67,7 @@ families![
     statistics,
     segment,
     measure,
+    spots,
 ];
 
 /// Everything that gives an image.

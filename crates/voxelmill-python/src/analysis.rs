@@ -1,12 +1,17 @@
 //! Analyses, whose tables cross as NumPy arrays.
 #![allow(clippy::needless_pass_by_value, reason = "pyo3 extracts owned arguments")]
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use serde_json::{Map, Value};
 use voxelmill::internal::analysis;
 use voxelmill_core::{Column, Error, Result, Table, Tables};
 use voxelmill_engine::Session;
+use voxelmill_ops::declare::Arguments;
 
 use crate::errors::{detached, to_json, to_python};
 use crate::graph::Graph;
@@ -20,14 +25,36 @@ pub fn analyze<'py>(
     name: &str,
     inputs: Vec<Bound<'py, Graph>>,
     options: &Bound<'py, PyDict>,
+    tables: Vec<(String, Columns<'py>)>,
     settings: Settings,
     watcher: Py<PyAny>,
 ) -> PyResult<(Bound<'py, PyDict>, String)> {
     let Call { inputs, options } = Call::new(&inputs, options)?;
+    let arguments = with_tables(options, tables)?;
     let (tables, report) = in_session(py, settings, watcher, |session| {
-        analysis(name)?.apply(&inputs, options, session)
+        analysis(name)?.apply(&inputs, arguments, session)
     })?;
     Ok((by_name(py, tables)?, report))
+}
+
+#[pyfunction]
+pub fn save_table(
+    py: Python<'_>,
+    columns: Columns<'_>,
+    path: PathBuf,
+    overwrite: bool,
+) -> PyResult<()> {
+    let table = to_table(columns).map_err(to_python)?;
+    detached(py, || voxelmill::save_table(&table, path, overwrite))
+}
+
+/// A call's arguments, from its plain options and those that are tables.
+pub fn with_tables(
+    values: Map<String, Value>,
+    tables: Vec<(String, Columns<'_>)>,
+) -> PyResult<Arguments> {
+    let tables = tables.into_iter().map(|(name, columns)| Ok((name, Arc::new(to_table(columns)?))));
+    Ok(Arguments { values, tables: tables.collect::<Result<_>>().map_err(to_python)? })
 }
 
 /// Also gives the report as JSON.

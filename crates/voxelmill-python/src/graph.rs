@@ -13,11 +13,11 @@ use voxelmill::internal::{declaration, open_graph};
 use voxelmill_core::{Axes, Axis, Error, ImageInfo, Region, Result, StridedArray};
 use voxelmill_engine::{DeviceArray, Image, Persisted};
 use voxelmill_ops::api::{Astype, Esrrf, Esrrf3d};
-use voxelmill_ops::declare::{Arguments, Operation};
+use voxelmill_ops::declare::Operation;
 use voxelmill_ops::map_tiles::Holder;
 use voxelmill_ops::recipe::{Recipe, Recorded};
 
-use crate::analysis::{Columns, to_table};
+use crate::analysis::{Columns, with_tables};
 use crate::arrays::{Owner, Sliced, borrow};
 use crate::dlpack::Lent;
 use crate::errors::{detached, to_json, to_python};
@@ -147,11 +147,8 @@ impl Graph {
         tables: Vec<(String, Columns<'_>)>,
     ) -> PyResult<Self> {
         let Call { inputs, options } = Call::new(&inputs, options)?;
-        let tables =
-            tables.into_iter().map(|(name, columns)| Ok((name, Arc::new(to_table(columns)?))));
-        let tables = tables.collect::<Result<_>>().map_err(to_python)?;
-        detached(py, || declaration(name)?.apply(&inputs, Arguments { values: options, tables }))
-            .map(Self)
+        let arguments = with_tables(options, tables)?;
+        detached(py, || declaration(name)?.apply(&inputs, arguments)).map(Self)
     }
 
     #[staticmethod]

@@ -30,7 +30,7 @@ mod _native {
     use pyo3::prelude::*;
 
     #[pymodule_export]
-    use crate::analysis::analyze;
+    use crate::analysis::{analyze, save_table};
     #[pymodule_export]
     use crate::dlpack::{compile_to_ptx, compute_tensor, graph_of_tensor, has_cuda};
     use crate::errors::{detached, to_json, to_python};

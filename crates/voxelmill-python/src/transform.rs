@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use voxelmill::internal::{SmallFile, TableFormat, read_transform};
+use voxelmill::internal::{SmallFile, TableFormat, TableWriter, read_transform};
 use voxelmill::ops::Transform;
 
 use crate::analysis::{Columns, by_name, to_table};
@@ -37,8 +37,8 @@ fn save_transform(
     let table = to_table(columns).map_err(to_python)?;
     detached(py, || {
         let format = TableFormat::of(&path, "transform")?;
-        let mut file = SmallFile::create(&path, overwrite, &[])?;
-        file.append(|to| format.write(&table, true, to))?;
+        let mut file = TableWriter::new(SmallFile::create(&path, overwrite, &[])?, format);
+        file.append(&table)?;
         file.finish()
     })
 }

@@ -59,6 +59,8 @@ pub use voxelmill_core::{
 pub use voxelmill_device::{DeviceInfo, DeviceKind};
 pub use voxelmill_engine::{Plan, Progress, Report};
 
+pub use crate::table::save_table;
+
 /// Every operation and analysis with its options, and the types of those.
 pub mod ops {
     pub use voxelmill_ops::api::*;
@@ -89,6 +91,7 @@ pub mod internal {
     pub use crate::runner::{check_result_fits, settings};
     pub use crate::save::{check_outputs, plan_graph, save_graphs};
     pub use crate::table::{
-        SmallFile, TableFormat, add_unit, read_drift, read_transform, write_csv,
+        SmallFile, TableFormat, TableWriter, add_unit, read_drift, read_table, read_transform,
+        write_csv,
     };
 }

@@ -1,4 +1,8 @@
-//! Tables as CSV, and other outputs that are no images.
+//! Tables as files, and other outputs that are no images.
+
+mod geojson;
+mod parquet;
+mod reading;
 
 use std::fmt::Write as _;
 use std::io::{self, BufWriter, Write};
@@ -8,7 +12,11 @@ use voxelmill_core::{Column, Error, ErrorKind, Result, Table};
 use voxelmill_io::PendingFile;
 use voxelmill_ops::api::Transform;
 
-const OTHER_TABLE_ENDINGS: [&str; 7] = ["xlsx", "xls", "ods", "tsv", "json", "parquet", "tfm"];
+pub use self::reading::{read_in_parts, read_table};
+
+const OTHER_TABLE_ENDINGS: [&str; 6] = ["xlsx", "xls", "ods", "tsv", "json", "tfm"];
+/// The tables whose rows have a place in the image.
+const PLACED_TABLES: [&str; 3] = ["polygons", "spots", "children"];
 
 /// A file that appears only when complete. Make it before the work, so that a bad path fails at once.
 pub struct SmallFile {
@@ -54,35 +62,106 @@ impl SmallFile {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum TableFormat {
     Csv,
+    Parquet,
+    /// Features as QuPath reads them, for a table of outlines or of points.
+    GeoJson,
     /// ITK's text, for the table that `register` gives.
     Transform,
 }
 
 impl TableFormat {
+    /// The format that the ending of `path` names, if any.
+    pub fn named_by(path: &Path) -> Option<Self> {
+        match &*path.extension()?.to_string_lossy().to_lowercase() {
+            "csv" => Some(Self::Csv),
+            "parquet" => Some(Self::Parquet),
+            "geojson" => Some(Self::GeoJson),
+            "tfm" => Some(Self::Transform),
+            _ => None,
+        }
+    }
+
     /// The format for the table `name`. Refuses a path under which other programs would not read it.
     pub fn of(path: &Path, name: &str) -> Result<Self> {
         let ending = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let remedy = match (&*ending, name) {
-            ("tfm", "transform") => return Ok(Self::Transform),
+        let remedy = match (Self::named_by(path), name) {
+            (Some(Self::Transform), "transform") => return Ok(Self::Transform),
             (_, "transform") => "a transform is ITK's text. End the name in .tfm",
-            _ if OTHER_TABLE_ENDINGS.contains(&&*ending) => {
-                "tables are CSV, which spreadsheets open. End the name in .csv"
+            (Some(Self::GeoJson), _) if !PLACED_TABLES.contains(&name) => {
+                "GeoJSON is for the outlines that polygons gives, and for spots. End the name in .csv or .parquet"
             }
-            _ => return Ok(Self::Csv),
+            _ if OTHER_TABLE_ENDINGS.contains(&&*ending) => {
+                "tables are CSV, which spreadsheets open, or Parquet. End the name in .csv or .parquet"
+            }
+            (format, _) => return Ok(format.unwrap_or(Self::Csv)),
         };
         Err(Error::input(format!("Cannot write {}: {remedy}.", path.display())))
     }
 
-    /// Writes the rows of `table`. Only CSV can go on after the first.
-    pub fn write(self, table: &Table, is_first: bool, to: &mut dyn Write) -> io::Result<()> {
-        match self {
-            Self::Csv => write_csv(table, is_first, to),
-            Self::Transform if is_first => to.write_all(
+    /// The format in which a batch keeps the rows of such a table, until it joins them.
+    pub(crate) fn for_journal(self) -> Self {
+        if self == Self::GeoJson { Self::Parquet } else { self }
+    }
+}
+
+/// Writes a table in parts that have the same columns.
+pub struct TableWriter {
+    file: SmallFile,
+    format: TableFormat,
+    is_first: bool,
+    features: geojson::Collection,
+    row_groups: parquet::Writer,
+}
+
+impl TableWriter {
+    pub fn new(file: SmallFile, format: TableFormat) -> Self {
+        let (features, row_groups) = Default::default();
+        Self { file, format, is_first: true, features, row_groups }
+    }
+
+    pub fn append(&mut self, table: &Table) -> Result<()> {
+        let is_first = std::mem::take(&mut self.is_first);
+        if self.format == TableFormat::GeoJson {
+            geojson::check(table).map_err(|why| {
+                Error::input(format!("Cannot write {}: {why}.", self.file.path.display()))
+            })?;
+        }
+        self.file.append(|to| match self.format {
+            TableFormat::Csv => write_csv(table, is_first, to),
+            TableFormat::Parquet => self.row_groups.append(table, to),
+            TableFormat::GeoJson => self.features.append(table, to),
+            TableFormat::Transform if is_first => to.write_all(
                 Transform::try_from(table).map_err(io::Error::other)?.to_itk().as_bytes(),
             ),
-            Self::Transform => Err(io::Error::other("it holds one transform. Choose one scene")),
-        }
+            TableFormat::Transform => {
+                Err(io::Error::other("it holds one transform. Choose one scene"))
+            }
+        })
     }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.file.append(|to| match self.format {
+            TableFormat::Parquet => self.row_groups.finish(to),
+            TableFormat::GeoJson => self.features.finish(to),
+            TableFormat::Csv | TableFormat::Transform => Ok(()),
+        })?;
+        self.file.finish()
+    }
+}
+
+/// Writes a table as CSV, Parquet or GeoJSON, by the ending of `path`. The file appears only when it
+/// is complete.
+///
+/// GeoJSON needs the column `geometry` that `Polygons` gives, or the columns `y` and `x` in pixels.
+pub fn save_table(table: &Table, path: impl AsRef<Path>, overwrite: bool) -> Result<()> {
+    let path = path.as_ref();
+    if table.columns().next().is_none() {
+        return Err(Error::input("The table has no columns. Give it at least one."));
+    }
+    let format = TableFormat::of(path, PLACED_TABLES[0])?;
+    let mut writer = TableWriter::new(SmallFile::create(path, overwrite, &[])?, format);
+    writer.append(table)?;
+    writer.finish()
 }
 
 pub fn read_transform(path: &Path) -> Result<Transform> {

@@ -26,6 +26,7 @@ from ._deskew import *
 from ._devices import *
 from ._display import *
 from ._editing import *
+from ._expressions import *
 from ._filters import *
 from ._label_selection import *
 from ._label_shapes import *
@@ -34,7 +35,11 @@ from ._logic import *
 from ._mathematics import *
 from ._matrices import *
 from ._measurement import *
+from ._meshes import *
 from ._morphology import *
+from ._neighbor_maps import *
+from ._neighbor_matrices import *
+from ._neighbor_statistics import *
 from ._points import *
 from ._projections import *
 from ._prototype import *

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from .._devices import Device
-from .._errors import InputError
+from .._errors import InputError, InputIndexError
 from .._image import Image
 from .._values import is_number
 from . import _devices
@@ -30,6 +30,22 @@ def _is_basic(key: Any) -> bool:
         part is ... or (isinstance(part, slice | int | np.integer) and not isinstance(part, bool))
         for part in (key if isinstance(key, tuple) else (key,))
     )
+
+
+def _whole(part: Any) -> Any:
+    """Truncate coordinates that are floats, as centroids are. Any other index passes."""
+    if isinstance(part, list | tuple | np.ndarray) and np.asarray(part).dtype.kind == "f":
+        return np.asarray(part).astype(np.int64)
+    return part
+
+
+def _is_points(key: Any, ndim: int) -> bool:
+    """Say whether a key lists pixels, with an equally long vector of integers for each axis."""
+    if not isinstance(key, tuple) or len(key) != ndim:
+        return False
+    parts = [np.asarray(part) for part in key]
+    shape = (max(parts[0].size, 1),)
+    return all(part.dtype.kind in "iu" and part.shape == shape for part in parts)
 
 
 class Array(Operators, Reductions):
@@ -182,11 +198,20 @@ class Array(Operators, Reductions):
 
     def _index(self, key: Any) -> Any:
         """Convert a key for NumPy. A uint8 array of this shape, as `>` gives, counts as a mask."""
-        if isinstance(key, tuple):
-            return tuple(part._pull() if isinstance(part, ArrayState) else part for part in key)
-        if not isinstance(key, ArrayState):
+        if isinstance(key, ArrayState):
+            return key._pull() != 0 if self._is_mask(key) else _whole(key._pull())
+        if self._is_coordinates(key):
+            key = tuple(key)
+        if not isinstance(key, tuple):
             return key
-        return key._pull() != 0 if self._is_mask(key) else key._pull()
+        return tuple(_whole(part._pull() if isinstance(part, ArrayState) else part) for part in key)
+
+    def _is_coordinates(self, key: Any) -> bool:
+        """Say whether a list or an array has an entry for each axis, as pyclesperanto takes one."""
+        if isinstance(key, np.ndarray):
+            return key.ndim > 1 and len(key) == self.ndim and key.dtype != np.bool_
+        is_listed = isinstance(key, list) and len(key) == self.ndim
+        return is_listed and np.asarray(key[0]).dtype != np.bool_
 
     def _is_mask(self, key: Any) -> bool:
         return isinstance(key, ArrayState) and key.shape == self.shape and key.dtype == np.uint8
@@ -201,10 +226,21 @@ class Array(Operators, Reductions):
                 # Loops read one pixel after another, so a small result comes to the host whole.
                 if self.nbytes > _SMALL or not self._image._graph.is_persisted():
                     return piece.compute()[()]
+            elif self._values is None and self.nbytes > _SMALL and _is_points(key, self.ndim):
+                return self._at_points(np.array(key, np.int64))
             values = self._materialize()[key]
             if values.ndim > 3:
                 return values.copy()
             return as_array(values, self._device) if values.ndim else values[()]
+
+    def _at_points(self, places: NDArray[np.int64]) -> "Array":
+        """Read pixels without bringing the array to the host. `places` has a row for each axis."""
+        from ._points import read_values_from_positions
+
+        lengths = np.array(self.shape)[:, None]
+        if ((places < -lengths) | (places >= lengths)).any():
+            raise InputIndexError(f"An index is outside the array, whose shape is {self.shape}.")
+        return read_values_from_positions(self, (places % lengths)[::-1].astype(np.uint32))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if is_number(value) and self._is_mask(key):

@@ -11,6 +11,7 @@ _Result = TypeVar("_Result")
 _OUTPUT = (
     *("output_image", "output_image1", "output_labels"),
     *("centroids_coordinates", "dspointlistt", "matrix_destination"),
+    *("output_image_matrix", "output_image_index_list", "output_image_vector"),
 )
 _FIRST = ("input_image", "input_image0", "input_binary", "label_image", "label", "array")
 _RENAMED: dict[tuple[str, ...], str] = {
@@ -18,7 +19,9 @@ _RENAMED: dict[tuple[str, ...], str] = {
         destination_pointlist binary_destination labeling_destination labels_destination
         label_map_destination label_image_destination labelled_spots_destination spots_destination
         pointlist_destination flag_vector_destination values_destination maximum_intensity_map
-        minimum_intensity_map standard_deviation_intensity_map""",
+        minimum_intensity_map standard_deviation_intensity_map touch_matrix_destination
+        touch_count_matrix_destination touch_portion_matrix_destination distance_vector_destination
+        parametric_map_destination""",
     _FIRST: """source src source1 image image1 summand1 operand1 divident stack1 labels_input
         labels_input1 label_map_input label_source label_src labeling_source binary_input
         binary_source input_spots input_labelled_spots source_stack labels pointlist
@@ -26,14 +29,20 @@ _RENAMED: dict[tuple[str, ...], str] = {
     ("input_image1",): """source2 image2 summand2 operand2 divisor stack2 labels_input2
         convolution_kernel new_values_vector""",
     ("intensity", "input_image"): "intensity_image",
-    ("labels", "input_image1"): "label_map",
+    ("labels", "input_image1", "input_image", "input_image_label"): "label_map",
+    ("matrix", "input_image_touch_matrix"): "touch_matrix",
+    ("input_image_distance_matrix", "input_image_matrix"): "distance_matrix touch_portion_matrix",
+    ("vector",): "values",
+    ("min_distance",): "minimum_touch_portion",
+    ("max_distance",): "maximum_touch_portion",
+    ("ignore_background",): "ignore_touching_background",
     ("label",): "label_image labelmap label_index",
     ("scalar",): "constant",
     ("scalar", "input_image1"): "exponent",
     ("flag", "output_image0"): "flag_dst",
     ("list",): "binary_flaglist",
     ("mask",): "mask_image",
-    ("map",): "map_image",
+    ("map",): "map_image parametric_map",
     ("values_map",): "values_vector",
     ("position",): "z_position",
     ("dim",): "dimensions",

@@ -174,7 +174,8 @@ def parametric_map(labels: Image, properties: Mapping[str, Any], property: str =
     return painted(as_labels(labels), ids[ids > 0], values[ids > 0])
 
 
-def _values_by_label(labels: Image, values: Image) -> Image:
+def values_by_label(labels: Image, values: Image) -> Image:
+    """Give a vector with each label's highest value, from 0."""
     table = measured(as_labels(labels) + 1, ["intensity_max"], values)
     return lazy(dense(table["label"] - 1, table["intensity_max"]))
 
@@ -182,13 +183,13 @@ def _values_by_label(labels: Image, values: Image) -> Image:
 @multipass(FLOAT)
 def read_map_values(map: Image, label: Image) -> Image:
     """Give a vector with each label's value in a map, from 0. Of several values, the highest."""
-    return _values_by_label(label, map)
+    return values_by_label(label, map)
 
 
 @multipass(FLOAT)
 def read_intensities_from_map(label: Image, map: Image) -> Image:
     """As `read_map_values`."""
-    return _values_by_label(label, map)
+    return values_by_label(label, map)
 
 
 @multipass(UINT32)

@@ -1,18 +1,13 @@
 """What pyclesperanto and its prototype have and this package lacks, with the reasons."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .._errors import InputError
 
-NEIGHBOUR_GRAPH = re.compile(
-    r"neighbo|_mesh|touch|proximal|^generate_\w+_matrix$|symmetric|_(igraph|networkx)$"
-    r"|distance_(of|to)_n_|^n_closest_points$"
-)
 _OWN_KERNELS = "voxelmill runs no kernels but its own. Use voxelmill.map_tiles for your own code"
 REASONS = {
-    "artificial_tissue": "Its random pattern cannot be reproduced",
+    "artificial_tissue": "Its random pattern cannot be reproduced. Use artificial_tissue_2d",
     "block_enumerate": "It is a step within pyclesperanto's labelling. Use label_spots",
     "clahe": "The engine has no local histograms. Use normalize, or scikit-image's",
     "kuwahara_filter": "Its weighting is not documented. Use median to keep edges",
@@ -25,7 +20,6 @@ REASONS = {
     ),
     "execute": _OWN_KERNELS,
     "native_execute": _OWN_KERNELS,
-    "evaluate": "Its expressions are OpenCL C. Use operators, or voxelmill.calculate",
     "categories": "It serves napari's assistant",
     "operation": "It serves napari's assistant. Use getattr",
     "operations": "It serves napari's assistant",
@@ -53,8 +47,19 @@ _INSTEAD = {
     "an assignment to a slice, or skimage.draw": "draw_box draw_line draw_sphere",
     "voxelmill.map_tiles for your own code": "execute_separable_kernel plugin_function",
     "select_device": "set_device_scoring_key",
+    "voxelmill.neighbors, whose table lists the edges": """n_nearest_labels_to_igraph
+        n_nearest_labels_to_networkx proximal_labels_to_igraph proximal_labels_to_networkx
+        touching_labels_to_igraph touching_labels_to_networkx""",
     "pyclesperanto_prototype on the pulled array": """apply_vector_field artificial_objects_2d
-        artificial_tissue_2d downsample_slice_by_slice_half_median downsample_xy_by_half_median
+        draw_angle_mesh_between_touching_labels generate_angle_matrix
+        generate_maximum_intensity_between_points_matrix generate_should_touch_matrix
+        generate_mean_intensity_between_points_matrix generate_touch_mean_intensity_matrix
+        generate_minimum_intensity_between_points_matrix is_matrix_symmetric
+        generate_standard_deviation_intensity_between_points_matrix
+        generate_touch_mean_intensity_within_range_matrix merge_annotated_touching_labels
+        merge_labels_according_to_touch_matrix point_index_list_to_touch_matrix
+        touch_portion_within_range_neighbor_count
+        downsample_slice_by_slice_half_median downsample_xy_by_half_median
         euclidean_distance_from_label_centroid_map fill_zeros_inpainting
         label_nonzero_pixel_count_map label_nonzero_pixel_count_ratio_map label_overlap_count_map
         merge_labels_with_border_intensity_within_range prefix_in_x
@@ -74,15 +79,9 @@ class NotOfferedError(InputError, NotImplementedError):
 
 def stand_in(module: str, name: str) -> Callable[..., NoReturn]:
     """Give a function that says why `name` is missing, so that importing it still works."""
-    if name in REASONS:
-        message = f"{name} is not offered. {REASONS[name]}."
-    elif NEIGHBOUR_GRAPH.search(name):
-        message = (
-            f"{name} is a neighbour-graph or mesh function, and voxelmill.cle has none of those. "
-            "Pull the labels, and pass them to pyclesperanto."
-        )
-    else:
+    if name not in REASONS:
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    message = f"{name} is not offered. {REASONS[name]}."
 
     def refuse(*args: Any, **keywords: Any) -> NoReturn:
         raise NotOfferedError(message)

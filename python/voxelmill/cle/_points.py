@@ -19,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _drawn(shape: Sequence[int], places: Column, values: Column) -> Image:
+def drawn(shape: Sequence[int], places: Column, values: Column) -> Image:
     """Draw values at (z, y, x) places. Of several at one place, the last counts."""
     lengths = (1, 1, *shape)[-3:]
     inside = ((places >= 0) & (lengths > places.T).T).all(0)
@@ -29,7 +29,8 @@ def _drawn(shape: Sequence[int], places: Column, values: Column) -> Image:
     return painted(flat_index(grid) + 1, ids, values[inside][::-1][last], values.dtype)
 
 
-def _rows(points: Image, counts: Sequence[int]) -> Column:
+def point_rows(points: Image, counts: Sequence[int]) -> Column:
+    """Compute a point list, which must have one of `counts` rows."""
     rows: Column = with_ndim(points, 2).compute()
     if rows.ndim != 2 or len(rows) not in counts or not np.isfinite(rows).all():
         raise InputError(
@@ -46,22 +47,27 @@ def _places(rows: Column) -> Column:
 def _written(rows: Column, values: Column, output: Image | None) -> Image:
     places = _places(rows)
     if output is None:
-        return _drawn((places.max(1, initial=0) + 1).tolist()[-len(rows) :], places, values)
-    is_set = _drawn(output.shape, places, np.ones(len(values), np.uint8))
-    return where(is_set, _drawn(output.shape, places, values), output)
+        return drawn((places.max(1, initial=0) + 1).tolist()[-len(rows) :], places, values)
+    return drawn_over(output, places, values)
+
+
+def drawn_over(output: Image, places: Column, values: Column) -> Image:
+    """As `drawn`, on top of an image."""
+    is_set = drawn(output.shape, places, np.ones(len(values), np.uint8))
+    return where(is_set, drawn(output.shape, places, values), output)
 
 
 @multipass(SAME)
 def write_values_to_positions(input_image: Image, output_image: Image | None = None) -> Image:
     """Draw a point list whose last row holds values, into the output or into zeros."""
-    rows = _rows(input_image, (3, 4))
+    rows = point_rows(input_image, (3, 4))
     return _written(rows[:-1], rows[-1], output_image)
 
 
 @multipass(UINT32)
 def pointlist_to_labelled_spots(input_image: Image, output_image: Image | None = None) -> Image:
     """Draw each point with its number, from 1, into the output or into zeros."""
-    rows = _rows(input_image, (2, 3))
+    rows = point_rows(input_image, (2, 3))
     return _written(rows, np.arange(1, rows.shape[1] + 1, dtype=np.uint32), output_image)
 
 
@@ -69,9 +75,9 @@ def pointlist_to_labelled_spots(input_image: Image, output_image: Image | None =
 def read_values_from_positions(input_image: Image, list: Image) -> Image:
     """Give a vector with the value at each point. One beyond the image reads its edge."""
     image = volume(input_image)
-    places = _places(_rows(list, (1, 2, 3))).clip(0, np.subtract(image.shape, 1)[:, None])
+    places = _places(point_rows(list, (1, 2, 3))).clip(0, np.subtract(image.shape, 1)[:, None])
     distinct, back = np.unique(places, axis=1, return_inverse=True)
-    spots = _drawn(image.shape, distinct, np.arange(1, distinct.shape[1] + 1, dtype=np.uint32))
+    spots = drawn(image.shape, distinct, np.arange(1, distinct.shape[1] + 1, dtype=np.uint32))
     return lazy(measured(spots, ["intensity_max"], image)["intensity_max"][back.ravel()])
 
 
@@ -124,4 +130,4 @@ def spots_to_pointlist(input_image: Image) -> Image:
 def reduce_labels_to_centroids(input_image: Image) -> Image:
     """Keep one pixel for each label: at its centroid, rounded down."""
     ids, centroids = _centroids(as_labels(input_image))
-    return _drawn(input_image.shape, centroids.astype(np.int64), ids.astype(np.uint32))
+    return drawn(input_image.shape, centroids.astype(np.int64), ids.astype(np.uint32))

@@ -2,7 +2,7 @@
 
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
-    self, Block, Classes, Floats, Labels, Mask, Movie, Rotated, Seeds, Stack, Volumes,
+    self, Block, Classes, Floats, Labels, Mask, Movie, Rotated, Seeds, Spots, Stack, Volumes,
 };
 
 pub struct Case {
@@ -83,4 +83,10 @@ pub static CASES: &[Case] = &[
     exact(Labels, "measure --intensity stack"),
     exact(Labels, "relabel"),
     exact(Labels, "outlines"),
+    exact(Classes, "neighbors --distance 1"),
+    // As labels, noise has more pairs than the device's table holds.
+    exact(Block, "neighbors"),
+    near(Spots, "detect-spots", OfResult(1e-5)),
+    // These windows overlap so much that the whole tile leaves the device in their place.
+    near(Spots, "detect-spots --sigma 2.5 --threshold 50", OfResult(1e-5)),
 ];

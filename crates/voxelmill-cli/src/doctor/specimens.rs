@@ -20,6 +20,8 @@ pub enum Specimen {
     Labels,
     /// The centres of the nuclei.
     Seeds,
+    /// A spot at each of those, in the corner of the stack.
+    Spots,
     /// One plane with new noise in each frame.
     Movie,
     Volumes,
@@ -62,6 +64,12 @@ impl Specimen {
             }),
             Self::Labels => fill(stack, "zyx", label_within(1.0)),
             Self::Seeds => fill(stack, "zyx", label_within(0.05)),
+            Self::Spots => fill(block, "zyx", |place| {
+                let offset =
+                    |axis: usize| (place[axis] % CELL[axis]) as f32 - 0.47 * CELL[axis] as f32;
+                let square: f32 = (0..3).map(|axis| offset(axis).powi(2)).sum();
+                (100.0 + 800.0 / (1.0 + square / 16.0).powi(4) + 20.0 * random.f32()) as u16
+            }),
             Self::Movie => fill(stack, "tyx", |[_, y, x]| bright([CELL[0] / 2, y, x]) as u16),
             Self::Volumes => {
                 let shape = [3, block[0] / 2, block[1], block[2]];

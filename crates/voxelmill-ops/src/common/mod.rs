@@ -3,6 +3,7 @@
 pub mod edge;
 pub mod element;
 pub mod gather;
+pub mod halo;
 pub mod keys;
 pub mod linear;
 pub mod movie;

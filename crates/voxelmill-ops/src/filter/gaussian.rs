@@ -151,7 +151,7 @@ pub fn blur_weights(sigma: f64, truncate: f64) -> Vec<f32> {
 
 /// Weights for a first or second derivative. They are exact for a parabola, and so give zero on a
 /// constant image. As sigma shrinks, they tend to the central difference.
-fn derivative_weights(sigma: f64, truncate: f64, order: i32, pixel_size: f64) -> Vec<f32> {
+pub fn derivative_weights(sigma: f64, truncate: f64, order: i32, pixel_size: f64) -> Vec<f32> {
     // Narrower Gaussians give the same weights, until they underflow.
     let sigma = sigma.max(0.1);
     let radius = ((truncate * sigma + 0.5) as i64).max(1);

@@ -2,6 +2,7 @@
 
 use voxelmill_core::ImageInfo;
 
+use super::details::Detail;
 use super::shape::{Frame, Shape};
 use super::sums::Wanted;
 use crate::matching::is_placeholder;
@@ -24,15 +25,29 @@ pub const USUAL: &[&str] = &[
 
 type Read = dyn Fn(&Shape<'_>) -> f64 + Send + Sync;
 
+/// Where a column's values come from.
+pub enum Origin {
+    Sums(Box<Read>),
+    /// A second pass over the object's voxels.
+    Voxels(Detail),
+}
+
 pub struct Field {
     /// The property, and then its indices, each after a hyphen.
     pub name: String,
-    pub read: Box<Read>,
+    pub origin: Origin,
 }
 
 impl Field {
     pub fn property(&self) -> &str {
         self.name.split('-').next().unwrap_or_default()
+    }
+
+    pub fn detail(&self) -> Option<Detail> {
+        match self.origin {
+            Origin::Sums(_) => None,
+            Origin::Voxels(detail) => Some(detail),
+        }
     }
 
     pub fn is_whole(&self) -> bool {
@@ -63,15 +78,37 @@ impl Fields {
         name: impl Into<String>,
         read: impl Fn(&Shape<'_>) -> f64 + Send + Sync + 'static,
     ) {
-        self.0.push(Field { name: name.into(), read: Box::new(read) });
+        self.0.push(Field { name: name.into(), origin: Origin::Sums(Box::new(read)) });
+    }
+
+    fn add_detail(&mut self, name: impl Into<String>, detail: Detail) {
+        self.0.push(Field { name: name.into(), origin: Origin::Voxels(detail) });
     }
 }
 
+/// The start of a property that ends in a number from 0 to 100.
+pub const PERCENTILE: &str = "intensity_percentile_";
+
+/// The properties among `names` that are percentiles, each with its number.
+pub fn percentiles(names: &[String]) -> Vec<(&str, f64)> {
+    let mut found = Vec::new();
+    for property in names.iter().filter_map(|name| name.split('-').next()) {
+        let share = property.strip_prefix(PERCENTILE).and_then(|share| share.parse().ok());
+        if let Some(share) = share.filter(|share| (0.0..=100.0).contains(share))
+            && !found.contains(&(property, share))
+        {
+            found.push((property, share));
+        }
+    }
+    found
+}
+
 /// `suffixes` has what each channel's columns end in.
-pub fn all(frame: &Frame, suffixes: &[String]) -> Vec<Field> {
+pub fn all(frame: &Frame, suffixes: &[String], percentiles: &[(&str, f64)]) -> Vec<Field> {
     let mut fields = Fields::default();
     add_size_and_place(&mut fields, frame);
     add_moments(&mut fields, frame.len());
+    add_outline(&mut fields, frame.len());
     for (c, suffix) in suffixes.iter().enumerate() {
         let name = |quantity: &str| format!("intensity_{quantity}{suffix}");
         fields.add(name("sum"), move |shape| shape.object.channels[c].sum());
@@ -79,6 +116,9 @@ pub fn all(frame: &Frame, suffixes: &[String]) -> Vec<Field> {
         fields.add(name("min"), move |shape| shape.object.channels[c].low);
         fields.add(name("max"), move |shape| shape.object.channels[c].high);
         fields.add(name("std"), move |shape| shape.object.channels[c].deviation(shape.object.area));
+        for &(property, share) in [("intensity_median", 50.0)].iter().chain(percentiles) {
+            fields.add_detail(format!("{property}{suffix}"), Detail::Percentile(c, share));
+        }
     }
     for (nth, &(axis, spacing)) in frame.iter().enumerate() {
         for (c, suffix) in suffixes.iter().enumerate() {
@@ -92,12 +132,12 @@ pub fn all(frame: &Frame, suffixes: &[String]) -> Vec<Field> {
 
 /// The intensity columns once more, ending in the channels' names. A name that could be taken for
 /// an index or for another channel gets none.
-pub fn by_stain(frame: &Frame, info: &ImageInfo) -> Vec<Field> {
+pub fn by_stain(frame: &Frame, info: &ImageInfo, percentiles: &[(&str, f64)]) -> Vec<Field> {
     let is_telling = |name: &String| {
         !is_placeholder(name) && info.channels.iter().filter(|other| *other == name).count() == 1
     };
     let suffix = |name| if is_telling(name) { format!("-{name}") } else { String::new() };
-    let mut fields = all(frame, &info.channels.iter().map(suffix).collect::<Vec<_>>());
+    let mut fields = all(frame, &info.channels.iter().map(suffix).collect::<Vec<_>>(), percentiles);
     fields.retain(|field| field.name.starts_with("intensity_") && field.name.contains('-'));
     fields
 }
@@ -123,6 +163,21 @@ fn add_size_and_place(fields: &mut Fields, frame: &Frame) {
     if frame.len() == 2 {
         fields.add("eccentricity", |shape| shape.eccentricity());
         fields.add("orientation", |shape| shape.orientation());
+    }
+}
+
+fn add_outline(fields: &mut Fields, dimensions: usize) {
+    if dimensions > 1 {
+        fields.add_detail("area_convex", Detail::ConvexArea);
+        fields.add_detail("solidity", Detail::Solidity);
+        fields.add_detail("feret_diameter_max", Detail::LongestFeret);
+    }
+    if dimensions == 2 {
+        fields.add_detail("feret_diameter_min", Detail::ShortestFeret);
+        fields.add_detail("perimeter", Detail::Perimeter);
+        fields.add_detail("perimeter_crofton", Detail::CroftonPerimeter);
+    } else if dimensions == 3 {
+        fields.add_detail("surface_area", Detail::Surface);
     }
 }
 

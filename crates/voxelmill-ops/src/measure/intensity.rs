@@ -57,7 +57,7 @@ struct RunSums {
     weighted: i128,
 }
 
-fn values<T: Element>(bytes: &[u8]) -> impl Iterator<Item = T> {
+pub fn values<T: Element>(bytes: &[u8]) -> impl Iterator<Item = T> {
     bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
@@ -164,6 +164,11 @@ impl Intensity {
 
     fn is_finite(&self) -> bool {
         self.low.is_finite() && self.high.is_finite()
+    }
+
+    /// The sum of the values and that of their squares. None if a value is not finite.
+    pub fn exact_sums(&self) -> Option<[&Exact; 2]> {
+        self.is_finite().then_some([&self.sum, &self.squares])
     }
 
     pub fn sum(&self) -> f64 {

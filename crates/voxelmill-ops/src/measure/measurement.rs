@@ -6,13 +6,14 @@ use voxelmill_core::{Axes, Axis, Error, ImageInfo, Result, Table, format_bytes, 
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Evaluator, Image, Summary};
 
-use super::columns::{self, Field};
+use super::columns::{self, Field, Origin, PERCENTILE};
+use super::details::{DetailTable, Details};
 use super::list::{List, PIECES, Piece};
 use super::object::Object;
 use super::runs::{Runs, Values};
 use super::shape::Shape;
 use super::sums::Sums;
-use crate::statistics::query::bytes_of;
+use crate::statistics::query::{Query, bytes_of};
 use crate::statistics::records::Key;
 use crate::statistics::volumes::table_of;
 
@@ -34,6 +35,7 @@ pub struct Measurement {
     /// The operation of `summary`.
     pub(super) sums: Arc<Sums>,
     pub(super) fields: Vec<Field>,
+    details: Option<Details>,
     frame: Vec<(usize, f64)>,
     first_volume: usize,
 }
@@ -47,10 +49,15 @@ impl Measurement {
         let frame = frame(operation, info, request)?;
         let suffixes = intensity.map(|values| suffixes(operation, info, values.info()));
         let suffixes = suffixes.transpose()?.unwrap_or_default();
-        let mut fields = columns::all(&frame, &suffixes);
+        let percentiles = columns::percentiles(request.properties.as_deref().unwrap_or_default());
+        let mut fields = columns::all(&frame, &suffixes, &percentiles);
         let stains = intensity.map(Image::info).filter(|_| suffixes != [""]);
-        fields.extend(stains.into_iter().flat_map(|info| columns::by_stain(&frame, info)));
+        fields.extend(
+            stains.into_iter().flat_map(|info| columns::by_stain(&frame, info, &percentiles)),
+        );
         let fields = choose(operation, fields, request)?;
+        let details = fields.iter().filter_map(Field::detail).collect();
+        let details = Details::new(operation, details, &frame)?;
 
         let intensity = intensity.filter(|_| fields.iter().any(|f| needs_intensity(&f.name)));
         let values = intensity.map(Image::info).map(|values| Values {
@@ -69,6 +76,7 @@ impl Measurement {
             summary,
             sums,
             fields,
+            details,
             frame,
             first_volume: request.first_timepoint * info.shape[1],
         })
@@ -76,20 +84,60 @@ impl Measurement {
 
     /// The table of an image without objects.
     pub fn empty_table(&self) -> Table {
-        let none = Objects { measurement: self, list: Value::Bytes(Vec::new()) };
+        let none = Objects {
+            measurement: self,
+            list: Arc::new(Value::Bytes(Vec::new())),
+            details: Arc::default(),
+        };
         none.tabulate(none.no_rows(0))
     }
 
-    /// The object's value in each column.
-    pub(super) fn read<'a>(&'a self, object: &'a Object) -> impl Iterator<Item = f64> {
+    /// The object's value in each column. `details` are its row of the [`DetailTable`].
+    pub(super) fn read<'a>(
+        &'a self,
+        object: &'a Object,
+        details: &'a [f64],
+    ) -> impl Iterator<Item = f64> {
         let shape = Shape::new(object, &self.frame);
-        self.fields.iter().map(move |field| (field.read)(&shape))
+        let mut details = details.iter();
+        self.fields.iter().map(move |field| match &field.origin {
+            Origin::Sums(read) => read(&shape),
+            Origin::Voxels(_) => details.next().copied().unwrap_or(f64::NAN),
+        })
     }
 
-    /// Makes the pass over the images.
+    /// The passes over the images, of which `summary` is the first. `next` gets its value and the
+    /// objects' details.
+    pub(super) fn query<T: Clone + Send + Sync + 'static>(
+        &self,
+        summary: Summary,
+        next: impl Fn(&[u8], Arc<DetailTable>) -> Result<T> + Clone + Send + Sync + 'static,
+    ) -> Query<T> {
+        let details = self.details.clone();
+        let sums = Arc::clone(&self.sums);
+        let inputs = summary.inputs.clone();
+        Query::ask(vec![summary], move |lists| {
+            let Some(details) = &details else {
+                return next(lists[0], Arc::default()).map(Query::Answered);
+            };
+            let list = lists[0].to_vec();
+            let query = details.query(&inputs, &sums.runs, &List::new(&sums, &list))?;
+            let next = next.clone();
+            query.map(move |table| next(&list, table))
+        })
+    }
+
+    /// Makes the passes over the images.
     pub fn run(&self, evaluator: &mut dyn Evaluator) -> Result<Objects<'_>> {
-        let list = evaluator.summarize(vec![self.summary.clone()])?.swap_remove(0);
-        Ok(Objects { measurement: self, list })
+        let mut summary = self.summary.clone();
+        let (list, details) = if self.details.is_some() {
+            summary.inputs = summary.inputs.iter().map(Image::cached).collect::<Result<_>>()?;
+            let keep = |list: &[u8], details| Ok((Arc::new(Value::Bytes(list.to_vec())), details));
+            self.query(summary, keep).answer(evaluator)?
+        } else {
+            (Arc::new(evaluator.summarize(vec![summary])?.swap_remove(0)), Arc::default())
+        };
+        Ok(Objects { measurement: self, list, details })
     }
 }
 
@@ -97,7 +145,11 @@ fn needs_intensity(name: &str) -> bool {
     name.starts_with("intensity_") || name.starts_with("centroid_weighted")
 }
 
-fn frame(operation: &str, info: &ImageInfo, request: &Request) -> Result<Vec<(usize, f64)>> {
+pub(super) fn frame(
+    operation: &str,
+    info: &ImageInfo,
+    request: &Request,
+) -> Result<Vec<(usize, f64)>> {
     let spatial = info.axes.spatial();
     let order = request.order.as_deref().map(Axes::parse_order).transpose()?;
     let order = order.unwrap_or_else(|| spatial.iter().collect());
@@ -153,6 +205,10 @@ fn choose(operation: &str, mut fields: Vec<Field>, request: &Request) -> Result<
         }
         return Err(Error::input(if needs_intensity(unknown) && request.intensity.is_none() {
             format!("{operation}: {unknown} needs an image to measure. Give it as intensity.")
+        } else if unknown.starts_with(PERCENTILE.trim_end_matches('_')) && !unknown.contains('-') {
+            format!(
+                "{operation}: {unknown} must end in a number from 0 to 100, as {PERCENTILE}90 does."
+            )
         } else {
             format!("{operation} cannot measure {unknown:?} here. Use one of {}.", known.join(", "))
         }));
@@ -169,7 +225,8 @@ fn choose(operation: &str, mut fields: Vec<Field>, request: &Request) -> Result<
 /// The objects that a measurement found, in a fraction of the memory that their table takes.
 pub struct Objects<'a> {
     measurement: &'a Measurement,
-    list: Value,
+    list: Arc<Value>,
+    details: Arc<DetailTable>,
 }
 
 struct Rows {
@@ -203,7 +260,7 @@ impl Objects<'_> {
         let mut rows = self.no_rows(piece.size_hint().1.unwrap_or(0));
         for (key, object) in piece {
             rows.keys.push(key);
-            let values = self.measurement.read(&object);
+            let values = self.measurement.read(&object, self.details.row(key));
             rows.columns.iter_mut().zip(values).for_each(|(column, value)| column.push(value));
         }
         rows

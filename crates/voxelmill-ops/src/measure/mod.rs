@@ -1,28 +1,37 @@
 //! Measuring labelled objects, and working with labels.
 
+mod colocalize;
 mod columns;
 mod count_map;
+mod details;
+mod from_runs;
 mod intensity;
 mod list;
 mod lookup;
+mod mask;
 mod measurement;
+mod neighbors;
 mod object;
 mod outlines;
 mod own_table;
+mod polygons;
+mod relate;
 pub(crate) mod runs;
 mod shape;
 mod sums;
 mod swapped;
 mod tools;
 
-use voxelmill_core::{DType, Error, ImageInfo, Result};
+use voxelmill_core::{DType, Error, ImageInfo, Result, Table};
 use voxelmill_engine::{Evaluator, Image};
 
 pub use self::measurement::{Measurement, Objects, Request};
 use crate::declare::{Analysis, Call, Findings, operation};
-use crate::matching::match_input;
+use crate::matching::{NamedImage, match_input};
 use crate::params::{Names, Unit};
 use crate::registry::family;
+use crate::statistics::records::Key;
+use crate::statistics::volumes::table_of;
 
 family! {
     operations: [
@@ -33,7 +42,13 @@ family! {
         outlines::Outlines,
         count_map::CountMap,
     ],
-    analyses: [Measure],
+    analyses: [
+        Measure,
+        neighbors::Neighbors,
+        relate::Relate,
+        colocalize::Colocalize,
+        polygons::Polygons,
+    ],
 }
 
 /// Measure each object, with the column names of scikit-image's ``regionprops_table``.
@@ -62,7 +77,10 @@ pub struct Measure {
     /// ``intensity_min``, ``intensity_max``, ``intensity_std`` and ``centroid_weighted``. There are
     /// also ``num_pixels``, ``area_bbox``, ``extent``, ``equivalent_diameter_area``, ``moments``,
     /// ``inertia_tensor``, ``inertia_tensor_eigvals`` and, in 2D, ``eccentricity`` and
-    /// ``orientation``. Moments go up to the second order.
+    /// ``orientation``. Moments go up to the second order. These take a second pass:
+    /// ``area_convex``, ``solidity``, ``feret_diameter_max``, ``intensity_median``,
+    /// ``intensity_percentile_90`` or any other from 0 to 100, in 2D ``perimeter``,
+    /// ``perimeter_crofton`` and ``feret_diameter_min``, and in 3D ``surface_area``.
     pub properties: Option<Names>,
     /// The unit of lengths, areas and positions. µm use the labels' spacing. Bounding boxes stay
     /// indices.
@@ -101,7 +119,7 @@ impl Analysis for Measure {
 
     fn varying_columns(&self, image: &Image, call: &Call<'_>) -> Result<Vec<String>> {
         let table = Measurement::new("measure", image, &self.request(image, call)?)?.empty_table();
-        Ok(table.columns().map(|(name, _)| name.to_owned()).collect())
+        Ok(column_names(&table))
     }
 }
 
@@ -144,4 +162,35 @@ fn check_labels(operation: &str, info: &ImageInfo) -> Result<()> {
         _ => return Ok(()),
     };
     Err(Error::input(format!("{operation} takes an image of integer labels, but {fault}.")))
+}
+
+/// The names of the columns of `table`.
+fn column_names(table: &Table) -> Vec<String> {
+    table.columns().map(|(name, _)| name.to_owned()).collect()
+}
+
+/// The columns `t`, `c` and `label` for rows that belong to `keys`.
+fn table_of_keys(info: &ImageInfo, keys: &[Key]) -> Table {
+    let labels: Vec<_> = keys.iter().map(|key| key.1 as i64).collect();
+    table_of(info, &keys.iter().map(|key| key.0)).with("label", labels)
+}
+
+/// Fails unless `other` has the shape of `image`, or lacks only its timepoints or channels.
+fn check_repeats(operation: &str, image: NamedImage<'_>, other: NamedImage<'_>) -> Result<()> {
+    let serves = |axis: usize| {
+        let own = other.1.shape[axis];
+        own == image.1.shape[axis] || (axis < 2 && own == 1)
+    };
+    if (0..5).all(serves) {
+        return Ok(());
+    }
+    let shown = |(name, info): NamedImage<'_>| {
+        format!("{name} {:?} \"{}\"", info.axes.pick(&info.shape), info.axes)
+    };
+    Err(Error::input(format!(
+        "{operation}: the shapes differ: {}, {}. They must be alike, except that {} may lack t or c. Check the axes, or select a channel.",
+        shown(image),
+        shown(other),
+        other.0
+    )))
 }

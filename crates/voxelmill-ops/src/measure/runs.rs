@@ -7,13 +7,13 @@
 //! its values, padded to a whole word.
 
 use foldhash::HashMap;
-use voxelmill_core::{Cancel, Cover, DType, Error, Region, Result, Shape, voxels};
+use voxelmill_core::{Cancel, Cover, DType, Error, ImageInfo, Region, Result, Shape, voxels};
 use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
 };
 
-use super::object::Object;
+use super::object::{Object, Point};
 use crate::common::elements;
 use crate::common::keys::{Key, with_key};
 use crate::statistics::records;
@@ -35,6 +35,7 @@ pub struct Values {
     pub channels: usize,
 }
 
+#[derive(Clone, Copy)]
 pub struct Runs {
     pub dtype: DType,
     /// The shape of the labels.
@@ -43,6 +44,11 @@ pub struct Runs {
 }
 
 impl Runs {
+    /// For labels without values.
+    pub(super) fn of(labels: &ImageInfo) -> Self {
+        Self { dtype: labels.dtype, shape: labels.shape, values: None }
+    }
+
     pub(super) fn channels(&self) -> usize {
         self.values.map_or(0, |values| values.channels)
     }
@@ -98,15 +104,87 @@ impl Runs {
         Ok(())
     }
 
-    pub(super) fn check_label(&self, label: u64) -> Result<()> {
-        let size = self.dtype.size();
-        if label >> (8 * size - 1) == 0 || (!self.dtype.is_signed_integer() && size < 8) {
-            return Ok(());
-        }
-        let found = if self.dtype == DType::U64 { "beyond 2^63 - 1" } else { "negative" };
-        Err(Error::input(format!(
-            "Some labels are {found}. Give the background 0 and each object a number from 1 to 2^63 - 1."
-        )))
+    /// Brings the output of a call for `tile` to the host.
+    pub(super) fn fetch(&self, tile: &Region, fetch: Fetch<'_>) -> Result<TileRuns<'_>> {
+        let used = word(&fetch(0..WORD)?) * WORD;
+        let bytes = if used > 0 { fetch(WORD..WORD + used)? } else { Vec::new() };
+        Ok(TileRuns { runs: self, tile: *tile, bytes })
+    }
+}
+
+/// Fails for the bits of a label of `dtype` that is out of range.
+pub(super) fn check_label(dtype: DType, label: u64) -> Result<()> {
+    let size = dtype.size();
+    if label >> (8 * size - 1) == 0 || (!dtype.is_signed_integer() && size < 8) {
+        return Ok(());
+    }
+    let found = if dtype == DType::U64 { "beyond 2^63 - 1" } else { "negative" };
+    Err(Error::input(format!(
+        "Some labels are {found}. Give the background 0 and each object a number from 1 to 2^63 - 1."
+    )))
+}
+
+fn word(bytes: &[u8]) -> usize {
+    bytemuck::pod_read_unaligned::<u32>(&bytes[..WORD]) as usize
+}
+
+/// Voxels of one label that follow each other along x.
+#[derive(Clone, Copy)]
+pub(super) struct Run<'a> {
+    pub key: records::Key,
+    /// In the whole image.
+    pub start: Point,
+    pub length: usize,
+    values: &'a [u8],
+}
+
+impl<'a> Run<'a> {
+    /// The bytes of its values in one channel. They are not aligned.
+    #[inline]
+    pub fn values(&self, channel: usize, dtype: DType) -> &'a [u8] {
+        let size = self.length * dtype.size();
+        &self.values[channel * size.next_multiple_of(WORD)..][..size]
+    }
+}
+
+/// The runs that one call found.
+pub(super) struct TileRuns<'a> {
+    runs: &'a Runs,
+    tile: Region,
+    bytes: Vec<u8>,
+}
+
+impl TileRuns<'_> {
+    /// In any order. A label that is out of range gives an error.
+    pub fn iter(&self) -> impl Iterator<Item = Result<Run<'_>>> {
+        let Self { runs, tile, .. } = self;
+        let volumes: Vec<_> = volumes::indices(tile, runs.shape[1]).collect();
+        let depth = tile.shape[2] as u32;
+        let height = tile.shape[3] as u32;
+        let mut rest = &self.bytes[..];
+        std::iter::from_fn(move || {
+            let head = rest.split_off(..2 * WORD + runs.label_bytes())?;
+            let row = word(head) as u32;
+            let place = word(&head[WORD..]);
+            let upper = if head.len() > 3 * WORD { word(&head[3 * WORD..]) } else { 0 };
+            let label = (upper << 32 | word(&head[2 * WORD..])) as u64;
+            let layer = row / height;
+            let length = place % MAX_RUN_LENGTH + 1;
+            let within =
+                [(layer % depth) as usize, (row % height) as usize, place / MAX_RUN_LENGTH];
+            let start = std::array::from_fn(|axis| (tile.start[2 + axis] + within[axis]) as i64);
+            let padded = (length * runs.value_size()).next_multiple_of(WORD);
+            let values = rest.split_off(..runs.channels() * padded)?;
+            let key = (volumes[(layer / depth) as usize], label);
+            Some(check_label(runs.dtype, label).map(|()| Run { key, start, length, values }))
+        })
+    }
+
+    /// Sorted by object, and within one in C order.
+    pub fn by_object(&self) -> Result<Vec<Run<'_>>> {
+        let mut runs = self.iter().collect::<Result<Vec<_>>>()?;
+        runs.sort_unstable_by_key(|run| (run.key, run.start));
+        Ok(runs)
     }
 }
 
@@ -198,42 +276,22 @@ impl Summarizing for Runs {
     }
 
     fn collect(&self, tile: &Region, fetch: Fetch<'_>) -> Result<Vec<u8>> {
-        let word = |bytes: &[u8]| bytemuck::pod_read_unaligned::<u32>(&bytes[..WORD]) as usize;
-        let used = word(&fetch(0..WORD)?) * WORD;
-        let bytes = if used > 0 { fetch(WORD..WORD + used)? } else { Vec::new() };
-        let volumes: Vec<_> = volumes::indices(tile, self.shape[1]).collect();
-        let depth = tile.shape[2] as u32;
-        let height = tile.shape[3] as u32;
+        let found = self.fetch(tile, fetch)?;
         let mut list = records::empty();
         let mut open = Open::default();
         let mut floats = Vec::new();
-        let mut rest = &bytes[..];
         let cancel = Cancel::of_this_thread();
-        while let Some((head, after)) = rest.split_at_checked(2 * WORD + self.label_bytes()) {
-            rest = after;
-            let row = word(head) as u32;
-            let place = word(&head[WORD..]);
-            let upper = if head.len() > 3 * WORD { word(&head[3 * WORD..]) } else { 0 };
-            let label = (upper << 32 | word(&head[2 * WORD..])) as u64;
-            self.check_label(label)?;
-            let layer = row / height;
-            let length = place % MAX_RUN_LENGTH + 1;
-            let within =
-                [(layer % depth) as usize, (row % height) as usize, place / MAX_RUN_LENGTH];
-            let start = std::array::from_fn(|axis| (tile.start[2 + axis] + within[axis]) as i64);
-
-            let key = (volumes[(layer / depth) as usize], label);
-            let place = *open.places.entry(key).or_insert_with(|| {
-                open.objects.push((key, Object::at(start, self.channels())));
+        for run in found.iter() {
+            let run = run?;
+            let place = *open.places.entry(run.key).or_insert_with(|| {
+                open.objects.push((run.key, Object::at(run.start, self.channels())));
                 open.objects.len() - 1
             });
             let object = &mut open.objects[place].1;
-            let start = object.add_run(start, length as i64);
+            let start = object.add_run(run.start, run.length as i64);
             if let Some(Values { dtype, .. }) = self.values {
-                let size = length * dtype.size();
-                for channel in &mut object.channels {
-                    channel.add_run(start, dtype, &rest[..size], &mut floats);
-                    rest = &rest[size.next_multiple_of(WORD)..];
+                for (nth, channel) in object.channels.iter_mut().enumerate() {
+                    channel.add_run(start, dtype, run.values(nth, dtype), &mut floats);
                 }
             }
             cancel.check()?;

@@ -14,7 +14,7 @@ use voxelmill_engine::contract::{
 
 use super::intensity::Intensity;
 use super::object::Object;
-use super::runs::Runs;
+use super::runs::{Runs, check_label};
 use crate::common::PER_THREAD;
 use crate::common::element::kernel_type;
 use crate::common::keys::{KEYS_CL, with_key_width};
@@ -171,7 +171,7 @@ impl Sums {
         let table = Table { first_label: !inverted, label_count: label_count as u32, unit };
         let top = above as i32 - EXPONENTS;
         let is_usable = highest < u32::MAX
-            && self.runs.check_label(highest.into()).is_ok()
+            && check_label(self.runs.dtype, highest.into()).is_ok()
             && table.rows(tile) <= voxels(tile) / 8
             && self.words(tile, table) <= self.partial_bytes(tile) / WORD
             && top <= f32::MAX_EXP.min(unit + MAX_VALUE_BITS);

@@ -16,7 +16,6 @@ use crate::fill::data_mask;
 use crate::filter::morphology::Dilation;
 use crate::params::{Footprint, Unit};
 use crate::pointwise::calculate;
-use crate::statistics::query::Query;
 
 const SIZE_COLUMNS: &[&str] =
     &["area", "equivalent_diameter_area", "axis_major_length", "axis_minor_length", "extent"];
@@ -209,7 +208,8 @@ impl Operation for ClearBorder {
                     low[axis - 2] > margin && high[axis - 2] < shape[axis] as i64 - 1 - margin
                 })
         };
-        let bits = move |label, object: &Object| (is_inside(object) != invert).then_some(label);
+        let bits =
+            move |label, object: &Object, _: &[f64]| (is_inside(object) != invert).then_some(label);
         rewrite(&measurement, as_labels(labels, info.dtype), bits, |_| Ok(()))
     }
 }
@@ -243,7 +243,7 @@ impl Operation for Relabel {
     fn build(&self, image: &Image, call: &Call<'_>) -> Result<Image> {
         let number = |entries: &mut Entries| check_count(entries.number());
         let info = as_labels(image, DType::U32);
-        rewrite(&measurement_of(image, &[], call)?, info, |label, _| Some(label), number)
+        rewrite(&measurement_of(image, &[], call)?, info, |label, _, _| Some(label), number)
     }
 }
 
@@ -265,11 +265,11 @@ pub fn measurement_of(labels: &Image, properties: &[&str], call: &Call<'_>) -> R
     Measurement::new(call.operation(), labels, &Request { properties, ..Request::default() })
 }
 
-/// Replaces each object's label by `bits(label, object)`, or by zero if that gives nothing.
+/// Replaces each object's label by `bits(label, object, details)`, or by zero if that gives nothing.
 fn rewrite(
     measurement: &Measurement,
     info: ImageInfo,
-    bits: impl Fn(u64, &Object) -> Option<u64> + Send + Sync + 'static,
+    bits: impl Fn(u64, &Object, &[f64]) -> Option<u64> + Send + Sync + 'static,
     amend: fn(&mut Entries) -> Result<()>,
 ) -> Result<Image> {
     let mut summary = measurement.summary.clone();
@@ -277,24 +277,25 @@ fn rewrite(
     summary.inputs[0] = labels.clone();
     let placeholder = Entries::default().apply(&labels, info.clone())?;
     let sums = measurement.sums.clone();
-    let query = Query::ask(vec![summary.clone()], move |lists| {
+    let bits = Arc::new(bits);
+    let query = measurement.query(summary.clone(), move |list, details| {
         let of_piece = |piece: Piece<'_>| {
             let mut entries = Entries::default();
             for (key, object) in piece {
-                if let Some(bits) = bits(key.1, &object) {
+                if let Some(bits) = bits(key.1, &object, details.row(key)) {
                     entries.push(key, bits, object.bounds());
                 }
             }
             entries
         };
-        let list = List::new(&sums, lists[0]);
+        let list = List::new(&sums, list);
         let mut entries = Entries::with_room(list.most());
         list.in_pieces(of_piece, |some| {
             entries.append(some);
             Ok(())
         })?;
         amend(&mut entries)?;
-        entries.apply(&labels, info.clone()).map(Query::Answered)
+        entries.apply(&labels, info.clone())
     });
     query.into_image(&summary.inputs, placeholder)
 }
@@ -334,8 +335,8 @@ fn by_column(
     }
     let reader = Arc::clone(&measurement);
     // The label itself is the one column without a field.
-    let of_object = move |label, object: &Object| {
-        bits(label, reader.read(object).next().unwrap_or(label as f64))
+    let of_object = move |label, object: &Object, details: &[f64]| {
+        bits(label, reader.read(object, details).next().unwrap_or(label as f64))
     };
     rewrite(&measurement, info, of_object, |_| Ok(()))
 }

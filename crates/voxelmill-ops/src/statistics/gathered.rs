@@ -99,6 +99,33 @@ pub fn sample(image: &Image, steps: [usize; 3]) -> Result<Summary> {
         .over([frames, channels, depth, height, width], vec![converted(image, DType::F32)?]))
 }
 
+/// The summary of the voxels in `cover`, packed, as one float each.
+pub fn packed(image: &Image, cover: Cover) -> Result<Summary> {
+    let shape = cover.shape();
+    let gathering = Gathering { step: Packed(cover), floats: 1 };
+    Ok(gathering.over(shape, vec![converted(image, DType::F32)?]))
+}
+
+struct Packed(Cover);
+
+impl Tiled for Packed {
+    fn describe(&self) -> String {
+        "sampling".into()
+    }
+
+    fn need(&self, _: usize, part: &Part) -> Cover {
+        self.0.select(&part.region)
+    }
+
+    fn run_cpu(&self, work: CpuWork<'_>) -> Result<()> {
+        EveryNth([1; 3]).run_cpu(work)
+    }
+
+    fn run_gpu(&self, work: GpuWork<'_>) -> Result<()> {
+        EveryNth([1; 3]).run_gpu(work)
+    }
+}
+
 impl Tiled for EveryNth {
     fn describe(&self) -> String {
         "sampling".into()

@@ -10,7 +10,7 @@ pub(crate) mod in_memory;
 mod li;
 pub(crate) mod mask;
 mod operations;
-mod percentile;
+pub(crate) mod percentile;
 pub(crate) mod query;
 pub(crate) mod records;
 pub(crate) mod scale;

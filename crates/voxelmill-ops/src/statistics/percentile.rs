@@ -69,7 +69,8 @@ pub fn percentiles(image: &Image, shares: Vec<f64>) -> Query<Vec<Vec<f64>>> {
     })
 }
 
-fn between(low: f64, high: f64, weight: f64) -> f64 {
+/// The value at `weight` of the way from `low` to `high`, rounded as in NumPy.
+pub fn between(low: f64, high: f64, weight: f64) -> f64 {
     let gap = high - low;
     if gap.is_infinite() {
         low * (1.0 - weight) + high * weight

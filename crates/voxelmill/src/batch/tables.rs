@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
-use voxelmill_core::{Error, ErrorKind, Result};
+use voxelmill_core::{Column, Error, ErrorKind, Result};
 use voxelmill_io::{Well, outdated_error};
 
 use super::inputs::Input;
@@ -16,9 +16,14 @@ use super::journal::{self, fingerprint};
 use super::shared::Shared;
 use super::version1::TableFacts;
 use crate::provenance::without_folders;
-use crate::table::{SmallFile, TableFormat, UNIT_COLUMN, escape_formula};
+use crate::table::{
+    SmallFile, TableFormat, TableWriter, UNIT_COLUMN, add_unit, escape_formula, read_in_parts,
+};
 
-/// A CSV file to write.
+/// The columns that say which input a row is of.
+const KEY_COLUMNS: [&str; 2] = ["file", "scene"];
+
+/// A table to write.
 pub struct TableFile {
     pub path: PathBuf,
     /// Whether it has the rows of all inputs, and not those of one.
@@ -94,8 +99,15 @@ impl Tables {
         input: &Input,
         rows: Rows<'_>,
     ) -> Result<()> {
-        if file.path.extension().is_none_or(|ending| !ending.eq_ignore_ascii_case("tfm")) {
-            TableFormat::of(&file.path, "")?;
+        match TableFormat::named_by(&file.path) {
+            Some(TableFormat::GeoJson) if file.is_gathered => {
+                return Err(Error::input(format!(
+                    "Cannot write {}: GeoJSON holds the polygons or spots of one image. Put {{name}} in the output's name.",
+                    file.path.display()
+                )));
+            }
+            Some(_) => {}
+            None => drop(TableFormat::of(&file.path, "")?),
         }
         let within = file.path.strip_prefix(shared.destination.folder()).unwrap_or(&file.path);
         let record = shared.journal.pipeline_record.as_ref().zip(rows.version1.as_ref());
@@ -272,26 +284,30 @@ impl Entry {
             return Ok(None);
         }
         let path = &self.file.path;
-        let failed = |cause: csv::Error| Error::read(path, cause);
-        let mut reader = csv::Reader::from_path(path).map_err(failed)?;
-        let names = reader.headers().map_err(failed)?.iter();
-        let keys = names.take_while(|name| ["file", "scene"].contains(name));
-        let keys: Vec<_> = keys.map(|name| name == "file").collect();
-        let key_of = |part: &Part| -> Vec<_> {
+        let key_of = |part: &Part, names: &[&str]| -> Vec<String> {
             let scene = part.scene.as_deref().unwrap_or_default();
-            keys.iter()
-                .map(|&is_file| escape_formula(if is_file { &part.file_name } else { scene }))
+            names
+                .iter()
+                .map(|&name| if name == "file" { &part.file_name } else { scene }.into())
                 .collect()
         };
-        let present: HashSet<_> = self.parts.iter().map(key_of).collect();
-        for row in reader.records() {
-            let key: Vec<_> =
-                row.map_err(failed)?.iter().take(keys.len()).map(String::from).collect();
-            if !present.contains(&key) {
-                return Ok(Some(key.join(" ").trim_end().into()));
-            }
-        }
-        Ok(None)
+        let mut absent = None;
+        let mut present = None;
+        read_in_parts(path, &KEY_COLUMNS, &mut |table| {
+            let keys = table.columns().map_while(|(name, column)| match column {
+                Column::Texts(cells) if KEY_COLUMNS.contains(&name) => Some((name, cells)),
+                _ => None,
+            });
+            let (names, columns): (Vec<_>, Vec<_>) = keys.unzip();
+            let present: &HashSet<_> = present.get_or_insert_with(|| {
+                self.parts.iter().map(|part| key_of(part, &names)).collect()
+            });
+            let mut keys = (0..table.rows())
+                .map(|row| columns.iter().map(|cells| cells[row].clone()).collect::<Vec<_>>());
+            absent = absent.take().or_else(|| keys.find(|key| !present.contains(key)));
+            Ok(())
+        })?;
+        Ok(absent.map(|key| key.join(" ").trim_end().into()))
     }
 
     /// Joins the rows of the `ready` inputs under one header. Says whether there were any.
@@ -309,75 +325,114 @@ impl Entry {
         if self.is_finished || parts.is_empty() {
             return Ok(false);
         }
-        let TableFile { path, is_gathered, names_files, unit, .. } = &self.file;
-        let has_scenes = *is_gathered && self.parts.iter().any(|part| part.scene.is_some());
-        let leading = |file_name: &str, scene: &str| -> Vec<String> {
-            let cells = [names_files.then_some(file_name), has_scenes.then_some(scene)];
-            cells.into_iter().flatten().map(escape_formula).collect()
-        };
-        let has_wells = has_scenes && self.parts.iter().all(|part| part.well.is_some());
-        let with_well = |cells: Vec<String>, well: [String; 2]| {
-            [cells, well.into_iter().filter(|_| has_wells).collect()].concat()
-        };
-        let mut table = SmallFile::create(path, self.may_replace, &[])?;
-        let mut first_header = None;
-        let mut joined = Vec::new();
-        for part in parts {
-            let (stored, is_version1) = part.stored(shared).ok_or_else(|| {
+        let path = &self.file.path;
+        let stored = |part: &'_ Part| {
+            part.stored(shared).ok_or_else(|| {
                 let reason = format!(
                     "the rows of {} have left the journal. Run again with --resume.",
                     part.input
                 );
                 Error::write(path, reason)
-            })?;
-            let failed = |cause| Error::read_io(&stored, cause);
-            let mut rows = BufReader::new(File::open(&stored).map_err(failed)?);
-            let mut header = String::new();
-            // A name in quotes may have a line break in it.
-            while rows.read_line(&mut header).map_err(failed)? > 0
-                && header.matches('"').count() % 2 == 1
-            {}
-            let dropped = if is_version1 { leading("", "").len() } else { 0 };
-            let mut names = Vec::new();
-            let last = unit.map(|_| UNIT_COLUMN);
-            copy_rows(
-                header.as_bytes(),
-                dropped,
-                &with_well(leading("file", "scene"), ["well", "field"].map(String::from)),
-                last,
-                &mut names,
-            )
-            .map_err(failed)?;
-            match &first_header {
-                None => table.append(|to| to.write_all(&names))?,
-                Some(first) if *first == names => {}
-                Some(_) => {
-                    return Err(Error::input(format!(
-                        "The inputs give different columns for {}, as their axes or channels differ. Put {{name}} in the output's name, to get a table for each.",
-                        path.display()
-                    )));
-                }
+            })
+        };
+        let has_scenes =
+            self.file.is_gathered && self.parts.iter().any(|part| part.scene.is_some());
+        let has_wells = has_scenes && self.parts.iter().all(|part| part.well.is_some());
+        let mut joined = Vec::new();
+        for part in parts {
+            let (path, is_version1) = stored(part)?;
+            let mut leading = Vec::new();
+            leading.extend(self.file.names_files.then(|| ("file", part.file_name.clone())));
+            leading.extend(has_scenes.then(|| ("scene", part.scene.clone().unwrap_or_default())));
+            let dropped = if is_version1 { leading.len() } else { 0 };
+            if let Some(well) = part.well.as_ref().filter(|_| has_wells) {
+                let field = well.field.map(|number| number.to_string()).unwrap_or_default();
+                leading.extend([("well", well.name()), ("field", field)]);
             }
-            first_header = Some(names);
-            let cells = leading(&part.file_name, part.scene.as_deref().unwrap_or_default());
-            let well = part
-                .well
-                .as_ref()
-                .map(|well| [well.name(), well.field.map(|n| n.to_string()).unwrap_or_default()]);
-            let cells = with_well(cells, well.unwrap_or_default());
-            table.append(|to| copy_rows(rows, dropped, &cells, *unit, to))?;
-            joined.push(stored);
+            joined.push(StoredRows { path, dropped, leading });
         }
-        table.finish()?;
+        let file = SmallFile::create(path, self.may_replace, &[])?;
+        match TableFormat::named_by(path) {
+            Some(format @ (TableFormat::Parquet | TableFormat::GeoJson)) => {
+                self.file.join_tables(&joined, TableWriter::new(file, format))?;
+            }
+            _ => self.file.join_text(&joined, file)?,
+        }
         self.may_replace = true;
         let content =
             if is_complete { self.whole_fingerprint() } else { self.growing_fingerprint() }?;
         shared.journal.note([(&*self.file.path, journal::Entry::Finished(content))])?;
         for stored in joined.iter().filter(|_| is_complete) {
             // What is left over does no harm.
-            let _ = fs::remove_file(stored);
+            let _ = fs::remove_file(&stored.path);
         }
         Ok(true)
+    }
+}
+
+/// One input's rows in the journal.
+struct StoredRows {
+    path: PathBuf,
+    /// How many of its first columns are left out.
+    dropped: usize,
+    /// The name and the cell of each column that is put before the others.
+    leading: Vec<(&'static str, String)>,
+}
+
+impl TableFile {
+    fn differing_columns(&self) -> Error {
+        Error::input(format!(
+            "The inputs give different columns for {}, as their axes or channels differ. Put {{name}} in the output's name, to get a table for each.",
+            self.path.display()
+        ))
+    }
+
+    /// Joins rows of CSV without parsing their cells.
+    fn join_text(&self, parts: &[StoredRows], mut table: SmallFile) -> Result<()> {
+        let mut first_header = None;
+        for StoredRows { path, dropped, leading } in parts {
+            let failed = |cause| Error::read_io(path, cause);
+            let mut rows = BufReader::new(File::open(path).map_err(failed)?);
+            let mut header = String::new();
+            // A name in quotes may have a line break in it.
+            while rows.read_line(&mut header).map_err(failed)? > 0
+                && header.matches('"').count() % 2 == 1
+            {}
+            let (leading, cells): (Vec<_>, Vec<_>) = leading
+                .iter()
+                .map(|(name, cell)| (String::from(*name), escape_formula(cell)))
+                .unzip();
+            let mut names = Vec::new();
+            let last = self.unit.map(|_| UNIT_COLUMN);
+            copy_rows(header.as_bytes(), *dropped, &leading, last, &mut names).map_err(failed)?;
+            match &first_header {
+                None => table.append(|to| to.write_all(&names))?,
+                Some(first) if *first == names => {}
+                Some(_) => return Err(self.differing_columns()),
+            }
+            first_header = Some(names);
+            table.append(|to| copy_rows(rows, *dropped, &cells, self.unit, to))?;
+        }
+        table.finish()
+    }
+
+    /// Joins rows for a format with types. Version 1 had none of those, so nothing is dropped.
+    fn join_tables(&self, parts: &[StoredRows], mut writer: TableWriter) -> Result<()> {
+        let mut first_names = None;
+        for StoredRows { path, leading, .. } in parts {
+            read_in_parts(path, &[UNIT_COLUMN], &mut |mut table| {
+                for (place, (name, cell)) in leading.iter().enumerate() {
+                    table.insert(place, *name, vec![cell.clone(); table.rows()]);
+                }
+                add_unit(&mut table, self.unit);
+                let names: Vec<_> = table.columns().map(|(name, _)| name.to_owned()).collect();
+                if *first_names.get_or_insert_with(|| names.clone()) != names {
+                    return Err(self.differing_columns());
+                }
+                writer.append(&table)
+            })?;
+        }
+        writer.finish()
     }
 }
 

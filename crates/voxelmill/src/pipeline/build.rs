@@ -13,7 +13,7 @@ use super::step::{Action, Step, is_csv};
 use super::{FOLDER, INPUT, NAME, Pipeline};
 use crate::batch::{Input, open_one};
 use crate::gather::in_order_of;
-use crate::table::{read_drift, read_transform};
+use crate::table::{TableFormat, read_drift, read_table, read_transform};
 
 /// Images by the name of their step or file.
 pub type Images<'a> = HashMap<&'a str, Image>;
@@ -38,7 +38,7 @@ pub struct TableCall<'a> {
 }
 
 impl Pipeline {
-    /// Replaces each drift or transform that is given as a file by its numbers.
+    /// Replaces each drift, transform or table that is given as a file by its numbers.
     pub(super) fn read_option_files(&mut self) -> Result<()> {
         for step in &mut self.steps {
             for param in step.action.signature().params {
@@ -48,6 +48,9 @@ impl Pipeline {
                     Kind::Drift if is_csv(text) => read_drift(&path).map(|drift| json!(drift)),
                     Kind::Transform => {
                         read_transform(&path).map(|found| table::to_json(&found.table()))
+                    }
+                    Kind::Table if TableFormat::named_by(&path).is_some() => {
+                        read_table(&path).map(|found| table::to_json(&found))
                     }
                     _ => continue,
                 };

@@ -241,11 +241,15 @@ fn read_outputs(entry: &Entry<'_>, action: Action) -> Result<Vec<Output>> {
                 return Err(entry
                     .error("Each input has its own transform. Put {name} in the output's name."));
             }
-        } else if !is_csv(&path) && matches!(action, Action::Analysis(_)) {
-            return Err(entry.error(format_args!(
-                "{} gives a table. End the name in .csv.",
-                action.signature().name
-            )));
+        } else if let Action::Analysis(analysis) = action {
+            if TableFormat::named_by(Path::new(&path)).is_none() {
+                return Err(entry.error(format_args!(
+                    "{} gives a table. End the name in .csv or .parquet.",
+                    analysis.name
+                )));
+            }
+            TableFormat::of(Path::new(&path), analysis.tables[table].0)
+                .map_err(|error| entry.error(error))?;
         }
         Ok(Output { at: entry.at, path, table })
     };

@@ -20,7 +20,7 @@ use crate::batch::{
 use crate::gather::Gathering;
 use crate::mosaic::{Finding, Stitching, open_mosaic, stitch};
 use crate::provenance::corrected;
-use crate::table::{SmallFile, TableFormat};
+use crate::table::{TableFormat, TableWriter};
 
 const GATHERING_REMEDY: &str =
     "Leave one out, or put {name} in the output's name to get a table for each.";
@@ -291,19 +291,15 @@ impl<'a> PipelineWorkflow<'a> {
         for output in &call.step.outputs {
             let path = self.path(output, input);
             let format = TableFormat::of(&path, call.analysis.tables[output.table].0)?;
-            files.extend(context.rows(&path)?.map(|file| (output.table, format, file)));
+            let writer =
+                context.rows(&path)?.map(|file| TableWriter::new(file, format.for_journal()));
+            files.extend(writer.map(|writer| (output.table, writer)));
         }
         if files.is_empty() {
             return Ok(());
         }
-        let mut is_first = true;
         let mut append = |tables: Tables| {
-            let has_header = std::mem::take(&mut is_first);
-            files.iter_mut().try_for_each(
-                |(table, format, file): &mut (usize, TableFormat, SmallFile)| {
-                    file.append(|to| format.write(&tables[*table].1, has_header, to))
-                },
-            )
+            files.iter_mut().try_for_each(|(table, file)| file.append(&tables[*table].1))
         };
         let inputs = self.aligned_inputs(call, input)?;
         let is_unchanged = inputs.iter().map(Image::id).eq(call.inputs.iter().map(Image::id));
