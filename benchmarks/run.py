@@ -24,6 +24,7 @@ FAMILIES = [
     "esrrf",
     "segmentation",
     "nuclei",
+    "spots",
     "stitching",
     "registration",
     "learned",

@@ -3,7 +3,7 @@
 //! [`declare`] says how an operation is written. A family uses only those before it: `slice` and
 //! `convert`, `pointwise`, `fill`, `statistics`, `project`, `filter`, `arrange`, `geometry`,
 //! `corrections`, `deconvolve`, `registration`, `mosaic`, `esrrf`, `quality`, `segment`, `measure`,
-//! `learned`, `render`.
+//! `spots`, `learned`, `render`.
 //!
 //! This crate is internal and may change in any release. The public API is the `voxelmill` crate.
 
@@ -37,6 +37,7 @@ pub mod render;
 mod segment;
 mod slice;
 mod spectra;
+mod spots;
 pub mod statistics;
 
 pub use matching::{BY_NAME, channel_order, spacings_agree};

@@ -103,7 +103,7 @@ LIGHT_SHEET = _menu(
 ESRRF = _menu("esrrf")
 SEGMENTATION = _menu(
     "segmentation",
-    ("voronoi_otsu", "threshold"),
+    ("segment_nuclei", "voronoi_otsu", "threshold"),
     Operation(
         "Threshold and label",
         ("threshold", "label"),

@@ -302,6 +302,7 @@ def test_every_operation_can_be_planned_from_its_form(viewer, name):
     viewer.add_image(np.stack([bead] * 4), scale=(1, 0.3, 0.15, 0.15), units=["s", *["um"] * 3])
     panel = open_panel(viewer, name)
     needed = {"angle": 30, "skew": "y", "psf": "bead", "psf_skewed": "yes", "at_least": 2}
+    needed["guide"] = "bead"
     for operation in FAMILIES[name]:
         enter(panel.operation, operation.title)
         if operation.names == ("prepare_psf",):

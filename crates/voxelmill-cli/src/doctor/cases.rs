@@ -3,7 +3,7 @@
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
     self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds,
-    Stack, Volumes,
+    Spots, Stack, Volumes,
 };
 
 pub struct Case {
@@ -94,4 +94,10 @@ pub static CASES: &[Case] = &[
     exact(PlaneFlows, "flows-to-labels --steps 20"),
     exact(Rays, "rays-to-labels"),
     exact(Block, "predict-module --model network --window 16 --normalization none"),
+    exact(Classes, "neighbors --distance 1"),
+    // As labels, noise has more pairs than the device's table holds.
+    exact(Block, "neighbors"),
+    near(Spots, "detect-spots", OfResult(1e-5)),
+    // These windows overlap so much that the whole tile leaves the device in their place.
+    near(Spots, "detect-spots --sigma 2.5 --threshold 50", OfResult(1e-5)),
 ];

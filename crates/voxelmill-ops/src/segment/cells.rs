@@ -37,10 +37,10 @@ pub enum CellStain {
 /// >>> vm.grow_cells(np.array([1, 0, 0, 0, 0, 0, 2]), walls, sigma=0).tolist()
 /// [1, 1, 1, 2, 2, 2, 2]
 /// ```
-#[operation(by_timepoint, input = "nuclei", takes_labels)]
+#[operation(by_timepoint, input = "nuclei", takes_labels, menus = &["segmentation"], title = "Grow nuclei into cells")]
 pub struct GrowCells {
     /// The stain, of the same shape.
-    #[param(role = Alike)]
+    #[param(role = Alike, label = "Cell stain")]
     pub guide: Image,
     /// What the guide shows.
     #[param(default = CellStain::Membrane, positional)]
