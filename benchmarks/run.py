@@ -25,6 +25,7 @@ FAMILIES = [
     "segmentation",
     "nuclei",
     "spots",
+    "slide",
     "stitching",
     "registration",
     "learned",

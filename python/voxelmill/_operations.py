@@ -53,6 +53,7 @@ __all__ = [
     "fill_holes",
     "filter_labels",
     "flip",
+    "flows_to_labels",
     "frc",
     "gaussian",
     "gradient_magnitude",
@@ -83,6 +84,7 @@ __all__ = [
     "polygons",
     "prepare_psf",
     "project",
+    "rays_to_labels",
     "reconstruction",
     "register",
     "relabel",
@@ -2574,6 +2576,117 @@ def flip(image: Any, axis: Axes, *, axes: str | None = None) -> Any:
     return _adapters.flip(operand, axis=_options.letters(operand, "axis", axis))
 
 
+@overload
+def flows_to_labels(
+    flows: Image,
+    probability: Any = None,
+    *,
+    threshold: float = 0,
+    max_flow_error: float | None = None,
+    min_size: int = 15,
+    max_share: float = 0.4,
+    steps: int = 200,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def flows_to_labels(
+    flows: NDArray[Any],
+    probability: NDArray[Any] | None = None,
+    *,
+    threshold: float = 0,
+    max_flow_error: float | None = None,
+    min_size: int = 15,
+    max_share: float = 0.4,
+    steps: int = 200,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def flows_to_labels(
+    flows: NDArray[Any],
+    probability: Image | OtherArray | Mapping[Any, Any],
+    *,
+    threshold: float = 0,
+    max_flow_error: float | None = None,
+    min_size: int = 15,
+    max_share: float = 0.4,
+    steps: int = 200,
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def flows_to_labels(
+    flows: OtherArray,
+    probability: Any = None,
+    *,
+    threshold: float = 0,
+    max_flow_error: float | None = None,
+    min_size: int = 15,
+    max_share: float = 0.4,
+    steps: int = 200,
+    axes: str | None = None,
+) -> Any: ...
+def flows_to_labels(
+    flows: Any,
+    probability: Any = None,
+    *,
+    threshold: float = 0,
+    max_flow_error: float | None = None,
+    min_size: int = 15,
+    max_share: float = 0.4,
+    steps: int = 200,
+    axes: str | None = None,
+) -> Any:
+    """Turn the flows of a Cellpose network into labels.
+
+    Each voxel of the foreground follows the flows, and those that end together are an object.
+    Labels count from 1 in the order of their first voxels, and start again in each timepoint.
+
+    Parameters
+    ----------
+    flows : Image or array
+        The components along ``c``: (y, x) for a plane, or (z, y, x) for a volume. They are as the
+        network gives them, about 5 long. NaN counts as no flow.
+    probability : Image or array, optional
+        The network's logit for lying in a cell. By default it is the last channel of the flows.
+    threshold : float
+        The foreground is where `probability` is above this.
+    max_flow_error : float, optional
+        In a plane, an object is dropped if the mean squared difference between its flows and those
+        that its shape implies is above this, 0.4 by default. Zero keeps all. Volumes have no such
+        test.
+    min_size : int
+        Objects with fewer voxels are dropped.
+    max_share : float
+        Objects that fill more than this share of the image are dropped.
+    steps : int
+        How many steps each voxel takes. A step is about one voxel long.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    Image or array
+        uint32, without the axis ``c``.
+
+    Examples
+    --------
+    >>> offsets = np.mgrid[-10:11, -10:11]
+    >>> radius = np.hypot(*offsets)
+    >>> labels = vm.flows_to_labels(-5 * offsets / np.maximum(radius, 1), 6 - radius)
+    >>> int(labels.max()), int(labels.sum())
+    (1, 109)
+    """
+    operand = Operand(flows, axes, usual_axes="cyx czyx")
+    return operand.apply(
+        "flows_to_labels",
+        probability=_options.without_channels(operand, probability),
+        threshold=threshold,
+        max_flow_error=max_flow_error,
+        min_size=min_size,
+        max_share=max_share,
+        steps=steps,
+    )
+
+
 def frc(
     image: Any, other: Any, *, channel: int | str | None = None, axes: str | None = None
 ) -> Resolution:
@@ -4513,6 +4626,118 @@ def project(
     """
     operand = Operand(image, axes)
     return operand.apply("project", axis=operand.axis(axis), method=method)
+
+
+@overload
+def rays_to_labels(
+    distances: Image,
+    probability: Any = None,
+    grid: Sizes = 1,
+    *,
+    threshold: float = 0.5,
+    max_overlap: float = 0.4,
+    anisotropy: float | Sequence[float] | None = None,
+    border: int = 2,
+    axes: str | None = None,
+) -> Image: ...
+@overload
+def rays_to_labels(
+    distances: NDArray[Any],
+    probability: NDArray[Any] | None = None,
+    grid: Sizes = 1,
+    *,
+    threshold: float = 0.5,
+    max_overlap: float = 0.4,
+    anisotropy: float | Sequence[float] | None = None,
+    border: int = 2,
+    axes: str | None = None,
+) -> NDArray[Any]: ...
+@overload
+def rays_to_labels(
+    distances: NDArray[Any],
+    probability: Image | OtherArray | Mapping[Any, Any],
+    grid: Sizes = 1,
+    *,
+    threshold: float = 0.5,
+    max_overlap: float = 0.4,
+    anisotropy: float | Sequence[float] | None = None,
+    border: int = 2,
+    axes: str | None = None,
+) -> Any: ...
+@overload
+def rays_to_labels(
+    distances: OtherArray,
+    probability: Any = None,
+    grid: Sizes = 1,
+    *,
+    threshold: float = 0.5,
+    max_overlap: float = 0.4,
+    anisotropy: float | Sequence[float] | None = None,
+    border: int = 2,
+    axes: str | None = None,
+) -> Any: ...
+def rays_to_labels(
+    distances: Any,
+    probability: Any = None,
+    grid: Sizes = 1,
+    *,
+    threshold: float = 0.5,
+    max_overlap: float = 0.4,
+    anisotropy: float | Sequence[float] | None = None,
+    border: int = 2,
+    axes: str | None = None,
+) -> Any:
+    """Turn the rays of a StarDist network into labels.
+
+    Each probable cell of the grid proposes a star-convex shape. A shape is dropped if it overlaps a
+    more probable one that is kept, and the more probable wins a shared voxel. Labels count from 1
+    in the order of their first voxels, and start again in each timepoint.
+
+    Parameters
+    ----------
+    distances : Image or array
+        The lengths of the rays along ``c``, in pixels. For an array in StarDist's own order, pass
+        ``axes="yxc"`` or ``axes="zyxc"``. The rays of a volume are those of its golden spiral.
+    probability : Image or array, optional
+        The probability of each cell of the grid. By default it is the first channel of the
+        distances.
+    grid : float, tuple or dict
+        How many pixels lie between the cells.
+    threshold : float
+        Cells with a higher probability propose a shape. A trained model states its own.
+    max_overlap : float
+        The most that two shapes may share, as a part of the smaller. A trained model states its
+        own.
+    anisotropy : sequence of float, optional
+        For a volume, the anisotropy that the model's rays were made with, along z, y and x.
+    border : int
+        How many cells at the image's edges propose nothing.
+    axes : str, optional
+        The letter of each dimension of an array; needed above three dimensions.
+
+    Returns
+    -------
+    Image or array
+        uint32, without the axis ``c``, and `grid` times as long along each axis.
+
+    Examples
+    --------
+    >>> probability = np.zeros((20, 20))
+    >>> probability[6, 6], probability[6, 7], probability[14, 13] = 0.9, 0.8, 0.7
+    >>> labels = vm.rays_to_labels(np.full((32, 20, 20), 3.5), probability)
+    >>> np.bincount(labels.ravel())[1:].tolist()
+    [37, 37]
+    """
+    operand = Operand(distances, axes, usual_axes="cyx czyx")
+    return operand.apply(
+        "rays_to_labels",
+        probability=_options.without_channels(operand, probability),
+        grid=operand.sizes("grid", grid),
+        threshold=threshold,
+        max_overlap=max_overlap,
+        anisotropy=anisotropy,
+        border=border,
+    )
 
 
 @overload

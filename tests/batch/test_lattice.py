@@ -102,7 +102,13 @@ def test_the_results_of_other_programs_are_left_out(raw, out):
     write_series(raw / "again", timepoints=1, channels=1)
     with pytest.warns(vm.AdjustmentWarning, match="DSR have the names of those above"):
         assert len(vm.lattice(raw, out).stacks) == 5
-    assert names_in(out) == [".voxelmill-run", "again", "coverslip", "mip_z", "voxelmill-report.html"]
+    assert names_in(out) == [
+        ".voxelmill-run",
+        "again",
+        "coverslip",
+        "mip_z",
+        "voxelmill-report.html",
+    ]
     assert len(vm.lattice(raw / "DSR", out, plan=True, **GEOMETRY).stacks) == 1
 
 

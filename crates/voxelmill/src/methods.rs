@@ -209,6 +209,13 @@ impl Image {
         self.apply(Flip::new(axis))
     }
 
+    /// Turn the flows of a Cellpose network into labels.
+    ///
+    /// [`FlowsToLabels`] has the options.
+    pub fn flows_to_labels(&self, probability: &Self) -> Result<Self> {
+        self.apply(FlowsToLabels::new().probability(probability))
+    }
+
     /// Blur with a Gaussian.
     ///
     /// [`Gaussian`] has the options.
@@ -382,6 +389,13 @@ impl Image {
     /// [`Project`] has the options.
     pub fn project(&self, axis: impl Into<Axis>) -> Result<Self> {
         self.apply(Project::new(axis))
+    }
+
+    /// Turn the rays of a StarDist network into labels.
+    ///
+    /// [`RaysToLabels`] has the options.
+    pub fn rays_to_labels(&self, probability: &Self) -> Result<Self> {
+        self.apply(RaysToLabels::new().probability(probability))
     }
 
     /// Spread the values of a seed image as far as a mask allows, as scikit-image does.

@@ -212,7 +212,7 @@ def test_esrrf(viewer, monkeypatch):
 def test_segmentation(viewer):
     values = np.stack([nuclei((8, 60, 70), 6, seed=t) for t in range(2)])
     raw = viewer.add_image(values, scale=(1, 2, 0.5, 0.5))
-    panel = open_panel(viewer, "Segmentation", spot_sigma=(1, 3))
+    panel = open_panel(viewer, "Segmentation", "Nuclei (Voronoi-Otsu)", spot_sigma=(1, 3))
     expected = vm.voronoi_otsu(values, spot_sigma=(1, 3, 3), axes="tzyx")
     assert not panel.browse.isEnabled()
     viewer.dims.set_point(0, 1)
@@ -255,7 +255,7 @@ def test_label_operations_take_only_labels_and_the_newest_first(viewer):
 def test_a_default_sigma_follows_the_spacing_and_the_unit(viewer):
     values = nuclei((8, 60, 70), 6)
     viewer.add_image(values, scale=(2, 0.5, 0.5), units=("µm",) * 3)
-    panel = open_panel(viewer, "Segmentation")
+    panel = open_panel(viewer, "Segmentation", "Nuclei (Voronoi-Otsu)")
     field = panel.form.fields["outline_sigma"]
     assert (field.xy.value(), field.z.value()) == (2, 0.5)
     fill(panel, unit="µm")
