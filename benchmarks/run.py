@@ -25,7 +25,7 @@ FAMILIES = [
     "segmentation",
     "nuclei",
     "spots",
-    "slide",
+    "cells",
     "stitching",
     "registration",
     "learned",

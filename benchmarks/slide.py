@@ -1,69 +1,69 @@
-"""A whole slide from OME-Zarr to nuclei, cells, spots per cell and neighbours."""
+"""A whole slide with a known number of nuclei, from OME-Zarr to labels and a table."""
 
+import json
 import resource
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import scipy.ndimage
-from harness import Bench, Row, apart
+from harness import Array, Bench, Row, apart
 
 import voxelmill as vm
 
 SIDE = 100_000
-# The pattern's period is no multiple of any chunk or tile, so those cut cells everywhere.
-PERIOD, PITCH = 2500, 100
+# The pattern's period is no multiple of any chunk or tile, so those cut nuclei everywhere.
+PERIOD, PITCH = 2500, 50
 DEVICE_BYTES, HOST_BYTES = 2_000_000_000, 8_000_000_000
 
 
-def _write(path: Path, side: int) -> None:
-    """Give each square of the slide a nucleus in one channel, and two spots in the other."""
-    y, x = np.ogrid[:PERIOD, :PERIOD]
-    is_nucleus = np.hypot(y % PITCH - PITCH // 2, x % PITCH - PITCH // 2) < 13
-    is_spot = (y % PITCH == 25) & np.isin(x % PITCH, (30, 70))
-    light = scipy.ndimage.gaussian_filter([80.0 * is_nucleus, 1500.0 * is_spot], (0, 1.5, 1.5))
-    pattern = np.random.default_rng(0).poisson(10 + light).astype(np.uint8)
-    more = (0, side - PERIOD)
-    vm.pad(vm.lazy(pattern, axes="cyx"), {"y": more, "x": more}, mode="wrap").save(path)
+class Slide:
+    """An array that is made as it is read. One nucleus in five touches another."""
+
+    dtype = np.dtype(np.uint16)
+
+    def __init__(self, side: int) -> None:
+        random, cells = np.random.default_rng(0), PERIOD // PITCH
+        y, x = np.ogrid[:PITCH, :PITCH]
+        centre_y, centre_x = random.uniform(20, 30, (2, cells, cells, 1, 1))
+        is_pair = random.random((cells, cells, 1, 1)) < 1 / 9
+        sides = [-7.5 * is_pair, 7.5 * is_pair]
+        bells = sum(np.exp(-((y - centre_y) ** 2 + (x - centre_x - s) ** 2) / 32) for s in sides)
+        pattern = (100 + 1000 * bells / (2 - is_pair)).transpose(0, 2, 1, 3).reshape(PERIOD, -1)
+        self._strip = np.tile(random.poisson(pattern).astype(self.dtype), side // PERIOD)
+        self.shape = (side, side)
+        self.count = (cells**2 + int(is_pair.sum())) * (side // PERIOD) ** 2
+
+    def __getitem__(self, key: tuple[slice, slice]) -> Array:
+        """Give a box."""
+        return self._strip[np.arange(*key[0].indices(self.shape[0])) % PERIOD, key[1]]
 
 
-def _count(folder: Path, device: str, side: int) -> tuple[float, int, int, bool]:
-    """Give the seconds, the peaks of device and host memory, and whether all counts are right."""
-    slide = vm.open(folder / "slide.ome.zarr")
+def segment(folder: Path, device: str) -> tuple[float, int, dict[str, Any]]:
+    """Run the command. Gives its seconds, its peak of resident memory and its report."""
+    command = [sys.executable, "-m", "voxelmill", "segment", "slide.ome.zarr", "labels.ome.zarr"]
+    command += ["--spot-sigma", "3.5", "--table", "nuclei.csv", "--device", device, "--json"]
+    command += ["--memory", str(DEVICE_BYTES), "--host-memory", str(HOST_BYTES), "--quiet"]
     began = time.perf_counter()
-    peaks = []
-
-    def note(step: str) -> None:
-        peaks.append(run.device_bytes if (run := vm.last_run()) else 0)
-        print(f"{step} after {time.perf_counter() - began:.0f} s", file=sys.stderr)
-
-    with vm.using(device=device, memory=DEVICE_BYTES, host_memory=HOST_BYTES // 2, progress=False):
-        vm.segment_nuclei(slide[0]).save(folder / "nuclei.ome.zarr")
-        note("nuclei")
-        vm.expand_labels(vm.open(folder / "nuclei.ome.zarr"), 42).save(folder / "cells.ome.zarr")
-        note("cells")
-        cells = vm.open(folder / "cells.ome.zarr")
-        spots = vm.detect_spots(slide[1])
-        note("spots")
-        per_cell = np.bincount(vm.relate(spots, cells)["parent"])[1:]
-        note("spots per cell")
-        pairs = len(vm.neighbors(cells)["label"])
-        note("neighbours")
-    across = side // PITCH
-    is_right = np.array_equal(per_cell, [2] * across**2) and pairs == 2 * across * (across - 1)
-    host_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - began, max(peaks), host_bytes, is_right
+    ended = subprocess.run(command, cwd=folder, check=True, stdout=subprocess.PIPE)
+    seconds, usage = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    return seconds, 1024 * usage.ru_maxrss, json.loads(ended.stdout)
 
 
-def rows(bench: Bench, side: int = SIDE) -> Iterator[Row]:
-    """Write the slide, and count it in a process of its own."""
-    if not bench.wants_long("slide of cells"):
-        return
+def row(bench: Bench, side: int = SIDE) -> Row:
+    """Write the slide, which takes 27 GB of disk, and count its nuclei."""
+    slide = Slide(side)
     with vm.using(progress=False):
-        _write(bench.folder / "slide.ome.zarr", side)
-    seconds, device_bytes, host_bytes, is_right = apart(_count, bench.folder, bench.device, side)
+        vm.lazy(slide).save(bench.folder / "slide.ome.zarr", compression="none")
+    seconds, host_bytes, report = apart(segment, bench.folder, bench.device)
+    with (bench.folder / "nuclei.csv").open("rb") as table:
+        count = sum(1 for _ in table) - 1
+    highest = vm.open(bench.folder / "labels.ome.zarr")[-PITCH:].compute().max()
+    device_bytes = report["device_bytes"]
     fits = device_bytes <= DEVICE_BYTES and host_bytes <= HOST_BYTES
     held = f"device {device_bytes / 1e9:.2f} GB, host {host_bytes / 1e9:.2f} GB"
-    yield Row(f"slide of cells: {held}", (side, side), seconds, is_right and fits)
+    name = f"whole slide: {count} nuclei, {held}"
+    is_right = bool(count == highest == slide.count and fits)
+    return Row(name, slide.shape, seconds, is_right, report["longest_launch"])
