@@ -159,3 +159,17 @@ def test_the_edge_of_the_data_is_no_spot(cpu):
     image, true = field((100, 100), 50, 1.5, 4000, 200)
     turned = vm.rotate(vm.lazy(np.pad(image, 30, "symmetric")[20:-20, 20:-20]), 30, order=0)
     assert len(vm.detect_spots(turned)["x"]) == len(true)
+
+
+def test_a_margin_of_zeros_adds_no_spots(device):
+    for photons in (0, 4000):
+        image, true = field((200, 200), 25, 1.5, photons, 20)
+        assert len(vm.detect_spots(np.pad(image + 100, 30))["x"]) == len(true) * (photons > 0)
+
+
+def test_sharp_spots_are_found_and_hot_pixels_are_not(cpu):
+    image, true = field((200, 200), 25, 0.65, 3000, 20)
+    assert len(vm.detect_spots(image)["x"]) == len(true)
+    empty = field((200, 200), 25, 1, 0, 20)[0]
+    empty[15::25, 15::25] = 3000
+    assert len(vm.detect_spots(empty)["x"]) == 0

@@ -174,3 +174,47 @@ def test_cells_follow_the_cytoplasm_and_a_distance(device):
     for stain in ("cytoplasm", "membrane"):
         near = vm.grow_cells(nuclei, cytoplasm, stain, distance=4)
         assert_same(near, vm.expand_labels(nuclei, 4))
+
+
+@pytest.fixture
+def real(sample):
+    return [
+        tifffile.imread(sample(f"cells/nuclei2d_fluo_61598577{end}.tif")) for end in ("", "_labels")
+    ]
+
+
+def test_a_few_bright_nuclei_do_not_hide_the_rest(cpu, real):
+    image, truth = real
+    extra = 3 * ndi.gaussian_filter((image - 5.0) * np.isin(truth, [1, 5, 31]), 1)
+    assert f1(truth, vm.segment_nuclei(image + extra)) > 0.9
+
+
+def test_a_margin_of_zeros_is_no_background_but_a_mask_is(device, real):
+    image, truth = real[0].astype(np.uint16) + 200, real[1]
+    assert f1(np.pad(truth, 30), vm.segment_nuclei(np.pad(image, 30))) > 0.9
+    apart = balls((4, 5), 9)
+    assert f1(apart, vm.segment_nuclei(photographed(apart) * (apart > 0))) == 1
+
+
+def test_the_exposure_of_a_picture_does_not_decide_what_is_dark(cpu, sample, real):
+    grey = np.stack([real[0].clip(0, 165) + 90] * 3, -1).astype(np.uint8)
+    assert f1(real[1], vm.segment_nuclei(grey, axes="yxc")) > 0.9
+    path = sample("cells/nuclei2d_histo_0c2550a2.tif")
+    stained, truth = (
+        tifffile.imread(path),
+        tifffile.imread(str(path).replace(".tif", "_labels.tif")),
+    )
+    assert f1(truth, vm.segment_nuclei(np.uint8(0.4 * stained), axes="yxc")) > 0.7
+
+
+@pytest.mark.parametrize("trouble", ["margin", "bright cells", "NaN"])
+def test_cytoplasm_is_followed_in_spite_of(device, trouble):
+    truth = np.pad(balls((3, 4), 16), 20)
+    random = np.random.default_rng(0)
+    light = 10 + 100 * (truth > 0) + 2000 * np.isin(truth, [1, 2, 3]) * (trouble == "bright cells")
+    stain = np.float32(100 + random.poisson(light))
+    if trouble == "margin":
+        stain, truth = np.pad(stain, 40), np.pad(truth, 40)
+    stain[random.random(stain.shape) < 0.01 * (trouble == "NaN")] = np.nan
+    cells = vm.grow_cells(vm.erode_labels(truth, 9), stain, "cytoplasm")
+    assert np.sum(cells != truth) < 0.2 * np.count_nonzero(truth)

@@ -30,7 +30,7 @@ fn command() -> Command {
         Arg::new(name).long(name).value_name(kind).value_parser(flags::path_parser()).help(help)
     };
     let outputs = [
-        file("table", "CSV", "Write a row for each object"),
+        file("table", "CSV", "Write a row for each object, as .csv or .parquet"),
         flags::option(
             "properties",
             "What to measure instead of the usual columns, such as area,centroid",
@@ -62,6 +62,14 @@ fn command() -> Command {
 
 fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     let path = |flag: &str| matches.get_one::<PathBuf>(flag).map(PathBuf::as_path);
+    if path("table")
+        .and_then(Path::extension)
+        .is_some_and(|end| end.eq_ignore_ascii_case("geojson"))
+    {
+        return Err(voxelmill_core::Error::input(
+            "segment writes .csv or .parquet. For outlines, run voxelmill polygons on its labels.",
+        ));
+    }
     let segmentation = Segmentation {
         method: Method::read(matches, console)?,
         labels: flags::path_of(matches, "OUT"),

@@ -30,8 +30,8 @@ pub fn check(
 pub fn picture(image: &Image, labels: &Image, context: &mut Context<'_>) -> Result<Image> {
     let plane = shown(image, DType::F32)?;
     let [.., height, width] = plane.info().shape;
-    let side = height.max(width).max(1);
-    let size = side * (PLEASANT_SIDE / side).max(1);
+    let longest = height.max(width).max(1);
+    let size = longest * (PLEASANT_SIDE / longest).max(1);
     let picture = Render::new().size(size).labels(shown(labels, DType::U32)?).apply(&plane)?;
     let pixels = context.pixels(&picture)?.to_vec();
     if image.info().shape[3..] != [height, width] {

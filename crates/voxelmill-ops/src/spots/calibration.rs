@@ -21,12 +21,13 @@ use crate::params::sizes::relative_steps;
 use crate::statistics::gathered::{Gathering, assembled, packed};
 use crate::statistics::in_memory::partial_of;
 use crate::statistics::volumes::volume_length;
+use crate::statistics::zeros::{blank_zeros, level_above_fill};
 
 /// The length of a block and their number, along z, y and x, for a plane and for a stack.
 const PLANE_BLOCKS: [[usize; 2]; 3] = [[1, 1], [256, 4], [256, 4]];
 const STACK_BLOCKS: [[usize; 2]; 3] = [[32, 2], [48, 3], [48, 3]];
 /// The sigmas, in the finest pixels, at which spots are looked for. The first is used if none are found.
-const FIRST_SIGMAS: [f64; 2] = [1.5, 3.0];
+const FIRST_SIGMAS: [f64; 3] = [1.5, 3.0, 0.7];
 const MAX_ROUNDS: usize = 5;
 /// The size is settled once it changes by less than this share.
 const SETTLED: f64 = 0.05;
@@ -101,10 +102,14 @@ impl Sample {
         packed(values, self.cover())
     }
 
-    /// `bytes` are the value of the summary.
-    pub fn calibrate(&self, bytes: &[u8], given: Given) -> Result<Calibration> {
+    /// `bytes` are the value of the summary. Also gives the level of the data, if zeros are fill.
+    pub fn calibrate(&self, bytes: &[u8], given: Given) -> Result<(Calibration, Option<f32>)> {
         let shape = self.cover().shape();
-        let pixels = assembled(bytes, shape, 1)?;
+        let mut pixels = assembled(bytes, shape, 1)?;
+        let level = level_above_fill(pixels.chunks(shape[4]));
+        if level.is_some() {
+            blank_zeros(&mut pixels);
+        }
         let [depth, height, width] = from_fn(|axis| self.ranges[axis][0].len());
         let cut = |[plane, row, column]: [usize; 3]| {
             let mut block = Vec::with_capacity(depth * height * width);
@@ -120,7 +125,7 @@ impl Sample {
             let blocks: Vec<_> = places.into_par_iter().map(cut).collect();
             let region = Region::whole([1, 1, depth, height, width]);
             let blocks: Vec<_> = blocks.iter().map(|values| Block { region, values }).collect();
-            self.settle(&blocks, given, &cancel)
+            Ok((self.settle(&blocks, given, &cancel)?, level))
         })
     }
 
@@ -131,11 +136,16 @@ impl Sample {
             return Ok(measure(sigmas)?.0);
         }
         let steps = relative_steps(&self.info);
-        let start = |sigma: f64| measure(steps.map(|step| (sigma / step).max(1.0)));
+        let start = |sigma: f64| measure(steps.map(|step| (sigma / step).max(sigma.min(1.0))));
         let mut found = start(FIRST_SIGMAS[0])?;
-        if found.1.is_none() {
-            found =
-                Some(start(FIRST_SIGMAS[1])?).filter(|wider| wider.1.is_some()).unwrap_or(found);
+        for &sigma in &FIRST_SIGMAS[1..] {
+            if found.1.is_none() {
+                // What is narrower than any spot is a hot pixel.
+                let is_spot = |sigmas: [f64; 3]| sigmas[1].max(sigmas[2]) > MIN_SIGMA;
+                found = Some(start(sigma)?)
+                    .filter(|other| other.1.is_some_and(is_spot))
+                    .unwrap_or(found);
+            }
         }
         for _ in 0..MAX_ROUNDS {
             let (Calibration { size, .. }, Some(mut sigmas)) = found else { break };

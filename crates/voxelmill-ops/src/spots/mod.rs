@@ -28,6 +28,7 @@ use crate::registry::family;
 use crate::slice::Slice;
 use crate::statistics::query::Query;
 use crate::statistics::volumes::{table_of, volume_count};
+use crate::statistics::zeros::for_zeros;
 
 family! {
     analyses: [DetectSpots],
@@ -150,8 +151,16 @@ fn query(volume: &Image, given: Given) -> Result<Query<Found>> {
     let sample = Sample::of(volume.info());
     let volume = volume.clone();
     Ok(Query::ask(vec![sample.summary(&values)?], move |lists| {
-        let calibration = sample.calibrate(lists[0], given)?;
-        let summary = search::summary(&volume, &values, calibration)?;
+        let (calibration, level) = sample.calibrate(lists[0], given)?;
+        let summary = match level.filter(|_| volume.info().coverage.is_none()) {
+            // NaN would hide the peaks around it.
+            Some(level) => search::summary(
+                &for_zeros(&values, level)?,
+                &for_zeros(&values, f32::NAN)?,
+                calibration,
+            )?,
+            None => search::summary(&volume, &values, calibration)?,
+        };
         Ok(Query::ask(vec![summary], move |lists| {
             Ok(Query::Answered(Found { calibration, spots: Arc::new(search::spots(lists[0])) }))
         }))

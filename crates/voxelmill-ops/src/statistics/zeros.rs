@@ -1,9 +1,11 @@
 //! Detects fill in an image without coverage metadata, such as an array or another program's file.
-//! In a time-lapse, fill appears as zeros at the same positions in every timepoint.
+//! In a time-lapse, fill appears as zeros at the same positions in every timepoint. In one image,
+//! it appears as zeros around values that all have a camera's offset.
 
 use voxelmill_core::Result;
 use voxelmill_engine::Image;
 
+use crate::common::linear::quantile;
 use crate::declare::Operation;
 use crate::pointwise::calculate;
 use crate::slice::Slice;
@@ -12,6 +14,53 @@ use crate::statistics::{Quantity, query_quantities};
 
 /// Some quantities, each with its value in every volume.
 pub type Values = Vec<Vec<f64>>;
+
+/// The most rows, and about the most values of each, that tell the offset and the noise.
+const SAMPLED: [usize; 2] = [512, 256];
+
+/// The median of the data, if a zero cannot be data in the image that these rows are from. The zeros
+/// between the objects of a masked image are data.
+pub fn level_above_fill<'a>(rows: impl Iterator<Item = &'a [f32]>) -> Option<f32> {
+    let rows: Vec<_> = rows.collect();
+    let (mut values, mut steps) = (Vec::new(), Vec::new());
+    let [mut all, mut spanned, mut zeros] = [0; 3];
+    for row in rows.iter().step_by(rows.len().div_ceil(SAMPLED[0]).max(1)) {
+        all += row.len();
+        let is_data = |value: &f32| *value != 0.0;
+        let Some((first, last)) = row.iter().position(is_data).zip(row.iter().rposition(is_data))
+        else {
+            continue;
+        };
+        let span = &row[first..=last];
+        spanned += span.len();
+        zeros += span.iter().filter(|value| !is_data(value)).count();
+        let pairs = span.windows(2).step_by(span.len().div_ceil(SAMPLED[1]));
+        for pair in pairs.filter(|pair| pair.iter().all(|value| value.is_normal())) {
+            values.push(f64::from(pair[0]));
+            steps.push(f64::from(pair[1] - pair[0]).abs());
+        }
+    }
+    if values.is_empty() || 4 * spanned < all || 20 * zeros > spanned {
+        return None;
+    }
+    // Rounding makes most steps of a dim image zero.
+    let noise = quantile(steps.iter().copied(), 0.5).max(quantile(steps, 0.8) / 2.0);
+    let has_offset = noise > 0.0 && quantile(values.iter().copied(), 0.02) > 6.0 * noise;
+    has_offset.then(|| quantile(values, 0.5) as f32)
+}
+
+/// Puts NaN in place of zero.
+pub fn blank_zeros(values: &mut [f32]) {
+    for value in values.iter_mut().filter(|value| **value == 0.0) {
+        *value = f32::NAN;
+    }
+}
+
+/// A float32 image with `value` in place of zero.
+pub fn for_zeros(image: &Image, value: f32) -> Result<Image> {
+    let values = [("image", image.into()), ("value", f64::from(value).into())];
+    calculate("where(image == 0, value, image)", &values)
+}
 
 /// Runs `question` on the data of `movie`. If the movie's zeros turn out to be fill, it runs on a
 /// copy with NaN in their place, and that copy is returned with the answer.

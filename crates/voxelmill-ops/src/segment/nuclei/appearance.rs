@@ -10,6 +10,9 @@ use crate::common::volume::Volume;
 const SIZE_RANGE: f64 = 2.1;
 /// A blob whose radius is more than this share of the window is taken for uneven light.
 const MAX_SHARE_OF_WINDOW: f64 = 0.2;
+/// Blobs within this factor of the nuclei's radius, and with this share of their contrast, are nuclei too.
+const LIKE_SIZE: f64 = 1.5;
+const FAINTEST: f64 = 0.08;
 const SAMPLES: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -65,10 +68,12 @@ impl Survey {
             (None, _) => mean < median,
             (_, None) => false,
         });
-        let nuclei = if is_dark { dark } else { bright }?;
+        let (nuclei, gaps) = if is_dark { (dark?, bright) } else { (bright?, dark) };
+        // In a crowd all but the outermost seem faint, and the gaps between them are clearer.
+        let is_crowd = gaps.is_some_and(|gaps| gaps.contrast > nuclei.contrast);
         Some(Appearance {
             radius: self.radius.unwrap_or(nuclei.radius),
-            contrast: nuclei.contrast,
+            contrast: if is_crowd { nuclei.contrast } else { nuclei.usual_contrast },
             noise: quantile(found.iter().map(|own| own.noise), 0.5),
             median,
             is_dark,
@@ -80,6 +85,8 @@ impl Survey {
 struct Population {
     radius: f64,
     contrast: f64,
+    /// That of most of them, where a few bright ones hold most of the light.
+    usual_contrast: f64,
     count: usize,
 }
 
@@ -94,11 +101,15 @@ impl Population {
         }
         let total: f64 = blobs.iter().map(|blob| blob.1).sum();
         let log_radius: f64 = blobs.iter().map(|(blob, weight)| blob.radius.ln() * weight).sum();
-        Some(Self {
-            radius: (log_radius / total).exp(),
-            contrast: weighted_median(&blobs, |blob| blob.contrast)?,
-            count: blobs.len(),
-        })
+        let (radius, contrast) =
+            ((log_radius / total).exp(), weighted_median(&blobs, |blob| blob.contrast)?);
+        let alike = blobs.iter().map(|blob| blob.0).filter(|blob| {
+            (blob.radius / radius).ln().abs() < LIKE_SIZE.ln()
+                && blob.contrast > FAINTEST * contrast
+        });
+        let by_count = quantile(alike.map(|blob| blob.contrast), 0.5);
+        let usual_contrast = if by_count < 0.5 * contrast { by_count } else { contrast };
+        Some(Self { radius, contrast, usual_contrast, count: blobs.len() })
     }
 
     /// Whether these dark blobs are the nuclei. The spaces between nuclei are blobs too, but fainter

@@ -32,6 +32,7 @@ use crate::params::{Several, Sizes, Unit};
 use crate::pointwise::calculate;
 use crate::slice::relabel;
 use crate::statistics::query::Query;
+use crate::statistics::zeros::{blank_zeros, for_zeros, level_above_fill};
 
 /// The radius that a plan assumes if no diameter is given, in pixels.
 const USUAL_RADIUS: f64 = 8.0;
@@ -187,10 +188,15 @@ impl Search {
         let assumed = Appearance::assumed(self.radius.unwrap_or(USUAL_RADIUS));
         let placeholder = self.outlining.stand_in(&views[0], assumed)?;
         let nothing = blank(placeholder.info());
-        let labels = windows::gather(&views, self.radius)?.then(move |windows| {
+        let labels = windows::gather(&views, self.radius)?.then(move |mut windows| {
+            let rows = windows[0].iter().flat_map(|window| window.values.chunks(window.shape[2]));
+            let has_fill = level_above_fill(rows).is_some();
+            for window in windows.iter_mut().flatten().filter(|_| has_fill) {
+                blank_zeros(&mut window.values);
+            }
             let (view, dark) = match &windows[..] {
                 [light, _] => {
-                    let is_dark = self.dark.unwrap_or_else(|| self.is_transmitted(light));
+                    let is_dark = self.dark.unwrap_or_else(|| is_transmitted(light));
                     (usize::from(is_dark), Some(is_dark))
                 }
                 _ => (0, self.dark),
@@ -202,19 +208,23 @@ impl Search {
                 is_whole_numbers: !self.dtype.is_float(),
             };
             match host::in_pool(|| Ok(survey.appearance(&windows[view])))? {
+                Some(appearance) if has_fill => {
+                    self.outlining.labels(&for_zeros(&views[view], f32::NAN)?, appearance)
+                }
                 Some(appearance) => self.outlining.labels(&views[view], appearance),
                 None => Ok(Query::Answered(nothing.clone())),
             }
         })?;
         labels.into_image(colours, placeholder)
     }
+}
 
-    /// Most of a picture in transmitted light is far from black.
-    fn is_transmitted(self, windows: &[Volume]) -> bool {
-        let values = appearance::finite_sample(windows);
-        let [median, high] = from_fn(|nth| quantile(values.iter().copied(), [0.5, 0.999][nth]));
-        3.0 * median > if self.dtype == DType::U8 { 255.0 } else { high }
-    }
+/// Most of a picture in transmitted light is far from black, and in fluorescence it is near its darkest.
+fn is_transmitted(windows: &[Volume]) -> bool {
+    let values = appearance::finite_sample(windows);
+    let [low, median, high] =
+        [0.001, 0.5, 0.999].map(|share| quantile(values.iter().copied(), share));
+    3.0 * median > high && 3.0 * (median - low) > high - median
 }
 
 /// The lengths of a volume along z, y and x.
