@@ -58,6 +58,7 @@ def batch(cpu, tmp_path):
 
 
 def assert_whole(text):
+    assert "pytest" not in text
     page = Page(text)
     at = page.texts.index("objects")
     assert page.texts[at + 1 : at + 5] == [f"{HOSTILE}.tif", "2", "plain.tif", "3"]

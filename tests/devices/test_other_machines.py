@@ -162,9 +162,11 @@ def test_a_limit_of_300_mb_is_kept(tmp_path, frames, planes, result):
         from support.arrays import virtual
         movie = vm.lazy(virtual(({frames}, {planes}, 1000, 1000), "float32"), axes="tzyx")
         changes = movie - vm.project(movie, "t")
+        before = memory("RssAnon")
         {result}.compute()
-        report(peak=memory("VmHWM"))
+        # How much of the library is mapped depends on the page cache, and a limit reclaims it.
+        report(growth=memory("VmHWM") - memory("RssFile") - before)
     """
     limits = system_files(tmp_path, slurm_job(2))
-    assert python(code, VOXELMILL_DEVICE="cpu")["peak"] > 300e6
-    assert python(code, VOXELMILL_DEVICE="cpu", **limits)["peak"] < 300e6
+    assert python(code, VOXELMILL_DEVICE="cpu")["growth"] > 240e6
+    assert python(code, VOXELMILL_DEVICE="cpu", **limits)["growth"] < 240e6

@@ -21,7 +21,8 @@ EXAMPLES = [
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
-def test_example(cpu, example):
+def test_example(cpu, example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
 
 

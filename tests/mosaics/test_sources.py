@@ -134,7 +134,8 @@ def test_janelia_tiles_are_placed_by_name_and_deskewed(cpu, janelia, tmp_path):
     with pytest.raises(vm.InputError, match="only one channel"):
         vm.lattice(folder, tmp_path / "no", align_channels=True, quiet=True)
     assert not (tmp_path / "no").exists()
-    vm.lattice(folder, tmp_path / "apart", stitch=True, overlap=0, dtype="int32", quiet=True)
+    with pytest.warns(vm.QualityWarning, match="no overlap"):
+        vm.lattice(folder, tmp_path / "apart", stitch=True, overlap=0, dtype="int32", quiet=True)
     apart = vm.open(tmp_path / "apart/coverslip.ome.zarr")
     assert apart.dtype == np.int32
     assert apart.shape[-1] > ours.shape[-1]

@@ -61,7 +61,7 @@ def test_nuclei_are_counted_measured_and_repeated_on_a_folder(viewer, sample, tm
     assert panel.outcome.text().startswith(f"{found.data.max()} objects.")
     look(viewer, "segmented")
     enter(panel.operation, "Keep objects by size")
-    fill(panel, at_least=500)
+    fill(panel, at_least=700)
     (large,) = added_by(viewer, panel, panel.run)
     areas = np.bincount(large.data.ravel())[1:]
     areas = areas[areas > 0]

@@ -2,8 +2,8 @@
 
 use super::compare::Tolerance::{self, Distance, Exact, OfInput, OfResult, Share};
 use super::specimens::Specimen::{
-    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, PlaneFlows, Rays, Rotated, Seeds,
-    Spots, Stack, Volumes,
+    self, Block, Classes, Floats, Flows, Labels, Mask, Movie, Nuclei, PlaneFlows, Rays, Rotated,
+    Seeds, Spots, Stack, Volumes,
 };
 
 pub struct Case {
@@ -82,7 +82,7 @@ pub static CASES: &[Case] = &[
     exact(Volumes, "watershed"),
     exact(Movie, "watershed --connectivity 2"),
     exact(Stack, "h-maxima --h 40"),
-    near(Stack, "segment-nuclei", Share(1e-3)),
+    near(Nuclei, "segment-nuclei", Share(1e-3)),
     exact(Movie, "skeletonize"),
     exact(Volumes, "skeletonize"),
     exact(Mask, "distance-transform"),

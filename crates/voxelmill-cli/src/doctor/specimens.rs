@@ -4,10 +4,15 @@ use voxelmill::{Image, Pixel};
 use voxelmill_core::{Error, Result};
 use voxelmill_ops::api::{Interpolation, Rotate};
 
+/// A plane that several tiles fit in, with halos as wide as a nucleus.
+const WIDE: [usize; 2] = [301, 331];
+
 #[derive(Clone, Copy)]
 pub enum Specimen {
     /// Noisy nuclei, in uint16.
     Stack,
+    /// The stack, or one wide plane where the stack is too small to be cut around whole nuclei.
+    Nuclei,
     Floats,
     /// The stack at an angle, with empty corners.
     Rotated,
@@ -56,7 +61,10 @@ impl Specimen {
             move |place| Some(nearest(place)).filter(|near| near.1 < reach).map_or(0, |near| near.0)
         };
         match self {
-            Self::Stack => fill(stack, "zyx", |place| bright(place) as u16),
+            Self::Nuclei if is_small => {
+                fill(WIDE, "yx", |[y, x]| bright([CELL[0] / 2, y, x]) as u16)
+            }
+            Self::Stack | Self::Nuclei => fill(stack, "zyx", |place| bright(place) as u16),
             Self::Floats => fill(stack, "zyx", bright),
             Self::Rotated => {
                 let turn = Rotate::new(20).order(Interpolation::Nearest);
@@ -86,7 +94,7 @@ impl Specimen {
             Self::PlaneFlows => fill([3, stack[1], stack[2]], "cyx", |[c, y, x]| {
                 flow(c + 1, [CELL[0] / 2, y, x]) + 6.0 * (random.f32() - 0.5)
             }),
-            Self::Rays => fill([9, stack[1], stack[2]], "cyx", |[c, y, x]| match c {
+            Self::Rays => fill([9, WIDE[0], WIDE[1]], "cyx", |[c, y, x]| match c {
                 0 => 1.0 - nearest([CELL[0] / 2, y, x]).1,
                 _ => 3.0 + 5.0 * random.f32(),
             }),

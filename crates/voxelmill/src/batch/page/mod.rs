@@ -1,5 +1,6 @@
 //! The report of a batch: one HTML page that needs no other file.
 
+mod folders;
 mod methods;
 mod thumbnail;
 
@@ -15,6 +16,7 @@ use serde_json::Value;
 use voxelmill_core::{Result, host};
 use voxelmill_engine::Progress;
 
+use self::folders::Folders;
 pub use self::methods::Methods;
 use super::reporter::Observer;
 use super::summary::{Outcome, Status, Summary};
@@ -58,12 +60,23 @@ pub fn write(
     } else if summary.count(Status::Failed) == summary.inputs.len() {
         return Ok(());
     }
+    let folders = &Folders::of(summary, folder);
     let mut page = format!("{START}{HEAD}<p>{}</p>\n", escape(summary.tally()));
-    let failure = |input: &Outcome| Some(format!("{}: {}", input.name, input.error.as_ref()?));
+    let failure = |input: &Outcome| {
+        Some(folders.cut_from(&format!("{}: {}", input.name, input.error.as_ref()?)))
+    };
     list(&mut page, "Failures", summary.inputs.iter().filter_map(failure));
-    list(&mut page, "Warnings", summary.notices.iter().map(|notice| notice.message.clone()));
+    list(
+        &mut page,
+        "Warnings",
+        summary.notices.iter().map(|notice| folders.cut_from(&notice.message)),
+    );
     let (paragraph, references) = methods.described();
-    let _ = writeln!(page, "<h2>Methods</h2>\n<p id=\"methods\">{}</p>", escape(paragraph));
+    let _ = writeln!(
+        page,
+        "<h2>Methods</h2>\n<p id=\"methods\">{}</p>",
+        escape(folders.cut_from(&paragraph))
+    );
     list(&mut page, "References", references.into_iter().map(String::from));
     for table in &summary.tables {
         let heading = escape(relative(table, folder));
@@ -74,7 +87,8 @@ pub fn write(
     let mut left = MAX_PICTURES;
     for some in finished.chunks(4 * host::cores()) {
         observer.tick(&Progress::default())?;
-        let each = |input: &&Outcome| section(input, folder, left > 0);
+        let each =
+            |input: &&Outcome| section(input, &folders.cut_from(&input.name), folder, left > 0);
         page += &host::in_pool(|| Ok(some.par_iter().map(each).collect::<String>()))?;
         left = left.saturating_sub(some.iter().map(|input| input.outputs.len()).sum());
     }
@@ -94,11 +108,17 @@ fn list(page: &mut String, title: &str, items: impl Iterator<Item = String>) {
 }
 
 fn relative(path: &Path, folder: &Path) -> String {
-    path.strip_prefix(folder).unwrap_or(path).display().to_string()
+    let name = || Path::new(path.file_name().unwrap_or_default());
+    path.strip_prefix(folder)
+        .ok()
+        .filter(|rest| rest.is_relative())
+        .unwrap_or_else(name)
+        .display()
+        .to_string()
 }
 
-fn section(input: &Outcome, folder: &Path, has_pictures: bool) -> String {
-    let mut html = format!("<section><h3>{}</h3>\n", escape(&input.name));
+fn section(input: &Outcome, name: &str, folder: &Path, has_pictures: bool) -> String {
+    let mut html = format!("<section><h3>{}</h3>\n", escape(name));
     if let Some(counts) = input.details["counts"].as_array() {
         let count: u64 = counts.iter().filter_map(Value::as_u64).sum();
         let _ = writeln!(html, "<p>Objects: {count}</p>");
