@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QFileDialog, QPushButton
+from qtpy.QtWidgets import QCheckBox, QPushButton
 
 import voxelmill as vm
 
@@ -13,6 +13,7 @@ from .controls import LayerMenu, Note
 from .history import pipeline_text
 from .jobs import readable
 from .layers import Memo
+from .saving import ask_file
 from .task import PathField, Task
 
 
@@ -52,12 +53,8 @@ class Batch(Task):
         memo = self._memo()
         try:
             text = pipeline_text(memo.history, memo.measuring)
-            dialog = QFileDialog(self, "Save the steps", "steps.toml", "Pipeline (*.toml)")
-            dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-            dialog.setDefaultSuffix("toml")
-            if not dialog.exec():
+            if (path := ask_file(self, "Save the steps", "steps.toml", "Pipeline")) is None:
                 return
-            path = dialog.selectedFiles()[0]
             Path(path).write_text(text, encoding="utf-8")
         except (vm.Error, OSError) as error:
             self.outcome.say(readable(error), "error")

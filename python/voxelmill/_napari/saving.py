@@ -41,6 +41,15 @@ def ask_destination(parent: QWidget, viewer: Any, name: str) -> tuple[Path, bool
     return (path, True) if _agrees(parent, question) else None
 
 
+def ask_file(parent: QWidget, title: str, name: str, kind: str) -> str | None:
+    """Give the path for a small file that ends as `name` does, or None if the user backs out."""
+    ending = Path(name).suffix
+    dialog = QFileDialog(parent, title, name, f"{kind} (*{ending})")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(ending[1:])
+    return dialog.selectedFiles()[0] if dialog.exec() else None
+
+
 def _check_not_open(viewer: Any, path: Path) -> None:
     for layer in usable_layers(viewer):
         for file in files_behind(full_resolution(layer)):

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import (
     QAbstractItemView,
-    QFileDialog,
     QHBoxLayout,
     QPushButton,
     QTableView,
@@ -25,6 +24,7 @@ from .controls import LayerMenu, Menu, set_help, usable_layers
 from .counting import count_text
 from .history import Step
 from .layers import LayerSpec, Memo, Style, lazy_layers
+from .saving import ask_file
 from .source import Source, plain_source
 from .task import Task
 
@@ -213,12 +213,8 @@ class Measurements(Task):
 
 def exporting(parent: Task, table: Columns) -> Callable[[], str]:
     """Ask for a CSV file, and give the job that writes a table to it."""
-    dialog = QFileDialog(parent, "Export the table", "objects.csv", "CSV (*.csv)")
-    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix("csv")
-    if not dialog.exec():
+    if (path := ask_file(parent, "Export the table", "objects.csv", "CSV")) is None:
         return lambda: "Nothing was exported."
-    path = dialog.selectedFiles()[0]
 
     def write() -> str:
         with Path(path).open("w", newline="", encoding="utf-8") as file:
