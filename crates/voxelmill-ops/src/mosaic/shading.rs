@@ -3,7 +3,8 @@
 
 use std::array::from_fn;
 
-use voxelmill_core::{DType, Error, Result};
+use rayon::prelude::*;
+use voxelmill_core::{DType, Error, Result, host};
 use voxelmill_engine::Evaluator;
 
 use super::Mosaic;
@@ -181,7 +182,7 @@ impl Shading {
     }
 
     /// Even, unless a correction clearly helps seams that it was not fitted to. The background is
-    /// what leaves the least mismatch.
+    /// what leaves the least mismatch. Call it within `host::in_pool`.
     fn best(seams: &[&[Sample]], background: Option<f64>) -> Self {
         let even = Self { background: background.unwrap_or(0.0), ..Self::default() };
         let samples = || seams.iter().copied().flatten();
@@ -192,7 +193,7 @@ impl Shading {
         let shares = [0.0, 0.3, 0.5, 0.65, 0.8, 0.9, 0.96, 1.0];
         let backgrounds = background
             .map_or_else(|| shares.map(|share| share * darkest).into(), |given| vec![given]);
-        let fits = backgrounds.into_iter().map(|background| Self::fit(seams, background));
+        let fits = backgrounds.into_par_iter().map(|background| Self::fit(seams, background));
         let best = fits
             .map(|fit| (fit.mismatch(seams), fit))
             .min_by(|a, b| a.0.total_cmp(&b.0))
@@ -206,7 +207,8 @@ impl Shading {
             };
             Self::fit(&part(false), best.background).mismatch(&part(true))
         };
-        let helps = (0..FOLDS).map(held_out).sum::<f64>() < WORTHWHILE * even.mismatch(seams);
+        let mismatches: Vec<_> = (0..FOLDS).into_par_iter().map(held_out).collect();
+        let helps = mismatches.iter().sum::<f64>() < WORTHWHILE * even.mismatch(seams);
         if helps && best.grid().all(|flat| (0.15..3.0).contains(&flat)) { best } else { even }
     }
 
@@ -252,7 +254,7 @@ impl Mosaic {
             })?;
             let lit: Vec<_> =
                 samples.iter().map(Vec::as_slice).filter(|seam| !seam.is_empty()).collect();
-            all.push(Shading::best(&lit, background));
+            all.push(host::in_pool(|| Ok(Shading::best(&lit, background)))?);
         }
         Ok(all.iter().any(|own| own.coefficients.iter().any(|&value| value != 0.0)).then_some(all))
     }
