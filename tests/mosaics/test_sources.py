@@ -131,6 +131,7 @@ def test_janelia_tiles_are_placed_by_name_and_deskewed(cpu, janelia, tmp_path):
     ours, direct = vm.open(tmp_path / "out/coverslip.ome.zarr"), vm.stitch(folder)
     both = [each[:25, :165, :530].compute().ravel() for each in (ours, direct)]
     assert np.corrcoef(both)[0, 1] > 0.95
+    assert (tmp_path / "out/coverslip.seams.csv").read_text().count(",measured,") >= 4
     with pytest.raises(vm.InputError, match="only one channel"):
         vm.lattice(folder, tmp_path / "no", align_channels=True, quiet=True)
     assert not (tmp_path / "no").exists()

@@ -12,8 +12,9 @@ use super::options::Options;
 use super::products::Product;
 use crate::OpenOptions;
 use crate::batch::{self, scene_path};
-use crate::mosaic::{Finding, Stitching, open_mosaic, stitch};
+use crate::mosaic::{Finding, SEAMS, Stitching, beside, open_mosaic, stitch};
 use crate::save::save_graphs;
+use crate::table::{SmallFile, write_csv};
 
 /// What is done to the views from the coverslip as a whole, in this order.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -85,13 +86,19 @@ pub fn gather<'a>(
         let joining = if is_joined { options.joining } else { Joining::default() };
         let store = folder.with_added_extension("ome.zarr");
         let mut images = Vec::new();
+        let mut seams = None;
         // Timepoints may have been chosen, and the last may lack a channel.
         if joining.stitch {
             let finding = Finding { overlap: joining.overlap, ..Finding::default() };
             let mosaic = open_mosaic(&folder, &finding, &OpenOptions::new().incomplete(true))?.0;
             let here = Settings { cluster: None, ..settings.clone() };
-            images
-                .push(stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?.0);
+            let (fused, alignment, _) =
+                stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?;
+            let replaces = options.batch.overwrite || options.batch.resume;
+            let mut table = SmallFile::create(&beside(&store, SEAMS), replaces, &[])?;
+            table.append(|to| write_csv(&alignment.table(), true, to))?;
+            seams = Some(table);
+            images.push(fused);
         } else if is_joined || options.one_store {
             for (_, opening) in batch::scenes(&folder, &vec![("incomplete".into(), "true".into())])?
             {
@@ -110,6 +117,7 @@ pub fn gather<'a>(
             }
             save_graphs(&[(path, image)], &saving, settings, monitor)?;
         }
+        seams.map(SmallFile::finish).transpose()?;
     }
     Ok(())
 }
