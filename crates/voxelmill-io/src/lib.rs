@@ -44,7 +44,7 @@ mod vendor;
 mod well;
 mod zarr;
 
-pub use crate::png::write_grey_png;
+pub use crate::png::{encode_png, write_grey_png};
 pub use bdv::document::{moved_project, project_of_files};
 pub use create::{
     Compression, WriteOptions, check_output, check_shareable, contribute, create, create_shared,

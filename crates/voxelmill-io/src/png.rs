@@ -162,6 +162,18 @@ impl Sink for PngSink {
     }
 }
 
+/// Encodes rows of `width` RGB pixels as a PNG in memory.
+pub fn encode_png(width: usize, pixels: &[[u8; 3]]) -> Result<Vec<u8>> {
+    let height = pixels.len().checked_div(width).unwrap_or(0);
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, width as u32, height as u32);
+    encoder.set_color(ColorType::Rgb);
+    let mut writer = encoder.write_header().map_err(Error::internal)?;
+    writer.write_image_data(pixels.as_flattened()).map_err(Error::internal)?;
+    writer.finish().map_err(Error::internal)?;
+    Ok(bytes)
+}
+
 /// Writes `pixels`, row after row, as an 8-bit grey PNG.
 pub fn write_grey_png(
     path: &Path,

@@ -48,7 +48,7 @@ fn draw_png(py: Python<'_>, figure: &str) -> PyResult<Vec<u8>> {
 
 #[pyfunction]
 fn encode_png(py: Python<'_>, width: usize, rgb: &[u8]) -> PyResult<Vec<u8>> {
-    detached(py, || chart::encode_png(width, rgb.as_chunks().0))
+    detached(py, || voxelmill::internal::encode_png(width, rgb.as_chunks().0))
 }
 
 #[pyfunction]

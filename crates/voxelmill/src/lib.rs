@@ -82,6 +82,8 @@ pub fn release() {
 /// For the command and the Python package. Not part of the public API.
 #[doc(hidden)]
 pub mod internal {
+    pub use voxelmill_io::encode_png;
+
     pub use crate::cluster::{Assignment, Call, Limits, connect, provide_connector};
     pub use crate::gather::Gathering;
     pub use crate::open::open_graph;

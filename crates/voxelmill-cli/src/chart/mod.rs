@@ -11,7 +11,6 @@ use std::path::Path;
 use voxelmill_core::{Error, Result};
 use voxelmill_ops::figure::{Body, Figure};
 
-pub use self::raster::encode as encode_png;
 use self::scene::{Anchor, INK, MUTED, Scene, text_width};
 
 const MARGIN: f32 = 28.0;

@@ -1,6 +1,7 @@
 //! A scene as PNG.
 
-use voxelmill_core::{Error, Result};
+use voxelmill_core::Result;
+use voxelmill_io::encode_png;
 use voxelmill_ops::render::text::draw_text;
 
 use super::scene::{Anchor, Colour, Mark, Point, Scene, WHITE, text_width};
@@ -30,18 +31,7 @@ pub fn draw(scene: &Scene) -> Result<Vec<u8>> {
             }
         }
     }
-    encode(width, &canvas.pixels)
-}
-
-/// Encodes rows of `width` RGB pixels as a PNG.
-pub fn encode(width: usize, pixels: &[Colour]) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, width as u32, (pixels.len() / width) as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    let mut writer = encoder.write_header().map_err(Error::internal)?;
-    writer.write_image_data(pixels.as_flattened()).map_err(Error::internal)?;
-    writer.finish().map_err(Error::internal)?;
-    Ok(bytes)
+    encode_png(width, &canvas.pixels)
 }
 
 struct Canvas {

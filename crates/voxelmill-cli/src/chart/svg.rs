@@ -2,8 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use voxelmill_core::Result;
+use voxelmill_io::encode_png;
 
-use super::raster::encode;
 use super::scene::{Anchor, Colour, Mark, Point, Scene};
 
 pub fn draw(scene: &Scene) -> Result<Vec<u8>> {
@@ -44,7 +44,7 @@ fn element(mark: &Mark) -> Result<String> {
         Mark::Pixels { corner, size, columns, colours } => format!(
             r#"<image {} preserveAspectRatio="none" style="image-rendering:pixelated" xlink:href="data:image/png;base64,{}"/>"#,
             place(*corner, *size),
-            BASE64_STANDARD.encode(encode(*columns, colours)?)
+            BASE64_STANDARD.encode(encode_png(*columns, colours)?)
         ),
         Mark::Text { text, at: [x, y], size, anchor, colour } => {
             let (anchor, turn) = match anchor {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use base64::Engine;
-use voxelmill_core::{Axis, Error, Result};
+use voxelmill_core::{Axis, Result};
 use voxelmill_engine::{Devices, Evaluator, Session, Settings};
 use voxelmill_ops::api::{Render, Selector, Slice};
 use voxelmill_ops::declare::Operation;
@@ -34,11 +34,7 @@ pub fn address(path: &Path) -> Result<String> {
     let planes =
         Session::new(&Settings::on(Devices::Named("cpu".into())), &mut ()).pixels(&picture)?;
     let area = height * width;
-    let pixels: Vec<u8> = (0..3 * area).map(|at| planes[at % 3 * area + at / 3]).collect();
-    let mut bytes = Vec::new();
-    let mut encoder = png::Encoder::new(&mut bytes, width as u32, height as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    let written = encoder.write_header().and_then(|mut writer| writer.write_image_data(&pixels));
-    written.map_err(Error::internal)?;
+    let pixels: Vec<_> = (0..area).map(|at| [0, 1, 2].map(|c| planes[c * area + at])).collect();
+    let bytes = voxelmill_io::encode_png(width, &pixels)?;
     Ok(format!("data:image/png;base64,{}", base64::prelude::BASE64_STANDARD.encode(bytes)))
 }
