@@ -5,8 +5,12 @@
 //! lower limits.
 
 use std::array::from_fn;
-use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::f64::consts::TAU;
 
+use fearless_simd::f32x16;
+use fearless_simd::prelude::*;
+
+use super::aligned::Aligned;
 use super::size::Size;
 use crate::common::{linear, with_simd};
 
@@ -25,7 +29,7 @@ const MAX_VARIANCE_RATIO: f64 = 100.0;
 /// A variance just above that of float32's rounding, in a window that is scaled to one.
 const MIN_VARIANCE: f64 = 1e-10;
 /// So many pixels at a window's highest value, with its centre among them, are saturated.
-const MIN_SATURATED: usize = 3;
+const MIN_SATURATED: u32 = 3;
 
 pub struct Fit {
     /// From the window's centre.
@@ -50,6 +54,17 @@ struct Emitter {
 #[derive(Default)]
 struct Profile([Vec<f32>; 3]);
 
+/// The integral of the normal density from zero to `u`, where `bell` is exp(-u²/2). This is formula
+/// 26.2.17 of Abramowitz and Stegun, whose error is below float32's rounding.
+#[inline(always)]
+fn area_from_centre(u: f64, bell: f64) -> f64 {
+    const TERMS: [f64; 5] =
+        [1.330_274_429, -1.821_255_978, 1.781_477_937, -0.356_563_782, 0.319_381_530];
+    let t = (1.0 + 0.231_641_9 * u.abs()).recip();
+    let tail = TERMS.iter().fold(0.0, |sum, term| (sum + term) * t) * bell / TAU.sqrt();
+    (0.5 - tail).copysign(u)
+}
+
 impl Profile {
     fn set(&mut self, radius: usize, position: f64, sigma: f64) {
         self.0.iter_mut().for_each(Vec::clear);
@@ -57,13 +72,22 @@ impl Profile {
             self.0[0].push(1.0);
             return;
         }
-        let at_edge = |nth: usize| {
-            let u = (nth as f64 - radius as f64 - 0.5 - position) / sigma;
-            let slope = -libm::exp(-0.5 * u * u) / (TAU.sqrt() * sigma);
-            [0.5 * libm::erf(u * FRAC_1_SQRT_2), slope, u * slope]
+        // From one edge of a pixel to the next, the bell changes by a ratio that itself changes by a constant one.
+        let step = sigma.recip();
+        let mut u = -(radius as f64 + 0.5 + position) * step;
+        let mut bell = libm::exp(-0.5 * u * u);
+        let mut ratio = libm::exp(-(u + 0.5 * step) * step);
+        let change = libm::exp(-step * step);
+        let mut next_edge = || {
+            let slope = -bell * step / TAU.sqrt();
+            let at_edge = [area_from_centre(u, bell), slope, u * slope];
+            u += step;
+            bell *= ratio;
+            ratio *= change;
+            at_edge
         };
-        let mut before = at_edge(0);
-        for after in (1..=2 * radius + 1).map(at_edge) {
+        let mut before = next_edge();
+        for after in std::iter::repeat_with(next_edge).take(2 * radius + 1) {
             for (nth, values) in self.0.iter_mut().enumerate() {
                 // Tails that are far below the rounding would only give slow, subnormal products.
                 let value = after[nth] - before[nth];
@@ -91,15 +115,15 @@ pub struct Fitter {
     sigmas: [f64; 3],
     /// The variance that one unit of signal adds.
     gain: f64,
-    data: Vec<f32>,
+    data: Aligned,
     /// One for a pixel that counts, and zero for one that is missing.
-    is_present: Vec<f32>,
-    signal: Vec<f32>,
-    residuals: Vec<f32>,
-    weights: Vec<f32>,
-    weighted: Vec<f32>,
+    is_present: Aligned,
+    signal: Aligned,
+    residuals: Aligned,
+    weights: Aligned,
+    weighted: Aligned,
     /// The model's derivative by each unknown in turn, for the whole window.
-    derivatives: Vec<f32>,
+    derivatives: Aligned,
     plane: Vec<f32>,
     profiles: [Profile; 3],
     /// The inverse of the normal matrix.
@@ -116,29 +140,31 @@ impl Fitter {
     /// Fits the spot at the centre of `window` together with its `neighbours`, and also their common
     /// width if it `is_free`. None if there is no bright spot there.
     pub fn fit(&mut self, window: &[f32], neighbours: &[[f64; 3]], is_free: bool) -> Option<Fit> {
-        with_simd!(_ => self.solve(window, neighbours, is_free))
+        with_simd!(simd => self.solve(simd, window, neighbours, is_free))
     }
 
     /// Takes the pixels in. Gives the lowest, and whether the top is saturated.
     #[inline(always)]
-    fn load(&mut self, window: &[f32]) -> Option<(f32, bool)> {
-        let finite = || window.iter().copied().filter(|value| value.is_finite());
-        let [low, high] = finite().fold([f32::MAX, f32::MIN], |[low, high], value| {
-            [if value < low { value } else { low }, if value > high { value } else { high }]
-        });
+    fn load(&mut self, simd: impl Simd, window: &[f32]) -> Option<(f32, bool)> {
+        let length = window.len().next_multiple_of(LANES);
+        self.data.clear();
+        self.data.resize(length, f32::NAN);
+        self.data[..window.len()].copy_from_slice(window);
+        let [low, high] = finite_range(simd, &self.data);
         let range = Some(high - low).filter(|range| range.is_normal() && *range > 0.0)?;
         self.range = range.into();
-        self.data.clear();
-        self.data
-            .extend(window.iter().map(|&v| if v.is_finite() { (v - low) / range } else { 0.0 }));
-        self.is_present.clear();
-        self.is_present.extend(window.iter().map(|value| f32::from(value.is_finite())));
         let Self { data, is_present, signal, residuals, weights, weighted, .. } = self;
-        for buffer in [data, is_present, signal, residuals, weights, weighted] {
-            buffer.resize(window.len().next_multiple_of(LANES), 0.0);
+        for buffer in [&mut *is_present, signal, residuals, weights, weighted] {
+            buffer.resize(length, 0.0);
         }
-        let is_saturated = window[window.len() / 2] >= high
-            && finite().filter(|&value| value >= high).count() >= MIN_SATURATED;
+        let mut at_top = 0_u32;
+        for (value, is_present) in data.iter_mut().zip(is_present.iter_mut()) {
+            let is_finite = value.is_finite();
+            at_top += u32::from(is_finite && *value >= high);
+            *is_present = f32::from(is_finite);
+            *value = if is_finite { (*value - low) / range } else { 0.0 };
+        }
+        let is_saturated = window[window.len() / 2] >= high && at_top >= MIN_SATURATED;
         Some((low, is_saturated))
     }
 
@@ -194,10 +220,18 @@ impl Fitter {
     /// Sets the residuals and the weights, and gives the background's variance. `excess` is the share
     /// of that variance that a unit of signal adds.
     #[inline(always)]
-    fn weigh(&mut self, background: f64, excess: f64, is_saturated: bool, unknowns: usize) -> f64 {
+    fn weigh(
+        &mut self,
+        simd: impl Simd,
+        background: f64,
+        excess: f64,
+        is_saturated: bool,
+        unknowns: usize,
+    ) -> f64 {
         let ceiling = if is_saturated { 1.0 } else { f32::INFINITY };
-        let pixels = self.data.iter().zip(&self.is_present).zip(&self.signal);
-        let results = self.residuals.iter_mut().zip(&mut self.weights).zip(&mut self.weighted);
+        let pixels = self.data.iter().zip(self.is_present.iter()).zip(self.signal.iter());
+        let results =
+            self.residuals.iter_mut().zip(self.weights.iter_mut()).zip(self.weighted.iter_mut());
         for (((&data, &is_present), &signal), ((residual, weight), weighted)) in pixels.zip(results)
         {
             *residual = data - background as f32 - signal;
@@ -207,23 +241,25 @@ impl Fitter {
         }
         let count = self.weights.iter().filter(|&&weight| weight > 0.0).count();
         let freedom = count.saturating_sub(unknowns).max(1);
-        (dot(&self.weighted, &self.residuals) / freedom as f64).max(MIN_VARIANCE)
+        (dot(simd, &self.weighted, &self.residuals) / freedom as f64).max(MIN_VARIANCE)
     }
 
     /// Gives the step of each unknown by Gauss and Newton's method, and sets `covariance`.
     #[inline(always)]
-    fn steps(&mut self, emitters: &[Emitter], variance: f64) -> Option<Vec<f64>> {
+    fn steps(&mut self, simd: impl Simd, emitters: &[Emitter], variance: f64) -> Option<Vec<f64>> {
         let length = self.data.len();
         let unknowns = self.derivatives.len() / length;
         let mut gradient = vec![0.0; unknowns];
         self.covariance.resize(unknowns * unknowns, 0.0);
         for (row, own) in self.derivatives.chunks_exact(length).enumerate() {
-            for ((to, derivative), weight) in self.weighted.iter_mut().zip(own).zip(&self.weights) {
+            for ((to, derivative), weight) in
+                self.weighted.iter_mut().zip(own).zip(self.weights.iter())
+            {
                 *to = derivative * weight;
             }
-            gradient[row] = dot(&self.weighted, &self.residuals);
+            gradient[row] = dot(simd, &self.weighted, &self.residuals);
             for (column, other) in self.derivatives.chunks_exact(length).enumerate().take(row + 1) {
-                let sum = dot(&self.weighted, other);
+                let sum = dot(simd, &self.weighted, other);
                 self.covariance[row * unknowns + column] = sum;
                 self.covariance[column * unknowns + row] = sum;
             }
@@ -251,11 +287,18 @@ impl Fitter {
     }
 
     #[inline(always)]
-    fn solve(&mut self, window: &[f32], neighbours: &[[f64; 3]], is_free: bool) -> Option<Fit> {
-        let (low, is_saturated) = self.load(window)?;
+    fn solve(
+        &mut self,
+        simd: impl Simd,
+        window: &[f32],
+        neighbours: &[[f64; 3]],
+        is_free: bool,
+    ) -> Option<Fit> {
+        let (low, is_saturated) = self.load(simd, window)?;
         let size = Size { sigmas: self.sigmas };
         let stride = 1 + size.axes().count();
-        let mean = dot(&self.data, &self.is_present) / dot(&self.is_present, &self.is_present);
+        let mean =
+            dot(simd, &self.data, &self.is_present) / dot(simd, &self.is_present, &self.is_present);
         let intensity = (f64::from(self.data[window.len() / 2]) - mean).max(0.1) * size.spread();
         let starts = [[0.0; 3]].iter().chain(neighbours);
         let mut emitters: Vec<_> =
@@ -271,11 +314,11 @@ impl Fitter {
         let mut fitted = emitters.clone();
         for round in 0..MAX_STEPS {
             self.evaluate(&emitters, sigmas, unknowns);
-            let measured = self.weigh(background, excess, is_saturated, unknowns);
+            let measured = self.weigh(simd, background, excess, is_saturated, unknowns);
             // A darker background is taken to have this variance, so that the spot keeps its own.
             let lowest = gain * emitters[0].intensity / size.spread() / MAX_VARIANCE_RATIO;
             variance = measured.max(lowest);
-            steps = self.steps(&emitters, variance)?;
+            steps = self.steps(simd, &emitters, variance)?;
             fitted.clone_from(&emitters);
             background += steps[0];
             for (emitter, steps) in emitters.iter_mut().zip(steps[1..].chunks(stride)) {
@@ -306,10 +349,10 @@ impl Fitter {
         for (nth, axis) in (2..).zip(size.axes()) {
             errors[axis] = self.error(nth, variance);
         }
-        let on_level = self.significance(fitted[0].intensity + steps[1], variance);
+        let on_level = self.significance(simd, fitted[0].intensity + steps[1], variance);
         self.add_slopes(&size);
-        let steps = self.steps(&fitted, variance)?;
-        let on_slope = self.significance(fitted[0].intensity + steps[1], variance);
+        let steps = self.steps(simd, &fitted, variance)?;
+        let on_slope = self.significance(simd, fitted[0].intensity + steps[1], variance);
         intensity.is_finite().then(|| Fit {
             offset: position,
             errors,
@@ -335,14 +378,14 @@ impl Fitter {
     }
 
     #[inline(always)]
-    fn significance(&mut self, intensity: f64, variance: f64) -> f64 {
-        intensity / self.error(1, variance).max(self.observed_variance(1).sqrt())
+    fn significance(&mut self, simd: impl Simd, intensity: f64, variance: f64) -> f64 {
+        intensity / self.error(1, variance).max(self.observed_variance(simd, 1).sqrt())
     }
 
     /// The variance of an unknown by the residuals of the pixels that decide it, which is White's
     /// (1980) estimate. It is large for a hot pixel, or for a few stray photons.
     #[inline(always)]
-    fn observed_variance(&mut self, nth: usize) -> f64 {
+    fn observed_variance(&mut self, simd: impl Simd, nth: usize) -> f64 {
         let unknowns = self.derivatives.len() / self.data.len();
         self.weighted.fill(0.0);
         let columns = self.derivatives.chunks_exact(self.data.len());
@@ -352,11 +395,11 @@ impl Fitter {
             }
         }
         for ((influence, weight), residual) in
-            self.weighted.iter_mut().zip(&self.weights).zip(&self.residuals)
+            self.weighted.iter_mut().zip(self.weights.iter()).zip(self.residuals.iter())
         {
             *influence *= weight * residual;
         }
-        dot(&self.weighted, &self.weighted)
+        dot(simd, &self.weighted, &self.weighted)
     }
 
     /// The variance that a unit of signal adds, by the last fit: the slope of its squared residuals
@@ -384,20 +427,30 @@ impl Fitter {
     }
 }
 
-/// For padded buffers. It has enough sums under way at once to keep the vector units busy.
+/// For padded buffers. Every SIMD level adds in the same order.
 #[inline(always)]
-fn dot(one: &[f32], other: &[f32]) -> f64 {
-    let mut sums = [0.0_f32; LANES];
+fn dot(simd: impl Simd, one: &[f32], other: &[f32]) -> f64 {
+    let mut sums = [f32x16::splat(simd, 0.0); LANES / 16];
     for (one, other) in one.as_chunks::<LANES>().0.iter().zip(other.as_chunks::<LANES>().0) {
-        for lane in 0..LANES {
-            sums[lane] += one[lane] * other[lane];
+        for (sum, at) in sums.iter_mut().zip([0, 16]) {
+            *sum += f32x16::from_slice(simd, &one[at..at + 16])
+                * f32x16::from_slice(simd, &other[at..at + 16]);
         }
     }
-    let mut total = 0.0;
-    for lane in 0..LANES / 4 {
-        total += (sums[lane] + sums[lane + 8]) + (sums[lane + 16] + sums[lane + 24]);
+    (sums[0] + sums[1]).reduce_sum().into()
+}
+
+/// The lowest and the highest finite value of a padded buffer.
+#[inline(always)]
+fn finite_range(simd: impl Simd, values: &[f32]) -> [f32; 2] {
+    let mut low = f32x16::splat(simd, f32::MAX);
+    let mut high = f32x16::splat(simd, f32::MIN);
+    for chunk in values.as_chunks::<16>().0 {
+        let own = f32x16::from_slice(simd, chunk);
+        low = own.is_finite().select(own.min(low), low);
+        high = own.is_finite().select(own.max(high), high);
     }
-    total.into()
+    [low.reduce_min(), high.reduce_max()]
 }
 
 fn max_shift(size: &Size, axis: usize) -> f64 {

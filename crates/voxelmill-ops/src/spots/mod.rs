@@ -4,6 +4,7 @@
 //! size and a threshold. In the second, the device filters and finds `peaks`, and the host does the
 //! `fit` of each.
 
+mod aligned;
 mod calibration;
 mod fit;
 mod heights;
