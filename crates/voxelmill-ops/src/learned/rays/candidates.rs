@@ -2,13 +2,13 @@
 
 use std::array::from_fn;
 use std::borrow::Cow;
-use std::cmp::Reverse;
 use std::sync::Arc;
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use voxelmill_core::{
-    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, ask_for_huge_pages, host,
-    voxels,
+    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, voxels,
 };
 use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
@@ -19,7 +19,7 @@ use voxelmill_engine::{Image, Summary};
 use super::RaysToLabels;
 use super::directions::Directions;
 use super::star::{LONGEST_RAYS, Star};
-use super::suppress::survivors;
+use super::suppress::{rank, survivors};
 use crate::common::{elements, elements_mut};
 use crate::learned::objects::Bounds;
 use crate::learned::tile::{Tile, clear, launch, most_held, place_of, with_channels};
@@ -75,6 +75,7 @@ impl<'a> Found<'a> {
         self.parts.iter().flat_map(|part| part.chunks_exact(HEAD + self.rays))
     }
 
+    /// In the order in which they are decided.
     pub fn stars(&self, directions: &Directions) -> Vec<Star<'_>> {
         let records: Vec<_> = self.records().filter(|record| record[0] != REACH).collect();
         let stars = records.into_par_iter().with_min_len(256).map(|record| {
@@ -85,7 +86,9 @@ impl<'a> Found<'a> {
             star.is_kept = record[0] == KEPT;
             star
         });
-        stars.collect()
+        let mut stars: Vec<_> = stars.collect();
+        stars.par_sort_unstable_by_key(|star| (rank(star.probability), star.frame, star.centre));
+        stars
     }
 }
 
@@ -199,8 +202,14 @@ impl Search {
         })
     }
 
-    /// The records of the tile `own`, from the candidates of `held`.
-    fn decide(&self, own: &Region, stars: Vec<Star<'_>>, cancel: &Cancel) -> Result<Vec<u32>> {
+    /// The records of the tile `own`, from the `count` candidates that it holds.
+    fn decide<'a>(
+        &'a self,
+        own: &Region,
+        count: usize,
+        star: impl Fn(usize) -> Star<'a> + Sync,
+        cancel: &Cancel,
+    ) -> Result<Vec<u32>> {
         let held = self.held(own);
         let in_pixels = |region: &Region| {
             let Bounds { low, high } = Bounds::of_region(region);
@@ -216,16 +225,24 @@ impl Search {
                         && bounds.high[axis] + reach > known.high[axis]
             })
         };
-        let reach_of = |star: &Star<'_>| {
-            let Bounds { low, high } = star.bounds;
-            from_fn(|axis| (star.centre[axis] - low[axis]).max(high[axis] - 1 - star.centre[axis]))
+        let reach = [const { AtomicI32::new(0) }; 3];
+        let measured = |nth: usize| {
+            let star = star(nth);
+            for (axis, reach) in reach.iter().enumerate() {
+                let centre = star.centre[axis];
+                let own = (centre - star.bounds.low[axis]).max(star.bounds.high[axis] - 1 - centre);
+                // Reading first spares the threads from fighting over it.
+                if own > reach.load(Relaxed) {
+                    reach.fetch_max(own, Relaxed);
+                }
+            }
+            star
         };
-        let larger = |one: [i32; 3], other: [i32; 3]| from_fn(|axis| one[axis].max(other[axis]));
-        let reach = stars.par_iter().with_min_len(4096).map(reach_of).reduce(|| [0; 3], larger);
+        let left =
+            survivors(count, &measured, &self.directions, self.max_overlap, &is_exposed, cancel)?;
         let mut words = vec![REACH, (known != whole).into()];
-        words.extend(reach.map(|reach| reach as u32));
+        words.extend(reach.map(|reach| reach.into_inner() as u32));
         words.resize(HEAD + self.directions.count(), 0);
-        let left = survivors(stars, &self.directions, self.max_overlap, &is_exposed, cancel)?;
         for star in left.iter().filter(|star| own.holds(star.centre)) {
             words.extend([if star.is_kept { KEPT } else { UNDECIDED }, star.frame as u32]);
             words.extend(star.centre.map(|at| at as u32));
@@ -321,19 +338,18 @@ impl Summarizing for Search {
             };
             let all = (0..count).into_par_iter().with_min_len(1024);
             let mut inside: Vec<_> = (all.filter(|nth| self.is_inside(&held, list[nth * record])))
-                .map(|nth| (Reverse(list[nth * record + 1]), list[nth * record], nth as u32))
+                .map(|nth| {
+                    (rank(f32::from_bits(list[nth * record + 1])), list[nth * record], nth as u32)
+                })
                 .collect();
             let check = |key: &(_, _, u32)| self.check_lengths(lengths_of(key.2 as usize));
             inside.par_iter().with_min_len(1024).try_for_each(check)?;
-            // Suppression sorts the stars into this order, and these keys are quicker to move.
             inside.par_sort_unstable();
-            let mut stars = Vec::with_capacity(inside.len());
-            ask_for_huge_pages(stars.spare_capacity_mut());
-            let star = |&(_, _, nth): &(_, _, u32)| {
-                self.star(&held, &list[nth as usize * record..], lengths_of(nth as usize))
+            let star = |place: usize| {
+                let nth = inside[place].2 as usize;
+                self.star(&held, &list[nth * record..], lengths_of(nth))
             };
-            stars.par_extend(inside.par_iter().with_min_len(256).map(star));
-            self.decide(tile, stars, &cancel)
+            self.decide(tile, inside.len(), star, &cancel)
         })?;
         Ok(bytemuck::cast_slice(&words).to_vec())
     }

@@ -10,13 +10,15 @@ type Vector = [f64; 3];
 
 /// At least this many cones are sampled, if there are so many.
 const SAMPLES: usize = 60;
+pub const LANES: usize = 16;
 
 pub struct Directions {
     /// Unit vectors along z, y and x.
     pub rays: Vec<[f32; 3]>,
     pub faces: Vec<Face>,
-    /// The faces whose cones are sampled.
-    pub sampled: Vec<Face>,
+    /// The cones of all faces, and of those that are sampled.
+    pub cones: Vec<Cones>,
+    pub sampled: Vec<Cones>,
     pub is_flat: bool,
 }
 
@@ -27,8 +29,19 @@ pub struct Face {
     pub rays: [usize; 3],
     /// The size of its cone if its rays are one long.
     pub cone: f32,
-    /// The point at which that cone is sampled.
-    pub sample: [f32; 3],
+}
+
+/// The cones of several faces side by side, for vector arithmetic. Spare lanes have no size and no direction.
+#[derive(Default)]
+pub struct Cones {
+    /// The number of each corner's ray.
+    pub rays: [[usize; LANES]; 3],
+    /// The direction of each corner's ray, along z, y and x.
+    pub directions: [[[f32; LANES]; 3]; 3],
+    /// A cone's size if its rays are one long.
+    pub size: [f32; LANES],
+    /// The point at which it is then sampled, along z, y and x.
+    pub sample: [[f32; LANES]; 3],
 }
 
 fn minus(one: Vector, other: Vector) -> Vector {
@@ -52,19 +65,39 @@ fn share(nth: usize) -> f64 {
     ((nth as f64 + 0.5) * (5.0_f64.sqrt() - 1.0) / 2.0).fract()
 }
 
-impl Directions {
+impl Cones {
     /// The samples lie at depths that divide a cone into parts of equal size.
-    fn new(rays: Vec<[f32; 3]>, faces: Vec<Face>, is_flat: bool) -> Self {
+    fn of<'a>(
+        faces: impl ExactSizeIterator<Item = &'a Face>,
+        rays: &[[f32; 3]],
+        is_flat: bool,
+    ) -> Vec<Self> {
         let corners = if is_flat { 2 } else { 3 };
-        let with_sample = |(nth, face): (usize, &Face)| {
+        let mut all = Vec::new();
+        all.resize_with(faces.len().div_ceil(LANES), Self::default);
+        for (nth, face) in faces.enumerate() {
+            let cones = &mut all[nth / LANES];
+            let lane = nth % LANES;
             let depth = libm::pow(share(nth), 1.0 / corners as f64) as f32;
-            let sum =
-                |axis: usize| face.rays[..corners].iter().map(|&ray| rays[ray][axis]).sum::<f32>();
-            Face { sample: from_fn(|axis| depth * sum(axis) / corners as f32), ..*face }
-        };
+            cones.size[lane] = face.cone;
+            for (corner, &ray) in face.rays[..corners].iter().enumerate() {
+                cones.rays[corner][lane] = ray;
+                for (axis, &part) in rays[ray].iter().enumerate() {
+                    cones.directions[corner][axis][lane] = part;
+                    cones.sample[axis][lane] += depth * part / corners as f32;
+                }
+            }
+        }
+        all
+    }
+}
+
+impl Directions {
+    fn new(rays: Vec<[f32; 3]>, faces: Vec<Face>, is_flat: bool) -> Self {
+        let cones = Cones::of(faces.iter(), &rays, is_flat);
         let chosen = faces.iter().step_by((faces.len() / SAMPLES).max(1));
-        let sampled = chosen.enumerate().map(with_sample).collect();
-        Self { rays, faces, sampled, is_flat }
+        let sampled = Cones::of(chosen, &rays, is_flat);
+        Self { rays, faces, cones, sampled, is_flat }
     }
 
     pub fn count(&self) -> usize {
@@ -80,7 +113,6 @@ impl Directions {
         let face = |nth| Face {
             rays: [nth, (nth + 1) % count, (nth + 1) % count],
             cone: (libm::sin(angle) / 2.0) as f32,
-            sample: [0.0; 3],
         };
         let faces = (0..count).map(face).collect();
         Self::new((0..count).map(ray).collect(), faces, true)
@@ -108,7 +140,6 @@ impl Directions {
         let face = |corners: [usize; 3]| Face {
             rays: corners,
             cone: (triple(rays[corners[0]], rays[corners[1]], rays[corners[2]]).abs() / 6.0) as f32,
-            sample: [0.0; 3],
         };
         let faces = triangles.into_iter().map(face).collect();
         let rays = rays.iter().map(|ray| ray.map(|part| part as f32)).collect();

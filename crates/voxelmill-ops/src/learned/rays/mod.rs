@@ -125,9 +125,18 @@ fn labels(search: Search, info: ImageInfo) -> Query<Image> {
         let cancel = Cancel::of_this_thread();
         host::in_pool(|| {
             let directions = &*search.directions;
-            let stars = found.stars(directions);
-            let kept =
-                suppress::survivors(stars, directions, search.max_overlap, &|_| false, &cancel)?;
+            let mut kept = found.stars(directions);
+            if !kept.iter().all(|star| star.is_kept) {
+                let star = |nth: usize| kept[nth];
+                kept = suppress::survivors(
+                    kept.len(),
+                    &star,
+                    directions,
+                    search.max_overlap,
+                    &|_| false,
+                    &cancel,
+                )?;
+            }
             let whole = Bounds::of_region(&Region::whole(info.shape));
             let object = |star: &Star<'_>| {
                 let spans = star.voxels(directions).into_iter().map(|span| span.moved(star.centre));

@@ -4,12 +4,18 @@
 
 use std::array::from_fn;
 
-use super::directions::{Directions, Face};
+use fearless_simd::prelude::*;
+use fearless_simd::{f32x16, i32x16};
+
+use super::directions::{Cones, Directions, Face, LANES};
+use crate::common::with_simd;
 use crate::learned::objects::{Bounds, Span, shared};
 
 const SHORTEST_RAY: f32 = 0.001;
 /// The longest rays of a polygon and a polyhedron. They keep a crossing within its bits.
 pub const LONGEST_RAYS: [f32; 2] = [4000.0, 500.0];
+/// Keeps a corner that lies on a whole pixel from being rounded down to the one before.
+const NUDGE: f32 = 1e-4;
 /// Crossings are held in this many parts of a pixel.
 const FINE: i32 = 256;
 /// A sampled overlap decides if it is this far above the limit, which is several times its error.
@@ -56,35 +62,70 @@ fn positive(length: f32) -> f32 {
 /// StarDist rounds the corners of a polygon down before it measures overlaps.
 #[inline]
 fn whole(part: f32) -> i32 {
-    floor(part + 1e-4)
+    floor(part + NUDGE)
 }
 
-/// The area of a polygon whose corners are rounded that way.
-fn whole_area(lengths: &[f32], rays: &[[f32; 3]]) -> f32 {
-    let corner = |nth: usize| {
-        let length = positive(lengths[nth]);
-        [whole(rays[nth][1] * length), whole(rays[nth][2] * length)]
-    };
-    let mut before = corner(lengths.len() - 1);
-    let mut twice = 0;
-    for nth in 0..lengths.len() {
-        let own = corner(nth);
-        twice += i64::from(before[1] * own[0] - before[0] * own[1]);
-        before = own;
-    }
-    twice.abs() as f32 / 2.0
-}
-
-/// The size of a face's cone, and the mean length of its rays.
+/// The lengths of the rays at one corner of each cone.
 #[inline(always)]
-fn cone(lengths: &[f32], face: &Face, is_flat: bool) -> (f32, f32) {
-    let one = positive(lengths[face.rays[0]]);
-    let other = positive(lengths[face.rays[1]]);
+fn lengths_at<S: Simd>(simd: S, lengths: &[f32], rays: &[usize; LANES]) -> f32x16<S> {
+    let gathered = f32x16::from_fn(simd, |lane| lengths[rays[lane]]);
+    let shortest = f32x16::splat(simd, SHORTEST_RAY);
+    gathered.simd_gt(shortest).select(gathered, shortest)
+}
+
+/// The size of each cone, and the lengths of its rays. A polygon's third length is zero.
+#[inline(always)]
+fn cone_sizes<S: Simd>(
+    simd: S,
+    lengths: &[f32],
+    cones: &Cones,
+    is_flat: bool,
+) -> (f32x16<S>, [f32x16<S>; 3]) {
+    let one = lengths_at(simd, lengths, &cones.rays[0]);
+    let other = lengths_at(simd, lengths, &cones.rays[1]);
+    let size = f32x16::from_slice(simd, &cones.size) * one * other;
     if is_flat {
-        return (face.cone * one * other, 0.5 * (one + other));
+        return (size, [one, other, f32x16::splat(simd, 0.0)]);
     }
-    let third = positive(lengths[face.rays[2]]);
-    (face.cone * one * other * third, (one + other + third) * (1.0 / 3.0))
+    let third = lengths_at(simd, lengths, &cones.rays[2]);
+    (size * third, [one, other, third])
+}
+
+/// The box of a star about its centre, its size, and whether it may be sampled. A polygon's size is
+/// that of its rounded corners.
+#[inline(always)]
+fn extent<S: Simd>(simd: S, lengths: &[f32], directions: &Directions) -> (Bounds, f32, bool) {
+    let zero = i32x16::splat(simd, 0);
+    let mut low = [zero; 3];
+    let mut high = [zero; 3];
+    let mut twice_area = zero;
+    let mut sizes = f32x16::splat(simd, 0.0);
+    let mut largest = sizes;
+    for cones in &directions.cones {
+        let (size, lengths) = cone_sizes(simd, lengths, cones, directions.is_flat);
+        sizes += size;
+        largest = largest.max(size);
+        let mut tips = [[zero; 3]; 3];
+        for corner in 0..3 {
+            for axis in 0..3 {
+                let part =
+                    f32x16::from_slice(simd, &cones.directions[corner][axis]) * lengths[corner];
+                tips[corner][axis] = (part + NUDGE).floor().to_int();
+                low[axis] = low[axis].min(tips[corner][axis]);
+                high[axis] = high[axis].max(tips[corner][axis]);
+            }
+        }
+        twice_area += tips[0][2] * tips[1][1] - tips[0][1] * tips[1][2];
+    }
+    let mut bounds = Bounds { low: [0; 3], high: [0; 3] };
+    for axis in 0..3 {
+        bounds.low[axis] = low[axis].reduce_min();
+        bounds.high[axis] = high[axis].reduce_max() + 1;
+    }
+    let size = sizes.reduce_sum();
+    let may_be_sampled = size >= MIN_SAMPLED_SIZE && largest.reduce_max() <= MAX_CONE_SHARE * size;
+    let area = twice_area.reduce_sum().abs() as f32 / 2.0;
+    (bounds, if directions.is_flat { area } else { size }, may_be_sampled)
 }
 
 fn fine_corner([z, y, x]: [f32; 3]) -> [i32; 3] {
@@ -172,30 +213,11 @@ impl<'a> Star<'a> {
         lengths: &'a [f32],
         directions: &Directions,
     ) -> Self {
-        let mut low = [0.0; 3];
-        let mut high = [0.0; 3];
-        for (&length, ray) in lengths.iter().zip(&directions.rays) {
-            for axis in 0..3 {
-                let part = ray[axis] * positive(length);
-                low[axis] = if part < low[axis] { part } else { low[axis] };
-                high[axis] = if part > high[axis] { part } else { high[axis] };
-            }
-        }
-        let mut bounds = Bounds { low: centre, high: centre };
-        for axis in 0..3 {
-            bounds.low[axis] += whole(low[axis]);
-            bounds.high[axis] += whole(high[axis]) + 1;
-        }
-        let mut size = 0.0;
-        let mut largest = 0.0;
-        for face in &directions.faces {
-            let (cone, _) = cone(lengths, face, directions.is_flat);
-            size += cone;
-            largest = if cone > largest { cone } else { largest };
-        }
-        let may_be_sampled = size >= MIN_SAMPLED_SIZE && largest <= MAX_CONE_SHARE * size;
-        if directions.is_flat {
-            size = whole_area(lengths, &directions.rays);
+        let (mut bounds, size, may_be_sampled) =
+            with_simd!(simd => extent(simd, lengths, directions));
+        for (axis, at) in centre.into_iter().enumerate() {
+            bounds.low[axis] += at;
+            bounds.high[axis] += at;
         }
         Self { frame, centre, probability, lengths, bounds, size, may_be_sampled, is_kept: false }
     }
@@ -267,31 +289,45 @@ impl<'a> Star<'a> {
         directions: &Directions,
         max_overlap: f32,
     ) -> bool {
-        if !self.may_be_sampled {
-            return false;
-        }
+        self.may_be_sampled
+            && with_simd!(simd => self.sampled_share(simd, &other.bounds, outline, directions))
+                > max_overlap + SAMPLING_MARGIN
+    }
+
+    /// The share of its cones whose samples lie within an outline that has these bounds.
+    #[inline(always)]
+    fn sampled_share<S: Simd>(
+        &self,
+        simd: S,
+        bounds: &Bounds,
+        outline: &Outline,
+        directions: &Directions,
+    ) -> f32 {
         let is_flat = directions.is_flat;
-        // Points are counted from one before the other's bounds, so that a cast rounds them down.
-        let mut shift = if is_flat { [1.0, 0.5, 0.5] } else { [1.5; 3] };
-        let mut lengths = [0; 3];
-        for axis in 0..3 {
-            shift[axis] += (self.centre[axis] - other.bounds.low[axis]) as f32;
-            lengths[axis] = (other.bounds.high[axis] - other.bounds.low[axis]) as u32;
-        }
-        let mut total = 0.0;
-        let mut inside = 0.0;
-        for face in &directions.sampled {
-            let (cone, length) = cone(self.lengths, face, is_flat);
-            let z = ((shift[0] + face.sample[0] * length) as i32 - 1) as u32;
-            let y = ((shift[1] + face.sample[1] * length) as i32 - 1) as u32;
-            let x = shift[2] + face.sample[2] * length - 1.0;
-            total += cone;
-            if z < lengths[0] && y < lengths[1] {
-                let [start, end] = outline.longest[(z * lengths[1] + y) as usize];
-                inside += if start <= x && x < end { cone } else { 0.0 };
+        // A polygon's rows and columns start at whole numbers, and a polyhedron's voxels are centred on them.
+        let shift = if is_flat { [0.0, -0.5, -0.5] } else { [0.5; 3] };
+        let [depth, height, _] = bounds.lengths().map(|length| length as f32);
+        let zero = f32x16::splat(simd, 0.0);
+        let mut total = zero;
+        let mut inside = zero;
+        for cones in &directions.sampled {
+            let (size, [one, other, third]) = cone_sizes(simd, self.lengths, cones, is_flat);
+            let length = (one + other + third) * if is_flat { 0.5 } else { 1.0 / 3.0 };
+            let mut point = [zero; 3];
+            for axis in 0..3 {
+                let origin = (self.centre[axis] - bounds.low[axis]) as f32 + shift[axis];
+                point[axis] = f32x16::from_slice(simd, &cones.sample[axis]) * length + origin;
             }
+            let [z, y, x] = point;
+            let has_row = z.simd_ge(0.0) & z.simd_lt(depth) & y.simd_ge(0.0) & y.simd_lt(height);
+            let rows: i32x16<S> = has_row.select(z.floor() * height + y.floor(), zero).to_int();
+            let rows = rows.as_slice();
+            let start = f32x16::from_fn(simd, |lane| outline.longest[rows[lane] as usize][0]);
+            let end = f32x16::from_fn(simd, |lane| outline.longest[rows[lane] as usize][1]);
+            total += size;
+            inside += (has_row & x.simd_ge(start) & x.simd_lt(end)).select(size, zero);
         }
-        inside > (max_overlap + SAMPLING_MARGIN) * total
+        inside.reduce_sum() / total.reduce_sum()
     }
 
     /// Whether the two share more than `max_overlap` of the smaller.

@@ -1,5 +1,6 @@
 //! Non-maximum suppression, where some candidates may be unknown.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -12,7 +13,7 @@ use crate::learned::objects::Bounds;
 
 /// Batches grow between these lengths. Early candidates are mostly survivors, and a candidate that
 /// conflicts within its own batch is tested on one thread.
-const BATCH: [usize; 2] = [64, 8192];
+const BATCH: [usize; 2] = [64, 32768];
 
 struct Entry<'a> {
     star: Star<'a>,
@@ -55,37 +56,43 @@ impl<'a> Standing<'a> {
     }
 }
 
-/// The stars that no earlier survivor conflicts with, by falling probability and then by position.
+/// Sorts by falling probability. Equal ones are then taken in the order of their positions.
+pub fn rank(probability: f32) -> Reverse<i32> {
+    // This orders the bits as `f32::total_cmp` does.
+    let bits = probability.to_bits().cast_signed();
+    Reverse(if bits < 0 { bits ^ i32::MAX } else { bits })
+}
+
+/// The stars that no earlier survivor conflicts with. `star` makes each of `count` in the order of
+/// their [`rank`], so that those that are suppressed are never stored.
 ///
 /// `is_exposed` says whether a star that is not listed may reach a box. A star there stays undecided
 /// unless a survivor suppresses it, and so does one that may conflict with an undecided star. The
 /// others are marked as kept. Call it within `host::in_pool`.
 pub fn survivors<'a>(
-    mut stars: Vec<Star<'a>>,
+    count: usize,
+    star: &(dyn Fn(usize) -> Star<'a> + Sync),
     directions: &'a Directions,
     max_overlap: f32,
     is_exposed: &(dyn Fn(&Bounds) -> bool + Sync),
     cancel: &Cancel,
 ) -> Result<Vec<Star<'a>>> {
-    stars.par_sort_unstable_by(|one, other| {
-        let by_place = || (one.frame, one.centre).cmp(&(other.frame, other.centre));
-        other.probability.total_cmp(&one.probability).then_with(by_place)
-    });
-    if stars.iter().all(|star| star.is_kept) {
-        return Ok(stars);
+    if count == 0 {
+        return Ok(Vec::new());
     }
-    let sample = stars.iter().step_by(stars.len().div_ceil(256));
-    let width = sample.clone().map(|star| star.bounds.lengths()[2]).sum::<usize>() / sample.len();
+    let sample = (0..count).step_by(count.div_ceil(256));
+    let width =
+        sample.clone().map(|nth| star(nth).bounds.lengths()[2]).sum::<usize>() / sample.len();
     let [mut kept, mut undecided] = [(); 2].map(|()| {
         let neighbourhood = Neighbourhood::new(width);
         Standing { entries: Vec::new(), neighbourhood, directions, max_overlap }
     });
     let mut done = 0;
-    while done < stars.len() {
+    while done < count {
         cancel.check()?;
-        let batch = &stars[done..stars.len().min(done + (done / 4).clamp(BATCH[0], BATCH[1]))];
-        done += batch.len();
-        let test = |&star: &Star<'a>| {
+        let batch = done..count.min(done + (done / 4).clamp(BATCH[0], BATCH[1]));
+        done = batch.end;
+        let test = |star: Star<'a>| {
             let entry = Entry { star, outline: OnceLock::new() };
             if star.is_kept {
                 return Some((entry, false));
@@ -98,7 +105,8 @@ pub fn survivors<'a>(
             }
             Some((entry, is_open))
         };
-        let left: Vec<_> = batch.par_iter().with_min_len(4).filter_map(test).collect();
+        let left: Vec<_> =
+            batch.into_par_iter().with_min_len(4).map(star).filter_map(test).collect();
         let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
         for (mut entry, was_open) in left {
             if entry.star.is_kept {
