@@ -18,10 +18,12 @@ const SOURCES: &[(&str, &str, &str)] = &[
     ("estimate_drift", "", "Wang et al., Optics Express 22, 15982 (2014)"),
     ("correct_drift", "", "Wang et al., Optics Express 22, 15982 (2014)"),
     ("threshold", "otsu", OTSU),
+    ("threshold_otsu", "", OTSU),
     ("voronoi_otsu", "", OTSU),
     ("voronoi_otsu", "", "Haase et al., Nature Methods 17, 5 (2020)"),
     ("flows_to_labels", "", "Stringer et al., Nature Methods 18, 100 (2021)"),
     ("rays_to_labels", "", "Schmidt et al., MICCAI, 265 (2018)"),
+    ("rays_to_labels", "", "Weigert et al., WACV (2020)"),
 ];
 const OTSU: &str = "Otsu, IEEE Transactions on Systems, Man, and Cybernetics 9, 62 (1979)";
 /// A longer value, such as a table, is cut.
