@@ -9,11 +9,12 @@ import functools
 import multiprocessing.pool
 import os
 import re
+import signal
 import statistics
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -129,8 +130,13 @@ def timed_once(call: Callable[[], T]) -> tuple[float, T]:
 
 def apart(function: Callable[..., T], *arguments: Any) -> T:
     """Run a module's function in a process of its own. Pass large arrays as files."""
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply_async(function, arguments).get(PEER_TIMEOUT)
+    # Unlike a pool's worker, this one may start processes, as multiview-stitcher does.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        worker = pool.submit(os.getpid).result()
+        call = pool.submit(function, *arguments)
+        if wait([call], PEER_TIMEOUT).not_done:
+            os.kill(worker, signal.SIGTERM)
+        return call.result()
 
 
 def with_peer(peer: str, function: Callable[..., T], *arguments: Any) -> T:

@@ -42,6 +42,8 @@ def _write_zip(path: Path, volume: Array) -> None:
 
 
 def _write_slide(path: Path, plane: Array) -> None:
+    # tifffile needs it for JPEG. Without it, this ImportError leaves the row out.
+    importlib.import_module("imagecodecs")
     text = "Aperio Image Library v12\n8192x8192 (256x256) JPEG/RGB Q=75|MPP = 0.5"
     options = {"tile": (256, 256), "compression": "jpeg", "description": text, "metadata": None}
     importlib.import_module("tifffile").imwrite(path, np.dstack([plane] * 3), **options)

@@ -29,6 +29,7 @@ FAMILIES = [
     "stitching",
     "registration",
     "learned",
+    "small_inputs",
     "gpu_arrays",
     "backends",
     "toolbox",

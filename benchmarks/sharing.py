@@ -29,7 +29,7 @@ FRAME = (512, 512)
 TILE, TILES_ALONG, THREADS = 250, 100, 16
 # The peer compiles kernels anew for tile after tile. So on the same tiles it is stopped at a
 # multiple of our time, and its best case is repeats of a few tiles that it has seen.
-PEER_MAX_RATIO, PEER_TILES, PEER_REPEATS = 5, 8, 125
+PEER_MAX_RATIO, PEER_TILES, PEER_REPEATS = 3.5, 8, 125
 PROCESSES = 8
 
 
