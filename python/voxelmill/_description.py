@@ -112,8 +112,7 @@ def _picture(image: Image) -> str:
     if (drawn := thumbnail(image)) is None:
         return ""
     source = f"data:image/png;base64,{base64.b64encode(drawn.png).decode()}"
-    style = f"width:{drawn.width}px;height:{drawn.height}px;image-rendering:pixelated"
     return (
-        f'<div><img src="{source}" alt="thumbnail" style="{style}">'
+        f'<div><img src="{source}" alt="thumbnail">'
         f'<div style="font-size:smaller">{html.escape(drawn.caption)}</div></div>'
     )

@@ -4,29 +4,26 @@ import dataclasses
 import json
 import math
 import time
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from . import _native, _running, _settings, _watch
+from ._arguments import spatial
 from ._image import Image, plan
+from ._operations import render
 
 _SIDE = 256
 _MAX_PLANE = 4096
 _MAX_BYTES = 256e6
 _MAX_SECONDS = 0.5
-# Green, magenta and blue stay apart for most colour-blind readers.
-_CHANNEL_COLOURS = np.array([(0, 1, 0), (1, 0, 1), (0, 0.4, 1)])
+_MAX_CHANNELS = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Thumbnail:
-    """A PNG, the size at which it has the right proportions, and what it shows."""
+    """A PNG, and which part of the image it shows."""
 
     png: bytes
-    width: int
-    height: int
     caption: str
 
 
@@ -44,39 +41,19 @@ class _Deadline:
         """Leave warnings to the user's own run."""
 
 
-def display_range(values: NDArray[Any]) -> tuple[float, float]:
-    """Choose the values for black and white, so that a few hot pixels do not darken the rest."""
-    finite = values[np.isfinite(values)].astype(np.float64)
-    if finite.size == 0:
-        return 0.0, 1.0
-    for share in (0.05, 0):
-        low, high = map(float, np.percentile(finite, [share, 100 - share]))
-        if low < high:
-            return low, high
-    return min(low, 0.0), max(high, 1.0)
-
-
 def thumbnail(image: Image) -> Thumbnail | None:
     """Draw the middle plane of the first timepoint, unless that could be slow."""
-    if (
-        image.ndim < 2
-        or 0 in image.shape
-        or "c" in image.axes[-2:]
-        or not _reads_only_local_data(image)
-    ):
+    if len(spatial(image.axes)) < 2 or image.size == 0 or not _reads_only_local_data(image):
         return None
     # The CPU needs no driver to be loaded and no kernel to be compiled.
     with _settings.using(device="cpu"), _watch.observed_by(_Deadline()):
         for side in (_MAX_PLANE, _SIDE):
             plane, caption = _middle_of(image, side)
             if _is_cheap(plane):
-                values = np.empty(plane.shape, plane.dtype)
                 try:
-                    # Unlike `compute`, this leaves `last_run` as it is.
-                    _running.watched(_native.compute, plane._graph, values)
+                    return Thumbnail(_png_of(render(plane, size=_SIDE)), caption)
                 except TimeoutError:
                     return None
-                return _drawn(plane, values, caption)
     return None
 
 
@@ -100,7 +77,7 @@ def _middle_of(image: Image, side: int) -> tuple[Image, str]:
             indices[axis] = slice(start, start + side)
             words += [f"{axis} {start}:{start + side}"] if length > side else []
         elif axis == "c":
-            shown = 1 if image.is_labels else len(_CHANNEL_COLOURS)
+            shown = 1 if image.is_labels else _MAX_CHANNELS
             indices[axis] = slice(shown)
             words += [f"c 0:{shown}"] if length > shown else []
         else:
@@ -116,34 +93,8 @@ def _is_cheap(image: Image) -> bool:
     return rounds * planned.device_bytes <= _MAX_BYTES
 
 
-def _drawn(plane: Image, values: NDArray[Any], caption: str) -> Thumbnail:
-    lengths = np.array(values.shape[-2:])
-    spacing = [plane.spacing.get(axis) for axis in plane.axes[-2:]]
-    extent = lengths if None in spacing else lengths * np.array(spacing)
-    height, width = np.maximum(1, np.rint(extent * _SIDE / extent.max())).astype(int).tolist()
-    rows, columns = (
-        np.linspace(0, length - 1, min(length, shown)).round().astype(int)
-        for length, shown in zip(lengths, (height, width), strict=True)
-    )
-    channels = values.reshape(-1, *lengths)[:, rows[:, None], columns]
-    colours = _label_colours(channels[0]) if plane.is_labels else _blended(channels)
-    png = _native.encode_png(len(columns), colours.tobytes())
-    return Thumbnail(png, width, height, caption)
-
-
-def _label_colours(labels: NDArray[Any]) -> NDArray[Any]:
-    scattered = labels.astype(np.uint8)[..., None] * np.array([97, 59, 151]) % 192 + 64
-    return np.where(labels[..., None] == 0, 0, scattered).astype(np.uint8)
-
-
-def _blended(channels: NDArray[Any]) -> NDArray[Any]:
-    tints = _CHANNEL_COLOURS if len(channels) > 1 else np.ones((1, 3))
-    total = np.zeros((*channels.shape[1:], 3))
-    for values, tint in zip(channels, tints, strict=False):
-        low, high = display_range(values)
-        with np.errstate(all="ignore"):
-            total += (
-                np.nan_to_num((values - np.float64(low)) / (high - low)).clip(0, 1)[..., None]
-                * tint
-            )
-    return np.asarray(np.rint(total.clip(0, 1) * 255), np.uint8)
+def _png_of(picture: Image) -> bytes:
+    colours = np.empty(picture.shape, picture.dtype)
+    # Unlike `compute` and `save`, this leaves `last_run` as it is.
+    _running.watched(_native.compute, picture._graph, colours)
+    return _native.encode_png(picture.shape[-1], np.moveaxis(colours, 0, -1).tobytes())

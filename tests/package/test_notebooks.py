@@ -81,16 +81,25 @@ def test_the_thumbnail_is_the_middle_plane():
     volume = np.zeros((5, 20, 30), np.uint16)
     volume[2, 5:10, 20:] = 900
     picture = picture_of(vm.maximum(vm.lazy(volume), (0, 0, 1)))
+    assert picture.shape == (171, 256, 3)
+    # The centre of each of the plane's pixels.
+    rows, columns = (((np.arange(n) + 0.5) * 256 / 30).astype(int) for n in (20, 30))
     expected = np.zeros((20, 30, 3))
     expected[5:10, 19:] = 255
-    assert np.array_equal(picture, expected)
+    assert np.array_equal(picture[np.ix_(rows, columns)], expected)
 
 
 def test_channels_are_blended_and_proportions_kept():
     channels = np.eye(2, dtype=np.uint8).reshape(2, 1, 2)
-    image = vm.lazy(channels, axes="czx", spacing={"z": 4, "x": 1})
-    assert picture_of(image).tolist() == [[[0, 255, 0], [255, 0, 255]]]
-    assert "width:128px;height:256px" in image._repr_html_()
+    picture = picture_of(vm.lazy(channels, axes="czx", spacing={"z": 4, "x": 1}))
+    assert picture.shape == (256, 128, 3)
+    assert picture[0, [0, -1]].tolist() == [[0, 255, 0], [255, 0, 255]]
+
+
+def test_the_thumbnail_is_what_render_draws():
+    image = vm.lazy(noise((2, 2, 3, 300, 400)), axes="tczyx", spacing=0.5)
+    drawn = vm.render(image.isel(t=0, z=1), size=256).compute()
+    assert np.array_equal(picture_of(image), np.moveaxis(drawn, 0, -1))
 
 
 def test_a_huge_plane_shows_its_centre():
