@@ -1,6 +1,7 @@
 """A pytest plugin with one napari window, and a user's hands for it."""
 
 import gc
+import os
 import sys
 import time
 from pathlib import Path
@@ -114,6 +115,30 @@ def preview(panel):
     settle(panel)
     assert panel.preview.layers, panel.preview.note.text() + panel.advice.text()
     return panel.preview.layers[0]
+
+
+def type_in(field, text):
+    field = getattr(field, "line", field)
+    field.selectAll()
+    QTest.keyClicks(field, str(text))
+    QTest.keyClick(field, Qt.Key.Key_Return)
+
+
+def task(viewer, name, **fields):
+    """Open a panel in place of all others, and type into its fields."""
+    viewer.window.remove_dock_widget("all")
+    panel = viewer.window.add_plugin_dock_widget("voxelmill", name)[1]
+    for field, text in fields.items():
+        type_in(getattr(panel, field), text)
+    settle(panel)
+    return panel
+
+
+def look(viewer, name):
+    """Leave a screenshot in the folder that VOXELMILL_SCREENSHOTS names."""
+    if folder := os.environ.get("VOXELMILL_SCREENSHOTS"):
+        QTest.qWait(300)
+        viewer.screenshot(f"{folder}/{name}.png", canvas_only=False, flash=False)
 
 
 def units_of(layer):

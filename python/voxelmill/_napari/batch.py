@@ -9,12 +9,15 @@ from qtpy.QtWidgets import QCheckBox, QPushButton
 
 import voxelmill as vm
 
+from . import likely
+from .catalogue import title_of
 from .controls import LayerMenu, Note
 from .history import pipeline_text
-from .jobs import readable
 from .layers import Memo
 from .saving import ask_file
 from .task import PathField, Task
+
+_REPORT = "voxelmill-report.html"
 
 
 class Batch(Task):
@@ -23,7 +26,7 @@ class Batch(Task):
     def __init__(self, napari_viewer: Any) -> None:
         summary = "Save the steps that made a layer, and repeat them on a folder of images."
         super().__init__(napari_viewer, summary, "Run on the folder")
-        self.result = LayerMenu(self.viewer)
+        self.result = LayerMenu(self.viewer, likely.result, follows=True)
         self.steps = Note(wraps=False)
         self.save = QPushButton("Save the steps…")
         self.pipeline = PathField("a .toml file", "File")
@@ -33,10 +36,10 @@ class Batch(Task):
         self.add_row("Result", self.result, "Its table is included, if it has been measured.")
         self.add_row("", self.steps)
         self.add_row("", self.save)
-        self.add_row("Steps", self.pipeline)
+        self.add_row("Steps file", self.pipeline)
         self.add_row("Images", self.images, "In a folder, the files that end as the result's did.")
         self.add_row("Write to", self.out, "Results that these steps already made are kept.")
-        self.add_row("", self.overwrite)
+        self.add_row("", self.overwrite, option="overwrite")
         self.column.addStretch()
         self.result.changed.connect(self._describe)
         self.save.clicked.connect(self._save)
@@ -46,8 +49,10 @@ class Batch(Task):
         return Memo() if self.result.value() is None else Memo.of(self.result.value())
 
     def _describe(self) -> None:
-        names = [step.operation.replace("_", " ") for step in self._memo().history.steps]
-        self.steps.say("\n".join(names) or "No steps yet.")
+        memo = self._memo()
+        steps = [*memo.history.steps, *([memo.measuring[1]] if memo.measuring else [])]
+        lines = [f"{number}. {title_of(step)}" for number, step in enumerate(steps, 1)]
+        self.steps.say("\n".join(lines) or "No steps yet.")
 
     def _save(self) -> None:
         memo = self._memo()
@@ -57,10 +62,10 @@ class Batch(Task):
                 return
             Path(path).write_text(text, encoding="utf-8")
         except (vm.Error, OSError) as error:
-            self.outcome.say(readable(error), "error")
+            self.outcome.refuse(error)
             return
         self.pipeline.line.setText(path)
-        self.outcome.say(f"Wrote {path}.")
+        self.outcome.say(f"Wrote {path}. Now choose the images, and where to write.", "done")
 
     def work(self) -> Callable[[], Any]:
         """Run the pipeline. Inputs that fail are named, and the others are done."""
@@ -79,5 +84,8 @@ class Batch(Task):
         """Say where the results are."""
         out, report = value
         count = len(report.inputs)
-        tables = "".join(f"\nThe table of all is {path.name}." for path in report.tables)
-        return f"The results of {count} image{'s' * (count != 1)} are in {out}.{tables}"
+        lines = [f"The results of {count} image{'s' * (count != 1)} are in {out}."]
+        lines += [f"{path.name} has the rows of all images." for path in report.tables]
+        if Path(out, _REPORT).exists():
+            lines.append(f"Open {_REPORT} in a browser to check each result.")
+        return "\n".join(lines)

@@ -8,7 +8,7 @@ from typing import Any
 import voxelmill as vm
 
 from .. import _native
-from .history import Step
+from .history import LayerOption, Step
 
 Schema = dict[str, Any]
 
@@ -23,6 +23,32 @@ _SCHEMAS["above"] = {
         {**_SCHEMAS["threshold"]["params"][0], **_LEVEL, "help": "The brightest background"}
     ],
 }
+TITLES = {name: schema["title"] for name, schema in _SCHEMAS.items() if schema["menus"]}
+TITLES["with_geometry"] = "Deconvolve and deskew"
+# Panels take these steps for the user, so no menu has a title for them.
+_UNLISTED = {
+    "calculate": "Manual threshold",
+    "measure": "Measure",
+    "slice": "Take the channel",
+    "with_geometry": "Set the light-sheet geometry",
+    "with_metadata": "Set the voxel size",
+}
+
+
+def title_of(step: Step) -> str:
+    """Give a step's name as the panels have it."""
+    title = _UNLISTED.get(step.operation) or TITLES[step.operation]
+    return f"{title} {step.options['c']}" if step.operation == "slice" else title
+
+
+def label_of(param: Schema) -> str:
+    """Give the label of a declared option's field."""
+    return str(param["label"] or param["name"].replace("_", " ").capitalize())
+
+
+def declared(operation: str, name: str) -> Schema:
+    """Give the declaration of an operation's option."""
+    return next(each for each in _SCHEMAS[operation]["params"] if each["name"] == name)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -75,7 +101,11 @@ class Operation:
 
     def apply(self, image: vm.Image, options: Mapping[str, Any]) -> vm.Image:
         """Give the lazy result."""
-        for name, own in self.steps(options):
+        values = {
+            name: value.image if isinstance(value, LayerOption) else value
+            for name, value in options.items()
+        }
+        for name, own in self.steps(values):
             if name == "calculate":
                 image = vm.calculate(own["expression"], image=image)
             else:
@@ -95,7 +125,7 @@ LIGHT_SHEET = _menu(
     "light_sheet",
     ("deskew", "deconvolve"),
     Operation(
-        "Deconvolve and deskew",
+        TITLES["with_geometry"],
         ("with_geometry", "deconvolve", "deskew"),
         "Deconvolve a raw light-sheet stack, and then deskew it, in one pass.",
     ),

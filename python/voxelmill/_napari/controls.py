@@ -1,20 +1,32 @@
 """Controls that the widgets share."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal
 
 from napari.layers import Image, Labels
 from qtpy.QtCore import Qt, Signal
-from qtpy.QtWidgets import QComboBox, QFormLayout, QLabel, QLineEdit, QSizePolicy, QWidget
+from qtpy.QtWidgets import (
+    QComboBox,
+    QFormLayout,
+    QLabel,
+    QLineEdit,
+    QSizePolicy,
+    QStyle,
+    QStyleOptionComboBox,
+    QStylePainter,
+    QWidget,
+)
 
 import voxelmill as vm
 
 from .._html import bytes_text
+from . import likely
 from .jobs import Job, Worker
 from .layers import Memo
+from .wording import message_of, reworded
 
-Tone = Literal["plain", "warning", "error"]
+Tone = Literal["plain", "done", "warning", "error"]
 
 PANEL_WIDTH = 380
 _LABEL_WIDTH = 105
@@ -32,6 +44,7 @@ _EDITS = (
 # Tints that leave the theme's text readable, whether it is dark or light.
 _STYLES = {
     "plain": "",
+    "done": "QLabel { background: rgba(60, 180, 110, 60); padding: 5px; border-radius: 3px; }",
     "warning": "QLabel { background: rgba(230, 170, 0, 60); padding: 5px; border-radius: 3px; }",
     "error": "QLabel { background: rgba(230, 60, 60, 70); padding: 5px; border-radius: 3px; }",
 }
@@ -73,10 +86,14 @@ def number_in(field: QLineEdit, label: str, number: type = float) -> Any:
 
 
 class Note(QLabel):
-    """Text that is never read as markup, and takes no room while it is empty."""
+    """Text that is never read as markup, and takes no room while it is empty.
 
-    def __init__(self, *, wraps: bool = True) -> None:
+    Errors and warnings name options by their `labels`.
+    """
+
+    def __init__(self, *, wraps: bool = True, labels: Mapping[str, str] | None = None) -> None:
         super().__init__()
+        self._labels = {} if labels is None else labels
         self.setTextFormat(Qt.TextFormat.PlainText)
         self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.setWordWrap(wraps)
@@ -90,10 +107,17 @@ class Note(QLabel):
         self.setStyleSheet(_STYLES[tone])
         self.setVisible(bool(text))
 
+    def refuse(self, error: Exception) -> None:
+        """Say what stands in the way."""
+        self.say(reworded(message_of(error), self._labels), "error")
+
     def report(self, job: Job, success: str = "", tone: Tone = "plain") -> None:
         """Say how a job ended, with its warnings."""
-        outcome = "Cancelled." if job.was_cancelled else job.error or success
-        text = "\n\n".join(filter(None, [outcome, *job.warnings]))
+        if job.was_cancelled:
+            success = "Cancelled."
+            tone = "plain"
+        problems = [reworded(each, self._labels) for each in (job.error, *job.warnings) if each]
+        text = "\n\n".join(filter(None, [success, *problems]))
         self.say(text, "error" if job.error else "warning" if job.warnings else tone)
 
 
@@ -115,11 +139,6 @@ class Menu(QComboBox):
         """Give the chosen object, or None if there is none."""
         return self._values[self.currentIndex()] if self._values else None
 
-    def choose(self, value: Any) -> None:
-        """Choose an object, if it is on offer."""
-        if value in self._values:
-            self.setCurrentIndex(self._values.index(value))
-
     def offer(self, entries: Iterable[tuple[str, Any]], preferred: Any = None) -> None:
         """Replace the entries, and choose `preferred` if it is among them, or else the first."""
         before = self.value()
@@ -137,45 +156,82 @@ class Menu(QComboBox):
 class LayerMenu(Menu):
     """The viewer's images and labels, the newest first.
 
-    With a `prompt`, none is chosen until the user chooses.
+    Until the user picks one, the layer with the highest `score` is chosen. Among equals the choice
+    stays, unless the menu `follows` the newest. With a `prompt`, no unlikely layer is chosen.
     """
 
     edited = Signal(object)
 
-    def __init__(self, viewer: Any, prompt: str = "") -> None:
+    def __init__(
+        self, viewer: Any, score: likely.Score, prompt: str = "", *, follows: bool = False
+    ) -> None:
         super().__init__()
         self._viewer = viewer
+        self._score = score
         self._prompt = prompt
-        self._only_labels = False
-        self._before_labels: Any = None
+        self._follows = follows
+        self._is_picked = False
+        self._before_labels: tuple[Any, bool] = (None, False)
         self.refresh()
+        self.currentIndexChanged.connect(self.keep)
 
-    def take_only_labels(self, only_labels: bool) -> None:
-        """Offer only labels and choose the newest, or offer all and restore the earlier choice."""
-        if only_labels and not self._only_labels:
-            self._before_labels = self.value()
-        if only_labels or self._only_labels:
-            self._only_labels = only_labels
-            self.offer(self._entries(), None if only_labels else self._before_labels)
+    def keep(self) -> None:
+        """Take the choice as the user's, which no likelier layer replaces."""
+        self._is_picked = True
 
-    def _entries(self) -> list[tuple[str, Any]]:
-        layers = reversed(usable_layers(self._viewer))
-        return [
-            (each.name, each)
-            for each in layers
-            if isinstance(each, Labels) or not self._only_labels
-        ]
+    @property
+    def _only_labels(self) -> bool:
+        return self._score is likely.labels
+
+    def prefer(self, score: likely.Score) -> None:
+        """Choose by another score. For labels that is the newest, and afterwards as before."""
+        current = self.value()
+        if score is likely.labels:
+            if not self._only_labels:
+                self._before_labels = current, self._is_picked
+            current = None
+            self._is_picked = False
+        elif self._only_labels:
+            current, self._is_picked = self._before_labels
+        self._score = score
+        self._offer_layers(current)
 
     def refresh(self) -> None:
         """Follow the viewer's list of layers."""
         for layer in usable_layers(self._viewer):
             layer.events.connect(self._notice)
-        entries = self._entries()
-        if self._prompt:
-            self.offer([(self._prompt, None), *entries], self.value())
-        else:
-            is_kept = any(layer is self.value() for _, layer in entries)
-            self.offer(entries, self.value() if is_kept else self._viewer.layers.selection.active)
+        self._offer_layers(self.value())
+
+    def _offer_layers(self, current: Any) -> None:
+        layers = list(reversed(usable_layers(self._viewer)))
+        layers = [each for each in layers if isinstance(each, Labels) or not self._only_labels]
+        entries = [(self._prompt, None)] if self._prompt else []
+        entries += [(layer.name, layer) for layer in layers]
+        self._is_picked &= any(layer is current for _, layer in entries)
+        self.offer(entries, current if self._is_picked else self._likeliest(layers, current))
+
+    def _likeliest(self, layers: Sequence[Any], current: Any) -> Any:
+        def rank(layer: Any) -> tuple[int, ...]:
+            if self._follows:
+                return (self._score(layer),)
+            is_active = layer is self._viewer.layers.selection.active and not self._only_labels
+            return self._score(layer), layer is current, is_active, layer.visible
+
+        offered = [layer for layer in layers if self._score(layer) > 0 or not self._prompt]
+        return max(offered, key=rank, default=None)
+
+    def paintEvent(self, event: Any) -> None:
+        """Shorten a long name in its middle, to keep its channel and its last step."""
+        option = QStyleOptionComboBox()
+        self.initStyleOption(option)
+        control = QStyle.ComplexControl.CC_ComboBox
+        part = QStyle.SubControl.SC_ComboBoxEditField
+        width = self.style().subControlRect(control, option, part, self).width()
+        middle = Qt.TextElideMode.ElideMiddle
+        option.currentText = self.fontMetrics().elidedText(option.currentText, middle, width)
+        painter = QStylePainter(self)
+        painter.drawComplexControl(control, option)
+        painter.drawControl(QStyle.ControlElement.CE_ComboBoxLabel, option)
 
     def _notice(self, event: Any) -> None:
         if event.type == "paint":

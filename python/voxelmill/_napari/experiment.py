@@ -4,16 +4,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtWidgets import QCheckBox, QLineEdit
+from qtpy.QtWidgets import QCheckBox, QGridLayout, QLineEdit, QWidget
 
 import voxelmill as vm
 
-from .controls import Menu, number_in
-from .reader import scene_layers
+from . import likely
+from .catalogue import TITLES, declared, label_of
+from .controls import Menu, number_in, usable_layers
+from .layers import Memo
+from .reader import name_of, scene_layers
 from .task import PathField, Task
 
-_GEOMETRY = {"angle": "Angle (°)", "step": "Step (µm)", "pixel_size": "Pixel size (µm)"}
-_PSF_SCANS = [("from its file", None), ("moving the sample", True), ("moving the objective", False)]
+_GEOMETRY = ("angle", "step", "pixel_size")
+_FROM_FILES = ("from the files", None)
+_PSF_SCANS = [
+    ("from its file", None),
+    ("yes: the sample moved", True),
+    ("no: the objective moved", False),
+]
 _JOINING = {
     "stitch": "Stitch the tiles",
     "correct_bleaching": "Correct bleaching",
@@ -30,29 +38,60 @@ class Experiment(Task):
         super().__init__(napari_viewer, summary, "Process")
         self.source = PathField("a file or folder", "File", "Folder")
         self.out = PathField("a folder", "Folder")
-        self.geometry_fields = {name: QLineEdit() for name in _GEOMETRY}
-        self.skew = Menu([("from the files", None), ("y", "y"), ("x", "x")])
+        self.geometry_fields = {
+            name: QLineEdit(placeholderText=_FROM_FILES[0]) for name in _GEOMETRY
+        }
+        self.skew = Menu([_FROM_FILES, ("y, as on the Zeiss LLS7", "y"), ("x, as at Janelia", "x")])
+        self.reverse = Menu([_FROM_FILES, ("yes", True), ("no", False)])
         self.iterations = QLineEdit(placeholderText="none; 10 is usual")
         self.psf = PathField("the PSF folder", "File", "Folder")
         self.psf_skewed = Menu(_PSF_SCANS)
+        self.psf_step = QLineEdit(placeholderText="from its file")
         self.background = QLineEdit(placeholderText="measured, if deconvolving")
         self.timepoints = QLineEdit(placeholderText="all; or as 0:3")
         self.joining = {name: QCheckBox(text) for name, text in _JOINING.items()}
         self.overwrite = QCheckBox("Replace results of other options")
         self.add_row("Experiment", self.source)
         self.add_row("Write to", self.out, "Stacks that these options already made are kept.")
-        for name, field in self.geometry_fields.items():
-            field.setPlaceholderText("from the files")
-            self.add_row(_GEOMETRY[name], field)
-        self.add_row("Skewed along", self.skew)
-        self.add_row("Iterations", self.iterations, "Of deconvolution.")
-        self.add_row("PSF", self.psf, "A stack of one bead, or a folder of them by wavelength.")
-        self.add_row("PSF taken by", self.psf_skewed)
-        self.add_row("Background", self.background, "The value that the camera gives in the dark.")
-        self.add_row("Timepoints", self.timepoints, "Try the first few before the whole series.")
-        for box in (*self.joining.values(), self.overwrite):
-            self.add_row("", box)
+        for name, field in {
+            **self.geometry_fields,
+            "skew": self.skew,
+            "reverse": self.reverse,
+        }.items():
+            self._add_declared("deskew", name, field)
+        self._add_declared("deconvolve", "iterations", self.iterations)
+        self.add_row(
+            "PSF", self.psf, "A stack of one bead, or a folder of them by wavelength.", option="psf"
+        )
+        self._add_declared("deconvolve", "psf_skewed", self.psf_skewed)
+        self.add_row(
+            "PSF step (µm)", self.psf_step, "Between the bead's planes.", option="psf_step"
+        )
+        self._add_declared("deconvolve", "background", self.background)
+        self.add_row(
+            "Timepoints",
+            self.timepoints,
+            "Try the first few before the whole series.",
+            option="timepoints",
+        )
+        boxes = QWidget()
+        grid = QGridLayout(boxes)
+        grid.setContentsMargins(0, 0, 0, 0)
+        for index, box in enumerate(self.joining.values()):
+            grid.addWidget(box, *divmod(index, 2))
+        self.labels.update(TITLES | _JOINING | self.labels)
+        self.add_row("Afterwards", boxes)
+        self.add_row("", self.overwrite, option="overwrite")
         self.column.addStretch()
+        stacks = [
+            each for each in reversed(usable_layers(self.viewer)) if likely.raw_stack(each) > 1
+        ]
+        if stacks:
+            self.source.line.setText(Memo.of(max(stacks, key=likely.raw_stack)).history.file)
+
+    def _add_declared(self, operation: str, name: str, field: QWidget) -> None:
+        param = declared(operation, name)
+        self.add_row(label_of(param), field, param["help"] + ".", option=name)
 
     def work(self) -> Callable[[], Any]:
         """Process the stacks, and open the views from the coverslip."""
@@ -63,9 +102,13 @@ class Experiment(Task):
         is_deconvolved = iterations is not None or psf is not None
         joining = {name: box.isChecked() for name, box in self.joining.items()}
         options: dict[str, Any] = {
-            **{key: number_in(line, _GEOMETRY[key]) for key, line in self.geometry_fields.items()},
+            **{
+                key: number_in(line, self.labels[key]) for key, line in self.geometry_fields.items()
+            },
             **joining,
             "skew": self.skew.value(),
+            "reverse": self.reverse.value(),
+            "psf_step": number_in(self.psf_step, self.labels["psf_step"]),
             "iterations": iterations,
             "psf": psf,
             "psf_skewed": self.psf_skewed.value(),
@@ -77,12 +120,14 @@ class Experiment(Task):
         def process() -> Any:
             report = vm.lattice(source, out, resume=True, quiet=True, **options)
             views = str(Path(out, "coverslip.ome.zarr" if any(joining.values()) else "coverslip"))
-            return report, scene_layers(views, vm.scenes(views), 0)
+            name = f"{name_of(source)} → Coverslip view"
+            return report, out, scene_layers(views, vm.scenes(views), 0, name=name)
 
         return process
 
     def deliver(self, value: Any) -> str:
         """Show the result."""
-        report, specs = value
+        report, out, specs = value
         self.add_layers(specs, alone=True)
-        return f"Processed {len(report.stacks)} stack{'s' * (len(report.stacks) != 1)}."
+        count = len(report.stacks)
+        return f"Processed {count} stack{'s' * (count != 1)}. The results are in {out}."

@@ -1,5 +1,6 @@
 """The fields for an operation's options."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +17,10 @@ from qtpy.QtWidgets import (
 
 import voxelmill as vm
 
+from . import likely
 from .catalogue import Operation
 from .controls import LayerMenu, Menu, caption, form_in, number_in, set_help
+from .history import LayerOption
 from .parameters import Parameter, parameters_of
 from .source import plain_source
 
@@ -27,6 +30,7 @@ _WORDS = {
     "omw": "OTF-masked Wiener", "avg": "average", "var": "variance", "std": "standard deviation",
 }  # fmt: skip
 _UNSET = "not set"
+_LIKELY = {"psf": likely.psf, "guide": likely.cell_stain}
 
 
 class _Spinner(QDoubleSpinBox):
@@ -87,7 +91,7 @@ class _Sizes(QWidget):
 
 
 class Form(QWidget):
-    """A field for each option, in `fields` by name."""
+    """A field for each option, in `fields` by name. `labels` has their labels."""
 
     changed = Signal()
 
@@ -97,6 +101,7 @@ class Form(QWidget):
         self._parameters = parameters_of(operation)
         self._in_pixels = {p.name: p.finest_pixels for p in self._parameters if p.finest_pixels}
         self.fields: dict[str, Any] = {}
+        self.labels = {each.name: each.label for each in self._parameters}
         self._folded: list[QWidget] = []
         layout = form_in(self)
         for parameter in sorted(self._parameters, key=lambda each: each.is_advanced):
@@ -127,7 +132,8 @@ class Form(QWidget):
             return box
         if kind in ("whole", "number") and default is None:
             line = QLineEdit()
-            line.setPlaceholderText(_UNSET)
+            is_found = re.search("by default|found from", parameter.help, re.IGNORECASE)
+            line.setPlaceholderText("automatic" if is_found else _UNSET)
             line.textChanged.connect(self.changed)
             return line
         if kind in ("whole", "number"):
@@ -142,7 +148,9 @@ class Form(QWidget):
         elif kind == "sizes":
             field = _Sizes(default)
         else:
-            field = LayerMenu(self._viewer, "choose a layer")
+            field = LayerMenu(
+                self._viewer, _LIKELY.get(parameter.name, lambda _: 0), "choose a layer"
+            )
             field.edited.connect(self.changed)
         field.changed.connect(self.changed)
         return field
@@ -150,6 +158,9 @@ class Form(QWidget):
     def show_known(self, image: vm.Image) -> None:
         """Show what the image's own calibration gives for the options that are left unset."""
         self._show_default_sizes(image)
+        # Stripes have an angle too, which is not that of the light sheet.
+        if "skew" not in self.fields:
+            return
         sheet = image.geometry
         known: Mapping[str, Any] = {
             **dict.fromkeys(("angle", "skew", "reverse", "objective")),
@@ -192,8 +203,11 @@ class Form(QWidget):
             return sizes if field.is_edited or parameter.name not in self._in_pixels else None
         if isinstance(field, LayerMenu):
             if (layer := field.value()) is None:
-                raise vm.InputError(f"Open the {parameter.label} as a layer, and choose it above.")
-            return plain_source(layer).image
+                raise vm.InputError(
+                    f"Choose a layer under “{parameter.label}”. Open its file first if need be."
+                )
+            source = plain_source(layer)
+            return LayerOption(source.image, source.history, parameter.label)
         if isinstance(field, Menu):
             return field.value()
         number = int if parameter.kind == "whole" else float

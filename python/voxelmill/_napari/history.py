@@ -26,6 +26,11 @@ class History:
     steps: tuple[Step, ...] = ()
     flaw: str = ""
 
+    @property
+    def has_work(self) -> bool:
+        """Whether any step does more than choose a channel."""
+        return any(step.operation != "slice" for step in self.steps)
+
     def then(self, *steps: Step) -> "History":
         """Add steps."""
         return dataclasses.replace(self, steps=(*self.steps, *steps))
@@ -38,10 +43,18 @@ class History:
         """Give the axes `old` other letters."""
         if old == new:
             return self
-        if len(old) != len(new) or any(step.operation != "slice" for step in self.steps):
+        if len(old) != len(new) or self.has_work:
             return self.flawed("its axes were renamed after a step")
         axes = (self.axes or old).translate(str.maketrans(old, new))
         return dataclasses.replace(self, axes=axes, is_renamed=True)
+
+
+class LayerOption(NamedTuple):
+    """The value of an option that is another layer, and the label of its field."""
+
+    image: Image
+    history: History
+    label: str
 
 
 def _toml(value: Any) -> str:
@@ -53,7 +66,8 @@ def _toml(value: Any) -> str:
 class _Writer:
     """Names each step once, however many histories start with it."""
 
-    def __init__(self) -> None:
+    def __init__(self, file: str) -> None:
+        self._file = file
         self.files: dict[str, str] = {}
         self.steps: dict[str, dict[str, Any]] = {}
 
@@ -68,12 +82,15 @@ class _Writer:
         return name
 
     def _plain(self, option: str, value: Any) -> Any:
-        if not isinstance(value, Image):
+        if not isinstance(value, LayerOption):
             return value
-        made_by = json.loads(value._graph.recipe()[0])["steps"]
+        if self._file and value.history.file == self._file:
+            return self.follow(value.history)
+        made_by = json.loads(value.image._graph.recipe()[0])["steps"]
         if [each["operation"] for each in made_by] != ["open"]:
             raise InputError(
-                f"The {option} is not a whole file. Save it, open that, and take the step again."
+                f"The layer under “{value.label}” is neither from this image nor a whole file. "
+                "Save it, open that, and take the step again."
             )
         path = made_by[0]["args"]["path"]
         return self.files.setdefault(path, f"{option}_file_{len(self.files) + 1}")
@@ -89,9 +106,9 @@ class _Writer:
 
 def pipeline_text(result: History, measuring: tuple[History | None, Step] | None) -> str:
     """Give a pipeline that saves the `result`, and measures it as `measuring` says."""
-    if all(step.operation == "slice" for step in result.steps) and not result.flaw:
+    if not result.has_work and not result.flaw:
         raise InputError("No step made this layer. Choose a result.")
-    writer = _Writer()
+    writer = _Writer(result.file)
     last = writer.follow(result)
     writer.steps[last]["output"] = f"{{name}}_{result.steps[-1].operation}.ome.tif"
     if measuring is not None:

@@ -5,9 +5,12 @@ from typing import Any
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QCheckBox, QFormLayout
 
+from . import likely
 from .calibration import Calibration
 from .controls import LayerMenu, Menu, Note, caption, set_help, usable_layers
 from .source import Source, channels_with, possible_axes, source_of
+
+LABELS = {"axes": "Axes", "spacing": "Voxel (µm)"}
 
 
 class Inputs(QObject):
@@ -20,7 +23,7 @@ class Inputs(QObject):
         self._viewer = viewer
         self._prefers_time = prefers_time
         self._known_channels: list[Any] = []
-        self.layer = LayerMenu(viewer)
+        self.layer = LayerMenu(viewer, likely.specimen)
         self.axes = Menu()
         self.all_channels = QCheckBox("All channels of this image")
         self.facts = Note(wraps=False)
@@ -28,10 +31,10 @@ class Inputs(QObject):
         set_help(self.facts, "Sizes in µm come from the layer's scale, if it has units.")
         layout.addRow(caption("Layer"), self.layer)
         layout.addRow("", self.all_channels)
-        layout.addRow("Axes", self.axes)
+        layout.addRow(LABELS["axes"], self.axes)
         layout.addRow("", self.facts)
         self.calibration = Calibration(viewer)
-        layout.addRow("Voxel (µm)", self.calibration)
+        layout.addRow(LABELS["spacing"], self.calibration)
         self.layer.changed.connect(self._adopt_layer)
         self.layer.edited.connect(self._notice_edit)
         self.axes.changed.connect(self._adopt_channels)
@@ -55,8 +58,7 @@ class Inputs(QObject):
         return source
 
     def refresh(self) -> None:
-        """Follow the viewer's list of layers."""
-        self.layer.refresh()
+        """Follow the viewer's list of layers, once the menu has."""
         if self._channels() != self._known_channels:
             self._adopt_channels()
 

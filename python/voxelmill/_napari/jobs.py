@@ -1,7 +1,5 @@
 """Work on another thread, with progress and cancellation."""
 
-import logging
-import re
 import threading
 import time
 from collections.abc import Callable
@@ -9,24 +7,14 @@ from typing import Any
 
 from qtpy.QtCore import QCoreApplication, QObject, QTimer, Signal
 
-from .._errors import Error
 from .._watch import observed_by
+from .wording import message_of
 
 _POLL_MILLISECONDS = 30
 
 
 class _Cancelled(Exception):
     """Passes through the engine, which stops."""
-
-
-def readable(error: Exception) -> str:
-    """Give an error's message, without the names of the command's flags."""
-    if isinstance(error, Error | OSError):
-        message = re.sub(r" \(--[a-z-]+\)| or --[a-z-]+", "", str(error))
-        message = re.sub(r"Give --psf-skewed .*", "Choose one under PSF taken by.", message)
-        return re.sub(r"\b(pixel|max|at)_(size|shift|drift|least|most)\b", r"\1 \2", message)
-    logging.getLogger("voxelmill").error("The napari plugin failed.", exc_info=error)
-    return f"{type(error).__name__}: {error}"
 
 
 class Job:
@@ -52,7 +40,7 @@ class Job:
         except _Cancelled:
             self.was_cancelled = True
         except Exception as error:
-            self.error = readable(error)
+            self.error = message_of(error)
         self.seconds = time.monotonic() - start
 
     def advance(self, fraction: float, text: str) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,6 @@ from numpy.typing import NDArray
 from .._acquisition import Geometry
 from .._image import Image
 from .._settings import using
-from .._thumbnail import display_range
 from .data import LazyData, arranged
 from .frames import Frame
 from .history import History, Step
@@ -24,6 +24,8 @@ _NAMED = {
 }  # fmt: skip
 _BY_EMISSION = ((490, "cyan"), (560, "green"), (640, "red"), (math.inf, "magenta"))
 MAX_CHANNELS = len(_COLOURS)
+# napari shortens a name in its middle, and leaves about this many letters at each end.
+_SHOWN_LETTERS = 12
 _SAMPLED_SIDE = 1024
 _SAMPLED_VOXELS = 2**20
 
@@ -41,12 +43,14 @@ class Memo:
     """What a layer's ``metadata["voxelmill"]`` holds. Channels of one image share a `family`.
 
     `axes` and `spacing` are those that its `history` gives. `measuring` is how its table was made.
+    A layer `is_colouring` if it shows a column of such a table.
     """
 
     family: int | None = None
     channel: str | None = None
     geometry: Geometry | None = None
     is_preview: bool = False
+    is_colouring: bool = False
     history: History = dataclasses.field(default_factory=History)
     axes: str = ""
     spacing: Mapping[str, float] = dataclasses.field(default_factory=dict)
@@ -78,6 +82,22 @@ class Style:
     history: History = dataclasses.field(default_factory=History)
 
 
+def channel_captions(names: Sequence[str]) -> list[str]:
+    """Give what starts each channel's layer name. Long names lose the words that all start with."""
+    shared = ""
+    if len(names) > 1 and max(map(len, names)) > _SHOWN_LETTERS:
+        starts = itertools.accumulate(re.findall(r"[^\W_]*[\W_]", names[0]))
+        shared = max((s for s in starts if all(n.startswith(s) for n in names)), default="")
+    own = (re.sub(r"\.tiff?$", "", name.removeprefix(shared)) for name in names)
+    return [name.replace(": ", " ") or f"channel {index}" for index, name in enumerate(own)]
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """Give the channel that a layer's name starts with, which may be none, and the rest."""
+    channel, colon, rest = name.partition(": ")
+    return (channel, rest) if colon else ("", name)
+
+
 def lazy_layers(
     levels: Sequence[Image], style: Style, settings: Mapping[str, Any]
 ) -> list[LayerSpec]:
@@ -90,7 +110,7 @@ def lazy_layers(
             with using(progress=False, **settings):
                 # The coarsest level shows the most, but averages the brightest spots away.
                 samples = [_sample_of(image).ravel() for image in images[:1] + images[1:][-1:]]
-            keywords["contrast_limits"] = display_range(np.concatenate(samples))
+            keywords["contrast_limits"] = _contrast_limits(np.concatenate(samples))
         keywords["multiscale"] = len(data) > 1
         specs.append(LayerSpec(data if len(data) > 1 else data[0], keywords, kind))
     return specs
@@ -104,7 +124,7 @@ def computed_layers(image: Image, values: NDArray[Any], style: Style) -> list[La
         axes = "".join(axis for axis in image.axes if axis not in channel)
         if kind == "image" and "contrast_limits" not in keywords:
             stride = math.ceil((part.size / _SAMPLED_VOXELS) ** (1 / part.ndim)) or 1
-            keywords["contrast_limits"] = display_range(
+            keywords["contrast_limits"] = _contrast_limits(
                 part[(slice(None, None, stride),) * part.ndim]
             )
         specs.append(LayerSpec(arranged(part, axes, style.frame.axes), keywords, kind))
@@ -118,6 +138,7 @@ def _channels(image: Image, style: Style) -> Iterator[tuple[dict[str, int], dict
     count = image.shape[image.axes.index("c")] if is_split else 1
     family = next(_families)
     looks = style.looks if len(style.looks) == count else _looks(image, count)
+    captions = channel_captions(image.channels or [""] * count)
     for index, look in enumerate(looks):
         channel = (image.channels[index] if image.channels else "") if is_split else None
         has_own_name = channel and image.channels.count(channel) == 1
@@ -131,7 +152,7 @@ def _channels(image: Image, style: Style) -> Iterator[tuple[dict[str, int], dict
             spacing=dict(image.spacing),
         )
         keywords = {
-            "name": f"{style.name}: {channel or f'channel {index}'}" if count > 1 else style.name,
+            "name": f"{captions[index]}: {style.name}" if count > 1 else style.name,
             "metadata": {"voxelmill": memo},
             **style.frame.placement(),
             **({} if is_labels else {"rgb": False, **look}),
@@ -168,3 +189,15 @@ def _sample_of(image: Image) -> NDArray[Any]:
         plane = 0 if axis == "t" else length // 2
         indices[axis] = slice(start, start + _SAMPLED_SIDE) if axis in image.axes[-2:] else plane
     return image.isel(**indices).compute()
+
+
+def _contrast_limits(values: NDArray[Any]) -> tuple[float, float]:
+    """Choose the values for black and white, so that a few hot pixels do not darken the rest."""
+    finite = values[np.isfinite(values)].astype(np.float64)
+    if finite.size == 0:
+        return 0.0, 1.0
+    for share in (0.1, 0):
+        low, high = map(float, np.percentile(finite, [share, 100 - share]))
+        if low < high:
+            return low, high
+    return min(low, 0.0), max(high, 1.0)

@@ -27,7 +27,7 @@ class Opener(QWidget):
         self.scene = Menu()
         self.axes = QLineEdit()
         self.open = QPushButton("Open")
-        self.outcome = Note()
+        self.outcome = Note(labels={"axes": "Axes", "scene": "Scene"})
         self.path.setPlaceholderText("a file, folder, pattern or address")
         self.axes.setPlaceholderText("as in the file")
         set_help(self.axes, "New letters for the axes: tyx makes a movie of what opens as zyx.")

@@ -4,12 +4,10 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from napari.layers import Layer
-from qtpy.QtCore import QEvent, QTimer
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import (
     QFrame,
     QHBoxLayout,
-    QProgressBar,
     QPushButton,
     QScrollArea,
     QSizePolicy,
@@ -18,16 +16,17 @@ from qtpy.QtWidgets import (
 )
 
 from .._errors import Error
-from .camera import hide_all_but, look_at
-from .catalogue import Operation
-from .controls import PANEL_WIDTH, DeviceMenu, LayerMenu, Menu, Note, form_in, set_help, unproxied
+from . import likely
+from .catalogue import TITLES, Operation
+from .controls import Menu, Note, form_in, set_help
 from .form import Form
-from .inputs import Inputs
-from .jobs import Job, Worker, readable
+from .inputs import LABELS, Inputs
+from .jobs import Job, Worker
 from .layers import LayerSpec
 from .parameters import summary_of
 from .preview import Preview
 from .request import Prepared, Request
+from .runner import Runner
 from .saving import ask_destination
 
 _REST_MILLISECONDS = 150
@@ -39,33 +38,35 @@ _NO_LABELS = (
 )
 
 
-class Panel(QWidget):
-    """Every change is planned on another thread, and the buttons act on the plan that is shown."""
+class Panel(Runner):
+    """Every change is planned on another thread, and the buttons act on the plan that is shown.
+
+    `score` tells which layer is likely to be the input.
+    """
 
     def __init__(
-        self, viewer: Any, operations: Sequence[Operation], *, prefers_time: bool = False
+        self,
+        viewer: Any,
+        operations: Sequence[Operation],
+        score: likely.Score,
+        *,
+        prefers_time: bool = False,
     ) -> None:
-        super().__init__()
-        self._viewer = unproxied(viewer)
+        super().__init__(viewer)
+        self._score = score
         self._prepared: Prepared | None = None
-        self._running: tuple[Operation, list[Any]] | None = None
         self._forms: dict[Operation, Form] = {}
         self._planner = Worker(self)
-        self._runner = Worker(self)
         self._rest = QTimer(self)
         self._rest.setSingleShot(True)
         self._rest.setInterval(_REST_MILLISECONDS)
 
         self.operation = Menu((each.title, each) for each in operations)
         self.summary = Note()
-        self.device = DeviceMenu()
-        self.preview = Preview(self._viewer)
+        self.preview = Preview(self.viewer, self.labels)
         self.plan = Note()
-        self.advice = Note()
-        self.outcome = Note()
+        self.advice = Note(labels=self.labels)
         self.run, self.browse, self.save = map(QPushButton, ("Run", "Browse", "Save…"))
-        self.progress = QProgressBar()
-        self.cancel = QPushButton("Cancel")
         self._lay_out(prefers_time)
         self._connect()
         self._choose_operation()
@@ -75,7 +76,7 @@ class Panel(QWidget):
         content = QWidget()
         scroller = QScrollArea()
         rows = form_in(choices)
-        self.inputs = Inputs(self._viewer, rows, prefers_time=prefers_time)
+        self.inputs = Inputs(self.viewer, rows, prefers_time=prefers_time)
         rows.addRow("Device", self.device)
         rows.addRow("Operation", self.operation)
         self._column = QVBoxLayout(content)
@@ -91,18 +92,14 @@ class Panel(QWidget):
         set_help(self.run, "Compute all of the result into memory.")
         set_help(self.save, "Stream the result to a file of any size, and open it from there.")
         buttons = QHBoxLayout()
-        progress = QHBoxLayout()
         layout = QVBoxLayout(self)
         for widget in (self.preview, self.browse, self.save, self.run):
             buttons.addWidget(widget, 1)
-        progress.addWidget(self.progress, 1)
-        progress.addWidget(self.cancel)
         layout.addWidget(scroller, 1)
-        for note in (self.outcome, self.preview.note, self.advice, self.plan):
+        for note in (self.plan, self.preview.note, self.advice, self.outcome):
             layout.addWidget(note)
-        layout.addLayout(progress)
+        layout.addLayout(self.waiting)
         layout.addLayout(buttons)
-        self.setMinimumWidth(PANEL_WIDTH)
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
 
     def _connect(self) -> None:
@@ -111,15 +108,9 @@ class Panel(QWidget):
         self.device.changed.connect(self._expire)
         self._rest.timeout.connect(self._start_plan)
         self._planner.finished.connect(self._show_plan)
-        self._runner.advanced.connect(self._advance)
-        self._runner.finished.connect(self._finish)
         self.run.clicked.connect(self._run)
         self.browse.clicked.connect(self._browse)
         self.save.clicked.connect(self._save)
-        self.cancel.clicked.connect(self._runner.cancel)
-        layers = self._viewer.layers.events
-        for event in (layers.inserted, layers.removed, layers.moved, layers.renamed):
-            event.connect(self._refresh_layers)
 
     @property
     def form(self) -> Form:
@@ -129,35 +120,32 @@ class Panel(QWidget):
     @property
     def is_busy(self) -> bool:
         """Whether anything is under way or about to start."""
-        parts = (self._planner, self._runner, self.device.worker, self.preview)
-        return self._rest.isActive() or any(part.is_busy for part in parts)
+        is_planning = self._rest.isActive() or self._planner.is_busy
+        return is_planning or self.preview.is_busy or super().is_busy
 
     def hideEvent(self, event: Any) -> None:
         """Take the preview away with the panel, though not when the window is minimised."""
         if not event.spontaneous():
             self.preview.setChecked(False)
 
-    def changeEvent(self, event: Any) -> None:
-        """End the run when napari closes the panel, since nothing could cancel it afterwards."""
-        super().changeEvent(event)
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._runner.cancel()
-
-    def _refresh_layers(self, event: Any) -> None:
+    def refresh_layers(self, event: Any) -> None:
+        """Follow the viewer's list of layers, and the channels among them."""
+        super().refresh_layers(event)
         self.inputs.refresh()
-        for form in self._forms.values():
-            for menu in form.findChildren(LayerMenu):
-                menu.refresh()
 
     def _choose_operation(self) -> None:
         operation = self.operation.value()
         if operation not in self._forms:
-            self._forms[operation] = Form(operation, self._viewer)
+            self._forms[operation] = Form(operation, self.viewer)
             self.form.changed.connect(self._expire)
             self._column.insertWidget(self._column.count() - 1, self.form)
         for each, form in self._forms.items():
             form.setVisible(each is operation)
-        self.inputs.layer.take_only_labels(operation.takes_labels)
+        self.labels.clear()
+        titles = TITLES | dict.fromkeys(operation.names, operation.title)
+        self.labels.update(titles | LABELS | self.form.labels)
+        own = likely.bead if operation.names == ("prepare_psf",) else self._score
+        self.inputs.layer.prefer(likely.labels if operation.takes_labels else own)
         self.summary.say(summary_of(operation))
         self.outcome.say("")
         self.preview.follow(None, [])
@@ -167,7 +155,7 @@ class Panel(QWidget):
         self._planner.abandon()
         self._prepared = None
         self.preview.expire()
-        self._enable()
+        self.enable()
         self._rest.start()
 
     def _start_plan(self) -> None:
@@ -181,7 +169,7 @@ class Panel(QWidget):
             options = self.form.options(source.image.axes)
         except Exception as error:
             self._give_up()
-            self.advice.say(readable(error), "error")
+            self.advice.refuse(error)
             return
         self._planner.start(
             Request(self.operation.value(), source, options, self.device.value()).prepare
@@ -202,12 +190,13 @@ class Panel(QWidget):
             self.advice.report(job)
         else:
             self.advice.report(job, "This is too large for memory. Save it to a file.", "warning")
-        self._enable()
+        self.enable()
 
-    def _enable(self) -> None:
+    def enable(self) -> None:
+        """Enable the buttons that the plan allows."""
+        super().enable()
         prepared = self._prepared
-        is_running = self._runner.is_busy
-        is_ready = prepared is not None and not is_running
+        is_ready = prepared is not None and not self.is_running
         is_local = prepared is None or prepared.is_local
         self.save.setEnabled(is_ready)
         self.run.setEnabled(is_ready and prepared is not None and prepared.fits_memory)
@@ -216,9 +205,7 @@ class Panel(QWidget):
             self.browse,
             _BROWSE_HELP if is_local else "Each plane would take a whole volume's work.",
         )
-        self.preview.setEnabled(not is_running)
-        self.progress.setVisible(is_running)
-        self.cancel.setVisible(is_running)
+        self.preview.setEnabled(not self.is_running)
 
     def _run(self) -> None:
         self._start(lambda prepared: prepared.counted(prepared.run()))
@@ -230,42 +217,26 @@ class Panel(QWidget):
         if self._prepared is None:
             return
         try:
-            destination = ask_destination(self, self._viewer, self._prepared.style.name)
+            destination = ask_destination(self, self.viewer, self._prepared.style.name)
         except (Error, OSError) as error:
-            self.outcome.say(readable(error), "error")
+            self.outcome.refuse(error)
             return
         if destination is not None:
             path, overwrite = destination
             self._start(lambda prepared: prepared.counted(prepared.save(path, overwrite=overwrite)))
 
-    def _start(self, deliver: Callable[[Prepared], tuple[list[LayerSpec], str]]) -> None:
+    def _start(self, compute: Callable[[Prepared], tuple[list[LayerSpec], str]]) -> None:
         if self._prepared is None:
             return
         self.preview.setChecked(False)
-        self._running = self._prepared.request.operation, self.inputs.layers()
-        self._runner.start(functools.partial(deliver, self._prepared))
-        self.outcome.say("")
-        self.progress.setValue(0)
-        self._enable()
+        self.inputs.layer.keep()
+        show = functools.partial(self._show, self._prepared.request.operation, self.inputs.layers())
+        self.begin(functools.partial(compute, self._prepared), show)
 
-    def _advance(self, job: Job) -> None:
-        self.progress.setValue(round(100 * job.fraction))
-        self.progress.setFormat(f"%p%, {job.time_left}")
-        self.outcome.report(job)
-
-    def _finish(self, job: Job) -> None:
-        running = self._running
-        self._running = None
-        self._enable()
-        specs, count = job.value or ([], "")
-        self.outcome.report(job, f"{count}\nDone in {job.seconds:.1f} s.".strip())
-        if job.value is None or running is None:
-            return
-        operation, inputs = running
-        added = [self._viewer.add_layer(Layer.create(*spec)) for spec in specs]
-        if operation.moves:
-            hide_all_but(self._viewer, added)
-            look_at(self._viewer, added[0])
+    def _show(self, operation: Operation, inputs: list[Any], job: Job) -> str:
+        specs, count = job.value
+        added = self.add_layers(specs, alone=operation.moves)
         for layer in inputs:
             # Labels go over their image. Anything else takes its input's place.
             layer.visible &= type(layer) is not type(added[0])
+        return f"{count}\nDone in {job.seconds:.1f} s.".strip()

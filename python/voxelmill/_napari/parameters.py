@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Any, Literal
 
-from .catalogue import Operation, Schema
+from .catalogue import Operation, Schema, label_of
 
 Control = Literal["switch", "choice", "whole", "number", "sizes", "layer"]
 
@@ -75,7 +75,7 @@ def _read(param: Schema) -> Parameter | None:
         default,
         choices,
         help=param["help"] + ".",
-        label=param["label"] or param["name"].replace("_", " ").capitalize(),
+        label=label_of(param),
         is_advanced=param["advanced"],
         finest_pixels=param["finest_pixels"],
     )

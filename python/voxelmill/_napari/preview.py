@@ -1,7 +1,7 @@
 """A layer that follows the view and the options, and shows what Run would give there."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from napari.layers import Labels, Layer
@@ -26,12 +26,12 @@ _CUT = " It covers the framed part of the view."
 class Preview(QCheckBox):
     """The switch for the preview, which also keeps it up to date. It reports in `note`."""
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Any, labels: Mapping[str, str]) -> None:
         super().__init__("Preview")
         set_help(
             self, "Compute only what is in view, again whenever the view or an option changes."
         )
-        self.note = Note()
+        self.note = Note(labels=labels)
         self.worker = Worker(self)
         self.layers: list[Any] = []
         self._viewer = viewer

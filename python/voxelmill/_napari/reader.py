@@ -11,7 +11,7 @@ from .._image import Image
 from .._values import stack
 from .frames import Frame
 from .history import History
-from .layers import MAX_CHANNELS, LayerSpec, Style, lazy_layers
+from .layers import MAX_CHANNELS, LayerSpec, Style, channel_captions, lazy_layers
 
 _MAX_SCENES = 8
 
@@ -48,14 +48,15 @@ def _read(path: str) -> list[LayerSpec]:
 def _read_stack(paths: list[str]) -> list[LayerSpec]:
     images = [_files.open(path) for path in paths]
     axis = "t" if {"t", "z"} & set(images[0].axes) else "z"
-    return layers_of([stack(images, axis)], _name_of(paths[0]))
+    return layers_of([stack(images, axis)], name_of(paths[0]))
 
 
 def scene_layers(
-    path: str, names: Sequence[str], scene: int, axes: str | None = None
+    path: str, names: Sequence[str], scene: int, axes: str | None = None, *, name: str = ""
 ) -> list[LayerSpec]:
     """Describe the channels of a scene, and the labels that an OME-Zarr folder keeps with it."""
-    name = f"{_name_of(path)} {names[scene]}" if len(names) > 1 else _name_of(path)
+    name = name or name_of(path)
+    name += f" {names[scene]}" if len(names) > 1 else ""
     levels = levels_of(path, scene, axes)
     specs = layers_of(levels, name, History(path, levels[0].axes, is_renamed=axes is not None))
     folder = Path(path, names[scene] if len(names) > 1 else "", "labels")
@@ -85,11 +86,14 @@ def layers_of(levels: list[Image], name: str, history: History | None = None) ->
         raise InputError(f"{name} has the shape {image.shape}, which napari cannot show.")
     # napari matches axes from the last, so a slider for channels goes first, to shift no other.
     axes = "".join(sorted(axes, key=lambda axis: axis != "c"))
+    if len(image.channels) == 1 and image.channels[0]:
+        name = f"{channel_captions(image.channels)[0]}: {name}"
     style = Style(name, Frame.of_image(image, axes), history=history or History())
     return lazy_layers(levels, style, {})
 
 
-def _name_of(path: str) -> str:
+def name_of(path: str) -> str:
+    """Give the name of a file or folder without its endings."""
     name = Path(path).name
     return Path(name).stem.removesuffix(".companion").removesuffix(".ome") or name
 

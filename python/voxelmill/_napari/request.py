@@ -90,7 +90,7 @@ class Prepared:
         looks = [{key: look[key] for key in look if key not in dropped} for look in source.looks]
         geometry = source.geometry if source.geometry and source.geometry.deskewed else None
         history = source.history.then(*operation.steps(self.request.options))
-        return Style(f"{source.name} {operation.names[-1]}", self.frame, looks, geometry, history)
+        return Style(f"{source.name} → {operation.title}", self.frame, looks, geometry, history)
 
     def describe(self) -> str:
         """Give the plan in a few lines."""

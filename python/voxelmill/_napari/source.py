@@ -18,7 +18,7 @@ from .._xarray import DIMENSIONS
 from .data import LazyData
 from .frames import Frame
 from .history import History, Step
-from .layers import Memo
+from .layers import Memo, split_name
 
 _USUAL_AXES = {
     2: ["yx"],
@@ -93,7 +93,7 @@ def source_of(layers: Sequence[Any], axes: str) -> Source:
         for layer in layers
     ]
     return Source(
-        first.name if len(layers) == 1 else first.name.rpartition(": ")[0] or first.name,
+        first.name if len(layers) == 1 else split_name(first.name)[1],
         images[0] if len(layers) == 1 else stack(images, "c"),
         Frame.of_layer(first, axes, full_resolution(first).shape),
         looks,

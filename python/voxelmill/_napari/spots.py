@@ -8,6 +8,7 @@ from qtpy.QtWidgets import QLineEdit, QPushButton
 
 import voxelmill as vm
 
+from . import likely
 from .controls import LayerMenu, number_in
 from .counting import count_text
 from .source import plain_source
@@ -20,17 +21,29 @@ class Spots(Task):
 
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__(napari_viewer, "Find spots such as single molecules.", "Find spots")
+        self.labels["detect_spots"] = self.run.text()
         self._table: Columns = {}
-        self.layer = LayerMenu(self.viewer)
-        self.cells = LayerMenu(self.viewer, "none")
-        self.cells.take_only_labels(True)
+        self.layer = LayerMenu(self.viewer, likely.spots)
+        self.cells = LayerMenu(self.viewer, likely.labels, "none", follows=True)
         self.sigma = QLineEdit(placeholderText="measured")
         self.threshold = QLineEdit(placeholderText="automatic")
         self.export = QPushButton("Export…", enabled=False)
         self.add_row("Layer", self.layer)
-        self.add_row("Cells", self.cells, "Each spot gets the label that it lies in, as parent.")
-        self.add_row("Sigma (pixels)", self.sigma, "The standard deviation of a spot.")
-        self.add_row("Threshold", self.threshold, "About the least height above the background.")
+        self.add_row(
+            "Cells",
+            self.cells,
+            "Each spot gets the label that it lies in, as parent.",
+            option="labels",
+        )
+        self.add_row(
+            "Sigma (pixels)", self.sigma, "The standard deviation of a spot.", option="sigma"
+        )
+        self.add_row(
+            "Threshold",
+            self.threshold,
+            "About the least height above the background.",
+            option="threshold",
+        )
         self.column.addWidget(self.export)
         self.column.addStretch()
         self.export.clicked.connect(lambda: self.start(lambda: exporting(self, self._table), str))
@@ -57,7 +70,7 @@ class Spots(Task):
         self.export.setEnabled(True)
         self.viewer.add_points(
             np.column_stack([table.get(axis, 0 * table["x"]) for axis in source.frame.axes]),
-            name=f"{source.name} spots",
+            name=f"{source.name} → Spots",
             features=table,
             size=5 * table["sigma"].max(initial=1),
             face_color="transparent",

@@ -1,13 +1,13 @@
 """The panel that measures objects, and shows them as a table."""
 
 import csv
+import functools
 import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels
 from numpy.typing import NDArray
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, Qt
 from qtpy.QtWidgets import (
@@ -19,8 +19,10 @@ from qtpy.QtWidgets import (
 
 import voxelmill as vm
 
+from .._arguments import spatial
+from . import likely
 from .camera import world_per_unit
-from .controls import LayerMenu, Menu, set_help, usable_layers
+from .controls import LayerMenu, Menu, set_help
 from .counting import count_text
 from .history import Step
 from .layers import LayerSpec, Memo, Style, lazy_layers
@@ -32,13 +34,27 @@ Columns = dict[str, NDArray[Any]]
 
 _SHAPE = ["area", "equivalent_diameter_area", "centroid"]
 _INTENSITY = ["intensity_mean", "intensity_max", "intensity_sum"]
+_HEADINGS = {
+    "equivalent_diameter_area": "diameter",
+    "intensity_mean": "mean brightness",
+    "intensity_max": "peak brightness",
+    "intensity_sum": "total brightness",
+}
+
+
+def _headings(table: Columns, axes: str) -> dict[str, str]:
+    """Give plain words for the columns, which have scikit-image's names."""
+    words = _HEADINGS | {f"centroid-{nth}": axis for nth, axis in enumerate(axes)}
+    words["area"] = "volume" if len(axes) == 3 else "area"
+    return {name: words.get(name, name) for name in table}
 
 
 class _Rows(QAbstractTableModel):
     """Columns of any length. Sorting only changes `order`."""
 
-    def __init__(self, columns: Columns) -> None:
+    def __init__(self, columns: Columns, axes: str) -> None:
         super().__init__()
+        self.headings = _headings(columns, axes)
         self.columns = columns
         self._names = list(columns)
         self.order = np.arange(len(columns.get("label", ())))
@@ -56,8 +72,13 @@ class _Rows(QAbstractTableModel):
         return f"{value:.6g}" if isinstance(value, np.floating) else str(value)
 
     def headerData(self, at: int, side: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        is_title = side == Qt.Orientation.Horizontal and role == Qt.ItemDataRole.DisplayRole
-        return self._names[at] if is_title else None
+        if side != Qt.Orientation.Horizontal:
+            return None
+        name = self._names[at]
+        return {
+            Qt.ItemDataRole.DisplayRole: self.headings[name],
+            Qt.ItemDataRole.ToolTipRole: f"In the exported table, this is {name}.",
+        }.get(role)
 
     def sort(self, column: int, order: Any = Qt.SortOrder.AscendingOrder) -> None:
         if 0 <= column < len(self._names):
@@ -71,20 +92,34 @@ class Measurements(Task):
     """A row for each object of a Labels layer, which the layer's ``features`` hold too."""
 
     def __init__(self, napari_viewer: Any) -> None:
-        super().__init__(napari_viewer, "Click a row to see its object.", "Measure")
+        super().__init__(
+            napari_viewer, "Measure the objects, and then click a row to see one.", "Measure"
+        )
+        self.labels["measure"] = self.run.text()
         self._measured: tuple[Any, Source, bool] | None = None
-        self._table = _Rows({})
+        self._table = _Rows({}, "")
         self._ring: Any = None
-        self.labels = LayerMenu(self.viewer)
-        self.labels.take_only_labels(True)
-        self.intensity = LayerMenu(self.viewer, "none")
-        self.columns = Menu([("Size, place and brightness", False), ("With moments", True)])
+        self.objects = LayerMenu(self.viewer, likely.labels, follows=True)
+        self.intensity = LayerMenu(self.viewer, self._origin(), "none")
+        self.columns = Menu(
+            [("Size, place and brightness", False), ("All, with shape and orientation", True)]
+        )
         self.view = QTableView()
         self.colour_by = Menu()
         self.colour = QPushButton("Colour by")
         self.export = QPushButton("Export…")
-        self.add_row("Objects", self.labels, "A Labels layer, such as one from Segmentation.")
-        self.add_row("Brightness from", self.intensity, "The image to measure within each object.")
+        self.add_row(
+            "Objects",
+            self.objects,
+            "A Labels layer, such as one from Segmentation.",
+            option="labels",
+        )
+        self.add_row(
+            "Brightness from",
+            self.intensity,
+            "The image to measure within each object.",
+            option="intensity",
+        )
         self.add_row("Columns", self.columns)
         set_help(self.colour, "Add a layer in which each object has its value of this column.")
         self.view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
@@ -96,26 +131,17 @@ class Measurements(Task):
             buttons.addWidget(widget, stretch)
         self.column.addWidget(self.view, 1)
         self.column.addLayout(buttons)
-        self.labels.changed.connect(self._suggest_intensity)
+        self.objects.changed.connect(lambda: self.intensity.prefer(self._origin()))
         self.colour.clicked.connect(lambda: self.start(self._colouring, self._add_colours))
         self.export.clicked.connect(lambda: self.start(self._exporting, str))
-        self._suggest_intensity()
-        self._show({})
+        self._show({}, "")
 
-    def _suggest_intensity(self) -> None:
-        if (labels := self.labels.value()) is None:
-            return
-        own = Memo.of(labels).history
-        for layer in usable_layers(self.viewer):
-            other = Memo.of(layer).history
-            is_origin = other.file == own.file and own.steps[: len(other.steps)] == other.steps
-            if is_origin and not isinstance(layer, Labels) and layer.ndim == labels.ndim:
-                self.intensity.choose(layer)
-                return
+    def _origin(self) -> likely.Score:
+        return functools.partial(likely.origin_of, self.objects.value())
 
     def work(self) -> Callable[[], Any]:
         """Measure in µm where all of the voxels' sizes are known."""
-        if (layer := self.labels.value()) is None:
+        if (layer := self.objects.value()) is None:
             raise vm.InputError("There are no objects yet. Find some with Segmentation.")
         labels = plain_source(layer)
         chosen = self.intensity.value()
@@ -135,20 +161,24 @@ class Measurements(Task):
     def deliver(self, value: Any) -> str:
         """Show the table, and keep it with its layer."""
         self._measured, measuring, table = value
-        layer, _, is_calibrated = value[0]
+        layer, labels, is_calibrated = value[0]
         # napari finds an object's row by the column "index".
         layer.features = {"index": table["label"], **table}
         Memo.amend(layer, measuring=measuring)
-        self._show(table)
-        return f"{count_text(table)}. Sizes are in {'µm' if is_calibrated else 'pixels'}."
+        axes = spatial(labels.image.axes)
+        self._show(table, axes)
+        size = "volumes in µm³" if len(axes) == 3 else "areas in µm²"
+        units = f"Lengths are in µm, and {size}" if is_calibrated else "Sizes are in pixels"
+        return f"{count_text(table)}. {units}."
 
-    def _show(self, table: Columns) -> None:
-        self._table = _Rows(table)
+    def _show(self, table: Columns, axes: str) -> None:
+        self._table = _Rows(table, axes)
         self.view.setModel(self._table)
         self.view.horizontalHeader().setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         self.view.resizeColumnsToContents()
         self.view.selectionModel().currentRowChanged.connect(self._look_at_row)
-        self.colour_by.offer((name, name) for name in table if name not in ("label", "t", "c"))
+        measured = [name for name in table if name not in ("label", "t", "c")]
+        self.colour_by.offer((self._table.headings[name], name) for name in measured)
         self.colour.setEnabled(self._table.rowCount() > 0)
         self.export.setEnabled(bool(table))
 
@@ -200,11 +230,16 @@ class Measurements(Task):
         low, high = float(finite.min(initial=0)), float(finite.max(initial=0))
         limits = low, high if high > low else low + 1
         look = {"colormap": "inferno", "contrast_limits": limits, "blending": "translucent"}
-        style = Style(f"{name} of {layer.name}", labels.frame, [look])
+        style = Style(
+            f"{layer.name} → Coloured by {self._table.headings[name]}", labels.frame, [look]
+        )
         return lambda: lazy_layers([vm.paint_labels(labels.image, name, table=table)], style, {})
 
     def _add_colours(self, specs: list[LayerSpec]) -> str:
-        low, high = self.add_layers(specs)[0].contrast_limits
+        (layer,) = self.add_layers(specs)
+        Memo.amend(layer, is_colouring=True)
+        self.refresh_layers(None)
+        low, high = layer.contrast_limits
         return f"Black is {low:.4g}, and pale yellow {high:.4g}."
 
     def _exporting(self) -> Callable[[], Any]:

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from napari.layers import Layer
-from qtpy.QtCore import QEvent, Signal
+from qtpy.QtCore import Signal
 from qtpy.QtWidgets import (
     QFileDialog,
     QHBoxLayout,
     QLineEdit,
-    QProgressBar,
     QPushButton,
     QVBoxLayout,
     QWidget,
@@ -18,10 +16,8 @@ from qtpy.QtWidgets import (
 
 import voxelmill as vm
 
-from .camera import hide_all_but, look_at
-from .controls import PANEL_WIDTH, DeviceMenu, LayerMenu, Note, form_in, set_help, unproxied
-from .jobs import Job, Worker, readable
-from .layers import LayerSpec
+from .controls import Note, form_in, set_help
+from .runner import Runner
 
 
 class PathField(QWidget):
@@ -56,44 +52,28 @@ class PathField(QWidget):
         return str(Path(text).expanduser()) if text.startswith("~") else text or None
 
 
-class Task(QWidget):
+class Task(Runner):
     """`work` reads the fields, and gives what runs on another thread. `deliver` shows its value."""
 
     def __init__(self, viewer: Any, summary: str, verb: str) -> None:
-        super().__init__()
-        self.viewer = unproxied(viewer)
-        self._worker = Worker(self)
-        self._deliver: Callable[[Any], str] = self.deliver
-        self.device = DeviceMenu()
-        self.outcome = Note()
+        super().__init__(viewer)
         self.run = QPushButton(verb)
-        self.progress = QProgressBar()
-        self.cancel = QPushButton("Cancel")
         fields = QWidget()
         self._rows = form_in(fields)
         self._rows.addRow("Device", self.device)
         introduction = Note()
-        waiting = QHBoxLayout()
-        waiting.addWidget(self.progress, 1)
-        waiting.addWidget(self.cancel)
         self.column = QVBoxLayout(self)
         for widget in (introduction, fields, self.run):
             self.column.addWidget(widget)
-        self.column.addLayout(waiting)
+        self.column.addLayout(self.waiting)
         self.column.addWidget(self.outcome)
         introduction.say(summary)
-        self.setMinimumWidth(PANEL_WIDTH)
         self.run.clicked.connect(lambda: self.start(self.work, self.deliver))
-        self.cancel.clicked.connect(self._worker.cancel)
-        self._worker.advanced.connect(self._advance)
-        self._worker.finished.connect(self._finish)
-        layers = self.viewer.layers.events
-        for event in (layers.inserted, layers.removed, layers.moved, layers.renamed):
-            event.connect(self._refresh_layers)
-        self._enable()
 
-    def add_row(self, label: str, field: QWidget, help: str = "") -> None:
-        """Add a field above the choice of a device."""
+    def add_row(self, label: str, field: QWidget, help: str = "", *, option: str = "") -> None:
+        """Add a field above the choice of a device. `option` is the engine's name for it."""
+        if option:
+            self.labels[option] = label or field.text()
         self._rows.insertRow(self._rows.rowCount() - 1, label, field)
         set_help(field, help)
 
@@ -105,19 +85,14 @@ class Task(QWidget):
         """Show the job's value, and give a sentence on it."""
         raise NotImplementedError
 
-    @property
-    def is_busy(self) -> bool:
-        """Whether anything is under way."""
-        return self._worker.is_busy or self.device.worker.is_busy
-
     def start(self, work: Callable[[], Callable[[], Any]], deliver: Callable[[Any], str]) -> None:
         """Begin a job, or say what stands in its way."""
-        if self._worker.is_busy:
+        if self.is_running:
             return
         try:
             job = work()
         except Exception as error:
-            self.outcome.say(readable(error), "error")
+            self.outcome.refuse(error)
             return
         settings = self.device.value()
 
@@ -125,39 +100,9 @@ class Task(QWidget):
             with vm.using(**settings):
                 return job()
 
-        self._deliver = deliver
-        self.outcome.say("")
-        self.progress.setValue(0)
-        self._worker.start(on_device)
-        self._enable()
+        self.begin(on_device, lambda done: deliver(done.value))
 
-    def add_layers(self, specs: list[LayerSpec], *, alone: bool = False) -> list[Any]:
-        """Add layers. Those with coordinates of their own are shown `alone`."""
-        added = [self.viewer.add_layer(Layer.create(*spec)) for spec in specs]
-        if alone and added:
-            hide_all_but(self.viewer, added)
-            look_at(self.viewer, added[0])
-        return added
-
-    def changeEvent(self, event: Any) -> None:
-        """End the job when napari closes the panel, since nothing could cancel it afterwards."""
-        super().changeEvent(event)
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
-            self._worker.cancel()
-
-    def _refresh_layers(self, event: Any) -> None:
-        for menu in self.findChildren(LayerMenu):
-            menu.refresh()
-
-    def _enable(self) -> None:
-        self.run.setEnabled(not self._worker.is_busy)
-        self.progress.setVisible(self._worker.is_busy)
-        self.cancel.setVisible(self._worker.is_busy)
-
-    def _advance(self, job: Job) -> None:
-        self.progress.setValue(round(100 * job.fraction))
-        self.progress.setFormat(f"%p%, {job.time_left}")
-
-    def _finish(self, job: Job) -> None:
-        self._enable()
-        self.outcome.report(job, "" if job.value is None else self._deliver(job.value))
+    def enable(self) -> None:
+        """Allow one job at a time."""
+        super().enable()
+        self.run.setEnabled(not self.is_running)

@@ -1,6 +1,5 @@
 """From a file to a count, a table and a batch, with clicks and typing only."""
 
-import os
 import shutil
 
 import numpy as np
@@ -13,30 +12,7 @@ from qtpy.QtWidgets import QFileDialog
 import voxelmill as vm
 from support.checks import assert_same
 from support.registration import pair
-from support.window import added_by, enter, fill, open_panel, press, settle
-
-
-def type_in(field, text):
-    field = getattr(field, "line", field)
-    field.selectAll()
-    QTest.keyClicks(field, str(text))
-    QTest.keyClick(field, Qt.Key.Key_Return)
-
-
-def task(viewer, name, **fields):
-    viewer.window.remove_dock_widget("all")
-    panel = viewer.window.add_plugin_dock_widget("voxelmill", name)[1]
-    for field, text in fields.items():
-        type_in(getattr(panel, field), text)
-    settle(panel)
-    return panel
-
-
-def look(viewer, name):
-    """Leave a screenshot in the folder that VOXELMILL_SCREENSHOTS names."""
-    if folder := os.environ.get("VOXELMILL_SCREENSHOTS"):
-        QTest.qWait(300)
-        viewer.screenshot(f"{folder}/{name}.png", canvas_only=False, flash=False)
+from support.window import added_by, enter, fill, look, open_panel, press, settle, task, type_in
 
 
 @pytest.fixture
@@ -72,7 +48,7 @@ def test_nuclei_are_counted_measured_and_repeated_on_a_folder(viewer, sample, tm
     table = task(viewer, "Measurements")
     press(table.run)
     settle(table)
-    assert table.outcome.text() == f"{len(areas)} objects. Sizes are in µm."
+    assert table.outcome.text() == f"{len(areas)} objects. Lengths are in µm, and areas in µm²."
     np.testing.assert_allclose(large.features["area"], areas / 4)
     look(viewer, "measured")
     table.view.sortByColumn(1, Qt.SortOrder.DescendingOrder)
@@ -90,11 +66,17 @@ def test_nuclei_are_counted_measured_and_repeated_on_a_folder(viewer, sample, tm
     assert "intensity_mean" in one
 
     batch = task(viewer, "Batch", images=tmp_path / "plate", out=tmp_path / "out")
-    enter(batch.result, large.name)
+    assert batch.steps.text().splitlines() == [
+        "1. Set the voxel size",
+        "2. Nuclei",
+        "3. Keep objects by size",
+        "4. Measure",
+    ]
     save_as(batch, batch.save, tmp_path / "steps.toml")
     press(batch.run)
     settle(batch)
     assert batch.outcome.text().startswith("The results of 2 images"), batch.outcome.text()
+    assert "voxelmill-report.html" in batch.outcome.text()
     look(viewer, "batch")
     assert_same(vm.open(tmp_path / "out/40b00d70_filter_labels.ome.tif").compute(), large.data)
     both = pandas.read_csv(tmp_path / "out/objects.csv")
@@ -121,6 +103,26 @@ def test_a_typed_threshold_on_the_nuclear_channel_of_a_movie(viewer, tmp_path, s
     assert_same(vm.open(tmp_path / "out/in_label.ome.tif").compute(), labels.data)
 
 
+def test_cells_that_grew_along_another_channel_are_repeated(viewer, tmp_path, save_as):
+    row, column = np.indices((100, 100)) % 50
+    light = np.stack([np.hypot(row - 20, column - 20) < 9, (row == 0) | (column == 0)])
+    pixels = np.random.default_rng(0).poisson(50 + 400 * light).astype(np.uint16)
+    path = tmp_path / "in.ome.tif"
+    vm.with_metadata(pixels, axes="cyx", channels=["DAPI", "membrane"]).save(path)
+    viewer.open(path, plugin="voxelmill")
+    panel = open_panel(viewer, "Segmentation")
+    added_by(viewer, panel, panel.run)
+    enter(panel.operation, "Grow nuclei into cells")
+    (cells,) = added_by(viewer, panel, panel.run)
+    assert panel.outcome.text().startswith("4 objects.")
+    look(viewer, "cells")
+    batch = task(viewer, "Batch", images=path, out=tmp_path / "out")
+    save_as(batch, batch.save, tmp_path / "steps.toml")
+    press(batch.run)
+    settle(batch)
+    assert_same(vm.open(tmp_path / "out/in_grow_cells.ome.tif").compute(), cells.data)
+
+
 @pytest.mark.filterwarnings("ignore::voxelmill.QualityWarning")
 def test_the_real_brain_is_stitched(viewer, sample, tmp_path):
     tiles = sample("tiles/brain/TileConfiguration.txt").parent
@@ -129,7 +131,8 @@ def test_the_real_brain_is_stitched(viewer, sample, tmp_path):
     assert panel.outcome.text().startswith("Grid must be rows and columns")
     panel.grid.clear()
     (whole,) = added_by(viewer, panel, panel.run)
-    assert panel.outcome.text().startswith("Joined 54 tiles.")
+    assert panel.outcome.text().startswith("Joined 54 tiles")
+    assert "check “Max shift”" in panel.outcome.text()
     look(viewer, "stitched")
     assert_same(np.asarray(whole.data), vm.stitch(tiles).compute())
 
@@ -140,7 +143,6 @@ def test_spots_are_found_in_their_cells(viewer):
     viewer.add_labels(np.uint32(np.indices(points.shape)[1] < 40), name="cells")
     viewer.add_image(np.random.default_rng(0).poisson(20 + vm.gaussian(points, 1.4)))
     panel = task(viewer, "Spots")
-    enter(panel.cells, "cells")
     (spots,) = added_by(viewer, panel, panel.run)
     look(viewer, "spots")
     assert panel.outcome.text() == "12 spots, 6 in cells."
@@ -152,6 +154,7 @@ def test_one_layer_is_registered_to_another(viewer):
     viewer.add_image(fixed, name="fixed")
     viewer.add_image(moving, name="moving")
     panel = task(viewer, "Registration")
+    enter(panel.fixed, "moving")
     press(panel.run)
     assert panel.outcome.text() == "Choose two different layers."
     enter(panel.fixed, "fixed")
@@ -168,13 +171,37 @@ def test_the_real_light_sheet_crop_is_deconvolved_and_deskewed(viewer, sample, t
     scan = {"angle": 30, "step": 0.3, "pixel_size": 0.145}
     for name, value in scan.items():
         type_in(panel.geometry_fields[name], value)
-    enter(panel.skew, "y")
+    enter(panel.skew, "y, as on the Zeiss LLS7")
     assert not added_by(viewer, panel, panel.run)
-    assert panel.outcome.text().endswith("Choose one under PSF taken by.")
-    enter(panel.psf_skewed, "moving the sample")
+    look(viewer, "experiment-asks")
+    assert "Give “PSF is skewed” yes if the sample moved" in panel.outcome.text()
+    enter(panel.psf_skewed, "yes: the sample moved")
     added = added_by(viewer, panel, panel.run)
     look(viewer, "experiment")
     assert panel.outcome.text().startswith("Processed 1 stack."), panel.outcome.text()
     deskewed = vm.deskew(vm.open(raw), skew="y", **scan)
     view = added[0].data[0] if added[0].multiscale else added[0].data
     assert (view.shape[-3:], view.dtype) == (deskewed.shape, np.float32)
+
+
+@pytest.mark.filterwarnings("ignore::voxelmill.Warning")
+def test_the_real_light_sheet_crop_is_tried_as_a_layer(viewer, sample, tmp_path, save_as):
+    raw, psf = (sample(f"lightsheet/{n}_crop.tif") for n in ("rbc_lls7_raw", "psf_lls7_488_sim"))
+    for path in (raw, psf):
+        viewer.open(path, plugin="voxelmill")
+    panel = open_panel(viewer, "Light sheet", "Deconvolve and deskew")
+    look(viewer, "sheet-asks")
+    assert panel.advice.text().endswith("Give “Angle (°)”, “Skew axis”.")
+    fill(panel, angle=30, skew="y", iterations=2, background=100)
+    assert "Give “PSF is skewed”: yes for a sample scan" in panel.advice.text()
+    fill(panel, psf_skewed="yes")
+    (flat,) = added_by(viewer, panel, panel.run)
+    look(viewer, "sheet")
+    scan = vm.with_geometry(vm.open(raw), angle=30, skew="y")
+    expected = vm.deskew(vm.deconvolve(scan, vm.open(psf), 2, background=100, psf_skewed=True))
+    assert_same(flat.data, expected.compute())
+    batch = task(viewer, "Batch", images=raw, out=tmp_path / "out")
+    save_as(batch, batch.save, tmp_path / "steps.toml")
+    press(batch.run)
+    settle(batch)
+    assert_same(vm.open(tmp_path / "out/rbc_lls7_raw_crop_deskew.ome.tif").compute(), flat.data)

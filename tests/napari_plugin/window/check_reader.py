@@ -37,7 +37,7 @@ def test_channels_levels_and_labels_are_layers_in_place(viewer, tmp_path):
     image.save(path)
     vm.label(image.isel(c=0) > 40000).save(path / "labels" / "spots")
     first, second, spots = viewer.open(path, plugin="voxelmill")
-    assert [first.name, spots.name] == ["cells: channel 0", "cells spots"]
+    assert [first.name, spots.name] == ["channel 0: cells", "cells spots"]
     assert (first.colormap.name, second.colormap.name) == ("green", "magenta")
     assert isinstance(spots, napari.layers.Labels)
     for layer in (second, spots):
@@ -113,6 +113,20 @@ def test_many_channels_are_a_slider_and_several_files_a_stack(tmp_path):
     planes = {str(tmp_path / f"{z}.tif"): values[0, z] for z in range(3)}
     vm.save(planes)
     assert np.array_equal(read(list(planes))[0].data, values[0, :3])
+
+
+@pytest.mark.parametrize(
+    ("channels", "names"),
+    [
+        (["DAPI"], ["DAPI: a"]),
+        (["Alexa 488", "Alexa 568"], ["Alexa 488: a", "Alexa 568: a"]),
+        (["plate7_A02_s9_w11.tif", "plate7_A02_s9_w12.tif"], ["w11: a", "w12: a"]),
+    ],
+)
+def test_a_layers_name_starts_with_what_tells_its_channel_apart(tmp_path, channels, names):
+    values = noise((len(channels), 5, 6))
+    vm.with_metadata(values, axes="cyx", channels=channels).save(tmp_path / "a.ome.tif")
+    assert [spec.keywords["name"] for spec in read(str(tmp_path / "a.ome.tif"))] == names
 
 
 def test_colour_pictures_keep_their_colours(tmp_path):

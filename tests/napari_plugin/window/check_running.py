@@ -51,7 +51,7 @@ def test_errors_and_warnings_are_shown_as_text(viewer):
     assert panel.advice.text() == "Open an image to begin."
     viewer.add_image(noise((12, 16, 18)), name="<h1>raw")
     settle(panel)
-    assert panel.advice.text().endswith("Give angle, step, pixel size, skew.")
+    assert panel.advice.text().endswith("Give “Angle (°)”, “Step (µm)”, “Pixel (µm)”, “Skew axis”.")
     fill(panel, angle="<i>30", step="0,3", pixel_size=0.15, skew="x", dtype="uint8")
     assert panel.advice.text() == "Angle (°) must be a number, but is <i>30."
     assert not panel.run.isEnabled()
@@ -59,7 +59,7 @@ def test_errors_and_warnings_are_shown_as_text(viewer):
     assert {label.textFormat() for label in showing} == {Qt.TextFormat.PlainText}
     fill(panel, angle=30)
     [layer] = added_by(viewer, panel, panel.run)
-    assert layer.name == "<h1>raw deskew"
+    assert layer.name == "<h1>raw → Deskew"
     assert "uint8" in panel.outcome.text()
 
 

@@ -40,7 +40,7 @@ def test_filters(viewer):
     assert panel.device.count() == 1 + len(vm.devices())
     [layer] = added_by(viewer, panel, panel.run)
     assert np.array_equal(layer.data, ndimage.median_filter(values, (3, 5, 5), mode="nearest"))
-    assert (layer.name, layer.colormap.name, raw.visible) == ("cells median", "green", False)
+    assert (layer.name, layer.colormap.name, raw.visible) == ("cells → Median", "green", False)
     assert layer.contrast_limits == raw.contrast_limits
     assert (layer.scale.tolist(), layer.translate.tolist()) == ([900, 300, 300], [0, 600, 0])
     assert layer.units == raw.units
@@ -164,12 +164,12 @@ def test_browsing_reads_a_sliver_of_the_stack(viewer):
 def test_deconvolved_stacks_keep_their_geometry(viewer, tmp_path):
     raw, psf = vm.with_geometry(noise((12, 16, 18)), **SCAN), np.ones((3, 3, 3), np.float32)
     raw.save(tmp_path / "raw.ome.tif")
-    viewer.add_image(psf, name="bead", rgb=False, scale=(0.3, 0.15, 0.15), units=["um"] * 3)
+    viewer.add_image(psf, name="blur", rgb=False, scale=(0.3, 0.15, 0.15), units=["um"] * 3)
     viewer.open(tmp_path / "raw.ome.tif", plugin="voxelmill")
-    options = {"psf": "bead", "psf_skewed": "yes", "iterations": 2}
+    options = {"psf": "blur", "psf_skewed": "yes", "iterations": 2}
     expected = vm.deskew(vm.deconvolve(raw, psf, 2, psf_skewed=True))
     panel = open_panel(viewer, "Light sheet", "Deconvolve and deskew")
-    assert "Open the PSF" in panel.advice.text()
+    assert "Choose a layer under “PSF”" in panel.advice.text()
     fill(panel, **options)
     assert np.allclose(added_by(viewer, panel, panel.run)[0].data, expected, rtol=1e-5)
 
