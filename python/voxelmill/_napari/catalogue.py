@@ -48,7 +48,8 @@ def label_of(param: Schema) -> str:
 
 def declared(operation: str, name: str) -> Schema:
     """Give the declaration of an operation's option."""
-    return next(each for each in _SCHEMAS[operation]["params"] if each["name"] == name)
+    params: list[Schema] = _SCHEMAS[operation]["params"]
+    return next(each for each in params if each["name"] == name)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

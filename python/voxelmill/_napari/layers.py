@@ -49,6 +49,7 @@ class Memo:
     family: int | None = None
     channel: str | None = None
     geometry: Geometry | None = None
+    channel_index: int = 0
     is_preview: bool = False
     is_colouring: bool = False
     history: History = dataclasses.field(default_factory=History)
@@ -147,6 +148,7 @@ def _channels(image: Image, style: Style) -> Iterator[tuple[dict[str, int], dict
             family if count > 1 else None,
             channel,
             image.geometry or style.geometry,
+            channel_index=index,
             history=style.history.then(*steps),
             axes=style.frame.axes,
             spacing=dict(image.spacing),

@@ -17,7 +17,7 @@ def _is_stain(layer: Any, pattern: str) -> bool:
 
 
 def _is_nuclear(layer: Any) -> bool:
-    return _is_stain(layer, "dapi|hoechst|draq|nuc|h2b|dna")
+    return _is_stain(layer, "dapi|hoechst|draq|nuc|h2b|dna|^405")
 
 
 def labels(layer: Any) -> int:
@@ -53,12 +53,12 @@ def raw_stack(layer: Any) -> int:
 
 def movie(layer: Any) -> int:
     """Score a series of frames."""
-    return specimen(layer) * (1 + (layer.ndim >= 3) + ("t" in layer.axis_labels))
+    return specimen(layer) * (1 + int(layer.ndim >= 3) + ("t" in layer.axis_labels))
 
 
 def nuclei(layer: Any) -> int:
-    """Score a stain of nuclei."""
-    return specimen(layer) * (1 + _is_nuclear(layer))
+    """Score a stain of nuclei. Where no name tells, that is usually the first channel."""
+    return specimen(layer) * (1 + (Memo.of(layer).channel_index == 0) + 2 * _is_nuclear(layer))
 
 
 def cell_stain(layer: Any) -> int:

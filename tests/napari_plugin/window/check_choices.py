@@ -32,6 +32,12 @@ def test_each_field_starts_with_its_stain(viewer, tmp_path):
     assert task(viewer, "Filters").inputs.layer.currentText() == "GFP: nuclei"
 
 
+def test_nuclei_are_sought_in_the_first_channel_if_no_name_tells(viewer, tmp_path):
+    vm.lazy(noise((3, 8, 9)), axes="cyx").save(tmp_path / "a.ome.tif")
+    viewer.open(tmp_path / "a.ome.tif", plugin="voxelmill")
+    assert open_panel(viewer, "Segmentation").inputs.layer.currentText() == "channel 0: a"
+
+
 def test_a_layer_that_the_user_picked_stays(viewer):
     for name in ("first", "second"):
         viewer.add_image(noise((8, 9)), name=name)
