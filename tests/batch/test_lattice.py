@@ -402,3 +402,14 @@ def test_bad_options_are_refused_before_any_work(raw, out, options, message):
 def test_a_folder_without_stacks_says_what_was_looked_for(tmp_path, out):
     with pytest.raises(vm.InputError, match="no stacks with names such as"):
         vm.lattice(tmp_path, out)
+
+
+@pytest.mark.parametrize(("chosen", "seconds"), [(None, 2.5), ([0, 2, 4], 5), ([0, 1, 4], None)])
+def test_the_gathered_series_keeps_an_even_time_step(tmp_path, chosen, seconds):
+    scan = np.random.default_rng(0).integers(100, 200, (5, 12, 10, 8), "uint16")
+    spacing = {"t": 2.5, "z": 0.3, "y": 0.15, "x": 0.15}
+    vm.lazy(scan, axes="tzyx", spacing=spacing).save(source := tmp_path / "scan.ome.tif")
+    options = {"angle": 30, "skew": "y", "one_store": True, "quiet": True}
+    vm.lattice(source, tmp_path / "out", timepoints=chosen, **options)
+    for name in ("coverslip", "mip_z"):
+        assert vm.open(tmp_path / f"out/{name}.ome.zarr").spacing.get("t") == seconds

@@ -217,6 +217,24 @@ impl Experiment<'_> {
         })
     }
 
+    /// The seconds between the chosen timepoints of the files in `folder` of the experiment, if those
+    /// state it and agree. The output of one stack has no axis of time to keep that in.
+    pub fn time_step(&self, folder: &Path) -> Result<Option<f64>> {
+        let files = if self.is_tree() { self.files()?.0 } else { vec![self.input.into()] };
+        let mut steps = Vec::new();
+        for file in files.iter().filter(|file| self.folder_of(file) == folder) {
+            let mut stacks = self.stacks_in(file)?.0;
+            stacks.retain(|stack| self.wants(stack));
+            for series in stacks.chunk_by(|one, next| one.channel.series == next.channel.series) {
+                let interval = series[0].whole.as_ref().and_then(|whole| whole.info().spacing[0]);
+                let gaps = series.windows(2).map(|pair| pair[1].timepoint - pair[0].timepoint);
+                steps.extend(gaps.filter(|&gap| gap > 0).map(|gap| Some(interval? * gap as f64)));
+            }
+        }
+        steps.dedup();
+        Ok(if steps.len() == 1 { steps[0] } else { None })
+    }
+
     pub fn wants(&self, stack: &Stack) -> bool {
         let is_named = |keys: &Vec<String>| keys.iter().any(|key| stack.channel.answers_to(key));
         self.options.wants_timepoint(stack.timepoint)

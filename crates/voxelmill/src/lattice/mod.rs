@@ -63,7 +63,7 @@ pub fn run(
         && summary.check().is_ok()
     {
         let outputs = summary.inputs.iter().flat_map(|input| &input.outputs).map(Path::new);
-        stores::gather(outputs, options, settings, observer)?;
+        stores::gather(outputs, experiment, settings, observer)?;
     }
     Ok(Summary::new(feed.used, summary))
 }

@@ -8,7 +8,7 @@ use voxelmill_engine::{Image, Monitor, Session, Settings};
 use voxelmill_ops::api::{AlignChannels, Astype, CorrectBleaching, CorrectDrift};
 use voxelmill_ops::declare::Operation;
 
-use super::options::Options;
+use super::discover::Experiment;
 use super::products::Product;
 use crate::OpenOptions;
 use crate::batch::{self, scene_path};
@@ -76,10 +76,11 @@ impl Joining {
 /// Writes `FOLDER.ome.zarr` beside each folder of `outputs`, or one for each scene that it holds.
 pub fn gather<'a>(
     outputs: impl Iterator<Item = &'a Path>,
-    options: &Options,
+    experiment: Experiment<'_>,
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<()> {
+    let Experiment { options, output, .. } = experiment;
     let folders: BTreeSet<PathBuf> = outputs.filter_map(Path::parent).map(PathBuf::from).collect();
     for folder in folders {
         let is_joined = options.joining.is_asked() && folder.ends_with(Product::Coverslip.name());
@@ -88,9 +89,14 @@ pub fn gather<'a>(
         let mut images = Vec::new();
         let mut seams = None;
         // Timepoints may have been chosen, and the last may lack a channel.
+        let mut reading = vec![("incomplete".into(), "true".into())];
+        let source = folder.strip_prefix(output).ok().and_then(Path::parent);
+        if let Some(seconds) = experiment.time_step(source.unwrap_or(Path::new("")))? {
+            reading.push(("spacing".into(), format!("t={seconds}")));
+        }
         if joining.stitch {
             let finding = Finding { overlap: joining.overlap, ..Finding::default() };
-            let mosaic = open_mosaic(&folder, &finding, &OpenOptions::new().incomplete(true))?.0;
+            let mosaic = open_mosaic(&folder, &finding, &batch::open_options(&reading)?)?.0;
             let here = Settings { cluster: None, ..settings.clone() };
             let (fused, alignment, _) =
                 stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?;
@@ -100,8 +106,7 @@ pub fn gather<'a>(
             seams = Some(table);
             images.push(fused);
         } else if is_joined || options.one_store {
-            for (_, opening) in batch::scenes(&folder, &vec![("incomplete".into(), "true".into())])?
-            {
+            for (_, opening) in batch::scenes(&folder, &reading)? {
                 let image = opening.open(&folder)?;
                 image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
                 images.push(image.graph);
