@@ -161,6 +161,18 @@ def test_a_plate_gives_one_table_that_names_wells_fields_and_channels(plate, tmp
     }
 
 
+def test_the_outputs_of_a_plates_folder_are_named_by_well_and_field(plate, tmp_path):
+    command("label", plate, tmp_path / "out/{name}.ome.tif")
+    command("label", plate, tmp_path / "out/all.ome.tif")
+    for stem in ("in", "all"):
+        files = sorted(tmp_path.glob(f"out/{stem}_*"))
+        assert [file.name for file in files] == [
+            f"{stem}_{well}_f{field}.ome.tif" for well in ("B07", "C02", "C10") for field in (1, 2)
+        ]
+        assert [vm.open(file)[0].compute().max() for file in files] == [1, 2] * 3
+    assert (tmp_path / "out/voxelmill-report.html").exists()
+
+
 @pytest.mark.parametrize("version", ["0.4", "0.5"])
 def test_a_plate_is_written_as_an_ome_zarr_plate(plate, tmp_path, version):
     out = tmp_path / "plate.ome.zarr"

@@ -6,10 +6,10 @@ use clap::{Arg, ArgMatches};
 use serde::Serialize;
 use voxelmill::batch::{
     Destination, Files, NAME, Observer, Options, Outcome, Summary, WELL, Workflow,
+    is_folder_of_one_image,
 };
 use voxelmill_core::{Error, Notice, Result};
 use voxelmill_engine::{Monitor, Progress, Report};
-use voxelmill_io::is_zarr;
 
 use super::console::Console;
 use super::flags;
@@ -107,7 +107,8 @@ pub fn run(
     let input = flags::path_of(matches, "IN");
     let output = flags::path_of(matches, "OUT");
     let options = options(matches)?;
-    if has_name(output) && input.is_dir() && !is_zarr(input) && !options.watch {
+    let reading = flags::reading(matches);
+    if has_name(output) && !options.watch && is_folder_of_one_image(input, &reading) {
         return Err(Error::input(format!(
             "{} is a folder, which would be one image, but OUT has {{name}}. Give \"{}\" for a result of each file, or take {{name}} out.",
             input.display(),
@@ -133,7 +134,7 @@ pub fn run(
             typed.map_or_else(|| input.into(), |typed| flags::with_home(PathBuf::from(typed))),
         ],
         as_one: !has_name(output),
-        reading: flags::reading(matches),
+        reading,
     };
     let summary =
         files.run(workflow, options, destination, &flags::settings(matches)?, &mut display)?;

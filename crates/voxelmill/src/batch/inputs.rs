@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, Result};
-use voxelmill_io::Well;
+use voxelmill_io::{Well, is_zarr};
 
 use crate::OpenOptions;
 
@@ -107,19 +107,30 @@ impl Input {
         if stem.trim_matches('.').is_empty() { "image".into() } else { stem }
     }
 
-    /// `template` with this input's name for [`NAME`]. A scene goes by its number, since its name
-    /// is the file's text, and no safe path.
+    /// What tells this scene's outputs from those of the others. A field in a plate's folder goes by
+    /// its well. Another scene goes by its number, since its name is the file's text, and no safe path.
+    fn scene_suffix(&self) -> String {
+        match &self.well {
+            _ if self.scene.is_none() => String::new(),
+            Some(well) if is_folder_of_files(&self.path) => {
+                let field = well.field.map(|field| format!("_f{field}")).unwrap_or_default();
+                format!("_{}{field}", well.name())
+            }
+            _ => format!("_s{}", self.index),
+        }
+    }
+
+    /// `template` with this input's name for [`NAME`].
     pub fn fill(&self, template: &str) -> String {
-        let scene = self.scene.as_ref().map(|_| format!("_s{}", self.index)).unwrap_or_default();
         let well = self.well.as_ref().map_or_else(|| format!("A/1/{}", self.index), Well::path);
-        template.replace(WELL, &well).replace(NAME, &(self.stem() + &scene))
+        template.replace(WELL, &well).replace(NAME, &(self.stem() + &self.scene_suffix()))
     }
 
     /// This input's own file for an output that a command was given.
     pub fn own_path(&self, output: &Path) -> PathBuf {
         match output.to_str().filter(|text| text.contains(NAME) || text.contains(WELL)) {
             Some(template) => self.fill(template).into(),
-            None if self.scene.is_some() => scene_path(output, self.index),
+            None if self.scene.is_some() => with_suffix(output, &self.scene_suffix()),
             None => output.into(),
         }
     }
@@ -127,10 +138,27 @@ impl Input {
 
 /// `cells.ome.tif` becomes `cells_s0.ome.tif`.
 pub fn scene_path(output: &Path, scene: usize) -> PathBuf {
+    with_suffix(output, &format!("_s{scene}"))
+}
+
+fn is_folder_of_files(path: &Path) -> bool {
+    path.is_dir() && !is_zarr(path)
+}
+
+/// Whether `path` is a folder whose files make one image, and not the fields of a plate.
+pub fn is_folder_of_one_image(path: &Path, reading: &Reading) -> bool {
+    let is_plate = || {
+        scenes(path, reading)
+            .is_ok_and(|all| all.iter().all(|(name, _)| Well::of_scene(name).is_some()))
+    };
+    is_folder_of_files(path) && !is_plate()
+}
+
+fn with_suffix(output: &Path, suffix: &str) -> PathBuf {
     let inner = output.with_extension("");
     let is_ome = inner.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("ome"));
     let mut name = if is_ome { inner.with_extension("") } else { inner.clone() }.into_os_string();
-    name.push(format!("_s{scene}"));
+    name.push(suffix);
     for extension in inner.extension().filter(|_| is_ome).into_iter().chain(output.extension()) {
         name.push(".");
         name.push(extension);

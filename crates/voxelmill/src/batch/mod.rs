@@ -28,7 +28,8 @@ pub use self::checker::Checker;
 pub use self::context::Context;
 pub use self::files::{Files, Workflow};
 pub use self::inputs::{
-    Input, NAME, READING_KEYS, Reading, WELL, open_one, open_options, scene_path, scenes,
+    Input, NAME, READING_KEYS, Reading, WELL, is_folder_of_one_image, open_one, open_options,
+    scene_path, scenes,
 };
 pub use self::journal::fingerprint;
 pub use self::preload::Preloadable;
