@@ -1135,9 +1135,9 @@ def deconvolve(
         Timepoints and channels are deconvolved separately, and with a 2D PSF each plane is.
     psf : Image, array, list or dict
         The point spread function: one for all channels, or one for each, by name or index or else
-        in order. It is centred on its peak and normalised. If its spacing is known and differs from
-        the data's, it is resampled, with a warning. ``"auto"`` is the `theoretical_psf` of the
-        image's own optics.
+        in order. It is centred on its bright core and normalised. If its spacing is known and
+        differs from the data's, it is resampled, with a warning. ``"auto"`` is the
+        `theoretical_psf` of the image's own optics.
     iterations : int, optional
         By default 10 for ``"rl"`` and ``"biggs"``, and 2 for the two Wiener methods.
     method : {"rl", "biggs", "wiener_butterworth", "omw"}

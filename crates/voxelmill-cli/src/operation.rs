@@ -34,7 +34,7 @@ pub fn command(declaration: &Declaration) -> Command {
     let reads = declaration.inputs > 0;
     arguments::command(declaration.signature())
         .args(reads.then(|| flags::input("IN", batch::INPUT_HELP)))
-        .arg(flags::path("OUT", "What to write: .ome.zarr, .ome.tif, .tif for ImageJ, .xml for BigDataViewer, or PLATE.ome.zarr/{well}"))
+        .arg(flags::path("OUT", "What to write: .ome.zarr, .ome.tif, .tif for ImageJ, .xml for BigDataViewer, .png, .gif or .mp4 for a picture, or PLATE.ome.zarr/{well}"))
         .args(flags::for_reading().into_iter().filter(|_| reads))
         .args(flags::for_running())
         .arg(flags::scheduler())

@@ -59,8 +59,8 @@ pub enum DeconvolutionMethod {
 #[operation(menus = &["light_sheet"], title = "Deconvolve")]
 pub struct Deconvolve {
     /// The point spread function: one for all channels, or one for each, by name or index or else
-    /// in order. It is centred on its peak and normalised. If its spacing is known and differs from
-    /// the data's, it is resampled, with a warning. ``"auto"`` is the `theoretical_psf` of the image's
+    /// in order. It is centred on its bright core and normalised. If its spacing is known and differs
+    /// from the data's, it is resampled, with a warning. ``"auto"`` is the `theoretical_psf` of the image's
     /// own optics.
     #[param(role = Kernel, label = "PSF", may_be_auto)]
     pub psf: Several<Image>,

@@ -108,7 +108,7 @@ fn steps(
         } else if in_microns && info.shape[axis.index()] > 1 {
             steps[at] = info.spacing[axis.index()].ok_or_else(|| {
                 Error::input(format!(
-                    "{}: distances in µm need the spacing along {axis}, which is unknown. Give spacing to open or lazy (--spacing), or give sampling.",
+                    "{}: distances in µm need the spacing along {axis}, which is unknown. Give spacing to open or lazy (--spacing), or use pixels.",
                     call.operation()
                 ))
             })?;
