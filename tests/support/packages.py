@@ -6,7 +6,7 @@ import os
 import pytest
 
 # These are in no dependency group.
-OPTIONAL = {"cellpose", "cupy", "stardist", "torch"}
+OPTIONAL = {"cellpose", "cupy", "torch"}
 
 
 def package(name):
