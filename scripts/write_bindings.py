@@ -100,6 +100,8 @@ ROLES = {
     "repeated": "_options.repeated(operand, {0})",
     "intensity": "_options.intensity(operand, {0}, {0}_axes)",
     "without_channels": "_options.without_channels(operand, {0})",
+    "counterpart": "_options.counterpart(operand, {0})",
+    "rows": "_options.rows({0})",
     "axis_order": "_options.axis_order(operand)",
 }
 
@@ -110,10 +112,6 @@ def kind_of(param: Schema) -> Kind:
         choices = ", ".join(map(json.dumps, param["choices"]))
         return Kind(f"Literal[{choices}]", f"{{{choices}}}")
     kind = KINDS[param["kind"]]
-    if param["name"] == "contrast":
-        return dataclasses.replace(kind, conversion="_options.rows({0})")
-    if param["name"] == "fixed":
-        return dataclasses.replace(kind, conversion="_options.counterpart(operand, {0})")
     if param["kind"] == "images":
         return dataclasses.replace(kind, conversion='_options.kernels(operand, "{0}", {0})')
     if param["kind"] == "image" or param["role"] != "independent":

@@ -160,6 +160,10 @@ pub enum Role {
     Intensity,
     /// An image on the input's grid, with its axes but `c`.
     WithoutChannels,
+    /// An image with a grid of its own, but with the input's axes if it has as many.
+    Counterpart,
+    /// A matrix whose rows are no axes, so that a plain list is one row.
+    Rows,
     /// The order in which the caller sees the spatial axes.
     AxisOrder,
     /// Text that refers to the images of a parameter with the role `Variables` by name.

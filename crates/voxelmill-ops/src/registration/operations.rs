@@ -56,6 +56,7 @@ pub enum Metric {
 #[operation(input = "moving", tables = &[("transform", "The transform, as a .tfm file that ITK reads too")])]
 pub struct Register {
     /// The image that stays as it is.
+    #[param(role = Counterpart)]
     pub fixed: Image,
     /// How the images may differ.
     #[param(default = Model::Rigid, positional)]

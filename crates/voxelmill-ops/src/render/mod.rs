@@ -40,7 +40,7 @@ family! {
 pub struct Render {
     /// The values for black and for full colour: one pair, or one for each channel. By default the
     /// percentiles 0.1 and 99.9 of what is shown.
-    #[param(not_in_forms)]
+    #[param(role = Rows, not_in_forms)]
     pub contrast: Option<Matrix>,
     /// For each channel, a name such as ``green`` or ``magenta``, or ``#rrggbb``. By default the
     /// file's own, or else ones that colour-blind readers can tell apart.
