@@ -11,6 +11,7 @@ use super::blocks::Blocks;
 use super::pairs::{Link, Pairs, Reference};
 use super::track::Track;
 use super::view;
+use crate::common::linear::{quantile, spread};
 use crate::spectra::planes;
 use crate::statistics::query::Query;
 
@@ -22,6 +23,8 @@ const CERTAIN: f64 = 0.1;
 const ROUGH: f64 = 0.4;
 /// A step departs from the curve if it misses by this many pixels and this many standard errors.
 const DEPARTURE: [f64; 2] = [0.15, 6.0];
+/// Steps that scatter by up to this many times their usual uncertainty are taken to be noise.
+const MAX_SCATTER: f64 = 2.0;
 
 #[derive(Clone)]
 pub struct Estimator {
@@ -145,13 +148,21 @@ impl Estimator {
         let estimator = self.clone();
         let blocks = self.blocks(length);
         Ok(Query::ask(vec![self.prepass(length, Reference::Previous)?], move |found| {
-            let departs = |link: &Link| {
+            let links = Pairs::links(found[0]);
+            let miss = |link: &Link| {
                 let [from, to] =
                     [link.earlier, link.later].map(|block| smooth.at(blocks.centre(block)));
-                let limit = DEPARTURE[0].max(DEPARTURE[1] * link.found.uncertainty);
-                (0..2).any(|axis| (link.found.shift[axis] - (to[axis] - from[axis])).abs() > limit)
+                [0, 1].map(|axis| link.found.shift[axis] - (to[axis] - from[axis]))
             };
-            if Pairs::links(found[0]).iter().any(departs) {
+            // Blinking frames show different emitters, so their steps scatter more than their
+            // uncertainty says. Only a scatter far beyond that is jitter.
+            let usual = quantile(links.iter().map(|link| link.found.uncertainty), 0.5);
+            let scatter = spread(links.iter().flat_map(miss)).min(MAX_SCATTER * usual);
+            let departs = |link: &Link| {
+                let limit = DEPARTURE[0].max(DEPARTURE[1] * link.found.uncertainty.max(scatter));
+                miss(link).iter().any(|miss| miss.abs() > limit)
+            };
+            if links.iter().any(departs) {
                 estimator.in_blocks(length)
             } else {
                 Ok(Query::Answered(smooth.clone()))
