@@ -104,6 +104,16 @@ def test_flipped_and_swapped_axes_are_found_and_named(turn, words):
         assert error(vm.align_tiles(vm.Mosaic(tiles, turn(stage))).positions, true) < 0.05
 
 
+@pytest.mark.parametrize("shape", [(3, 4), (4, 3)])
+def test_a_snake_that_was_taken_for_a_raster_is_found_and_named(shape):
+    tiles, stage, true = mosaics.grid(shape, (160, 160))
+    order = np.arange(12).reshape(shape)
+    order[1::2] = order[1::2, ::-1]
+    with pytest.warns(vm.AdjustmentWarning, match="with every other row reversed in"):
+        aligned = vm.align_tiles(vm.Mosaic([tiles[nth] for nth in order.flat], stage))
+    assert error(aligned.positions, true[order.ravel()]) < 0.05
+
+
 def test_computed_tiles_a_channel_and_micrometres():
     tiles, stage, true = mosaics.grid((1, 3), (160, 160))
     noise = np.random.default_rng(0).integers(0, 60_000, (3, 160, 160), "uint16")

@@ -189,7 +189,7 @@ def test_the_command_writes_the_image_its_seams_and_its_positions(cpu, folder, t
     assert (tmp_path / "whole.seams.png").read_bytes().startswith(b"\x89PNG")
     saved = vm.open_mosaic(tmp_path / "whole.positions.txt")
     assert_same(saved.positions, vm.align_tiles(folder[0]).positions)
-    command("stitch", folder[0], folder[0] / "inside.ome.tif")
+    command("stitch", folder[0], folder[0] / "inside.ome.tif", "--keep-shading")
     assert len(vm.open_mosaic(folder[0]).tiles) == 6
     assert "exists" in command("stitch", folder[0], out, status=2).stderr
     shard = next(path for path in (out / "0/c").rglob("*") if path.is_file())

@@ -12,7 +12,7 @@ use voxelmill::batch::{READING_KEYS, Reading};
 use voxelmill::{OpenOptions, SaveOptions};
 
 pub fn switch(name: &'static str, help: &'static str) -> Arg {
-    Arg::new(name).long(name).action(ArgAction::SetTrue).help(help)
+    Arg::new(name).long(name.replace('_', "-")).action(ArgAction::SetTrue).help(help)
 }
 
 /// Values may start with a hyphen, so that negative ones reach the checks that explain them.

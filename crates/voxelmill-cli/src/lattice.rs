@@ -8,6 +8,7 @@ use voxelmill_core::Result;
 
 use super::batch::Display;
 use super::console::Console;
+use super::flags::switch;
 use super::{Workflow, flags};
 use voxelmill::lattice;
 
@@ -20,10 +21,6 @@ fn choice(name: &'static str, help: &'static str) -> Arg {
         .num_args(0..=1)
         .default_missing_value("true")
         .value_name("BOOL")
-}
-
-fn switch(name: &'static str, help: &'static str) -> Arg {
-    flags::switch(name, help).long(name.replace('_', "-"))
 }
 
 /// The flags that are the workflow's own options, but for `--psf`.

@@ -16,8 +16,7 @@ const BELOW: f32 = 50.0;
 pub fn draw_all(scene: &mut Scene, plots: &[Plot], [mut left, top]: Point) -> Point {
     for plot in plots {
         let size = [if plot.is_map { HEIGHT } else { WIDTH }, HEIGHT];
-        draw(scene, plot, [left + BESIDE, top + ABOVE], size);
-        left += BESIDE + size[0] + 24.0;
+        left = draw(scene, plot, [left + BESIDE, top + ABOVE], size) + 24.0;
     }
     [left - 16.0, top + ABOVE + HEIGHT + BELOW]
 }
@@ -42,7 +41,8 @@ fn ranges(plot: &Plot) -> [[f64; 2]; 2] {
     }
 }
 
-fn draw(scene: &mut Scene, plot: &Plot, [left, top]: Point, [width, height]: Point) {
+/// Gives the right edge of the plot, or of its legend if that is wider.
+fn draw(scene: &mut Scene, plot: &Plot, [left, top]: Point, [width, height]: Point) -> f32 {
     let ranges = ranges(plot);
     let right = left + width;
     let bottom = top + height;
@@ -75,6 +75,7 @@ fn draw(scene: &mut Scene, plot: &Plot, [left, top]: Point, [width, height]: Poi
             legend += 48.0 + text_width(&series.name, 14.0);
         }
     }
+    right.max(legend - 19.0)
 }
 
 fn ticks([from, to]: [f64; 2]) -> impl Iterator<Item = (f64, String)> {

@@ -204,9 +204,10 @@ impl Measurer<'_> {
         Ok((sides, [start_a, start_b]))
     }
 
-    /// The positions with the stage's axes flipped or swapped, if far more seams match that way.
+    /// The positions with the stage's axes flipped or swapped, or with every other row reversed, if far
+    /// more seams match that way.
     fn reoriented(&self, seams: &[Seam], evaluator: &mut dyn Evaluator) -> Result<Option<Layout>> {
-        // Among seven turns some seam matches by chance, so it takes several, or only excellent ones.
+        // Among so many turns some seam matches by chance, so it takes several, or only excellent ones.
         let share = |seams: &[Seam]| {
             let sure: Vec<_> = seams.iter().filter(|seam| seam.is_sure()).collect();
             let is_excellent = sure.len() == seams.len().max(2)
@@ -221,13 +222,17 @@ impl Measurer<'_> {
             seams.iter().filter(|seam| seam.is_sure()).count() as f64 / seams.len().max(1) as f64;
         let given = &self.mosaic.layout;
         let (mut best, mut best_share) = (None, 1.3 * matched + 0.2);
-        for turn in (1..8).filter(|_| best_share < 1.0).collect::<Vec<_>>() {
+        let snaked = given.with_other_rows_reversed();
+        let turns = if snaked == given.positions { 1..8 } else { 1..16 };
+        for turn in turns.filter(|_| best_share < 1.0).collect::<Vec<_>>() {
+            let snakes = turn & 8 != 0;
             let (flips_y, flips_x, swaps) = (turn & 1 != 0, turn & 2 != 0, turn & 4 != 0);
             let sign = |flips| if flips { -1.0 } else { 1.0 };
-            let turned = given.positions.iter().map(|&[z, y, x]| {
-                let (y, x) = if swaps { (x, y) } else { (y, x) };
-                [z, sign(flips_y) * y, sign(flips_x) * x]
-            });
+            let turned =
+                if snakes { &snaked } else { &given.positions }.iter().map(|&[z, y, x]| {
+                    let (y, x) = if swaps { (x, y) } else { (y, x) };
+                    [z, sign(flips_y) * y, sign(flips_x) * x]
+                });
             let turned: Vec<_> = turned.collect();
             let (corner, own) = (bounds(&given.positions).0, bounds(&turned).0);
             let layout = given.moved(
@@ -246,8 +251,12 @@ impl Measurer<'_> {
                 found = share(&self.measure(&layout, &layout.seams(), evaluator, 0.8..0.8)?);
             }
             if found > best_share {
-                let words =
-                    [(swaps, "x and y swapped"), (flips_y, "y reversed"), (flips_x, "x reversed")];
+                let words = [
+                    (snakes, "every other row reversed"),
+                    (swaps, "x and y swapped"),
+                    (flips_y, "y reversed"),
+                    (flips_x, "x reversed"),
+                ];
                 let words: Vec<_> =
                     words.into_iter().filter(|word| word.0).map(|word| word.1).collect();
                 (best, best_share) = (Some((layout, words.join(", "))), found);

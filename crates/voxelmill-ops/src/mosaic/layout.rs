@@ -3,7 +3,7 @@
 use std::array::from_fn;
 use std::collections::HashMap;
 
-use super::Point;
+use super::{Point, bounds};
 
 /// A seam narrower than this has nothing to correlate.
 pub const NARROWEST: usize = 8;
@@ -68,6 +68,19 @@ impl Layout {
         let key = |tile: usize| self.positions[tile];
         order.sort_by(|&a, &b| key(a).partial_cmp(&key(b)).unwrap_or(std::cmp::Ordering::Equal));
         order
+    }
+
+    /// The positions with every other row mirrored, as between a snake and a raster.
+    pub fn with_other_rows_reversed(&self) -> Vec<Point> {
+        let (low, high) = bounds(&self.positions);
+        let mut by_height: Vec<_> = (0..self.sizes.len()).collect();
+        by_height.sort_by(|&a, &b| self.positions[a][1].total_cmp(&self.positions[b][1]));
+        let is_one_row = |&a: &usize, &b: &usize| self.shift([a, b])[1] < self.cell[1] / 4.0;
+        let mut positions = self.positions.clone();
+        for &tile in by_height.chunk_by(is_one_row).skip(1).step_by(2).flatten() {
+            positions[tile][2] = low[2] + high[2] - positions[tile][2];
+        }
+        positions
     }
 
     /// The pairs that share more than a corner, in the order of their positions.

@@ -34,7 +34,7 @@ impl Alignment {
             unmeasured.iter().take(MAX_NAMED).map(|&tile| &*self.mosaic.names[tile]).collect();
         names.extend((unmeasured.len() > MAX_NAMED).then_some("..."));
         let message = format!(
-            "{} of {} tiles have no overlap that matches, and lie where the stage put them: {}. If they are not empty, check max_shift and the channel.",
+            "{} of {} tiles have no overlap that matches, and lie where the stage put them: {}. If they are not empty, check the grid and the overlap if you gave those, and then max_shift and the channel.",
             unmeasured.len(),
             self.mosaic.tiles.len(),
             names.join(", ")
