@@ -885,20 +885,38 @@ def correct_bleaching(
 
 @overload
 def correct_drift(
-    stack: Image, drift: Drift | ArrayLike = "auto", *, axes: str | None = None
+    stack: Image,
+    drift: Drift | ArrayLike = "auto",
+    *,
+    cval: float | None = None,
+    axes: str | None = None,
 ) -> Image: ...
 @overload
 def correct_drift(
-    stack: NDArray[Any], drift: Drift | ArrayLike = "auto", *, axes: str | None = None
+    stack: NDArray[Any],
+    drift: Drift | ArrayLike = "auto",
+    *,
+    cval: float | None = None,
+    axes: str | None = None,
 ) -> NDArray[Any]: ...
 @overload
 def correct_drift(
-    stack: OtherArray, drift: Drift | ArrayLike = "auto", *, axes: str | None = None
+    stack: OtherArray,
+    drift: Drift | ArrayLike = "auto",
+    *,
+    cval: float | None = None,
+    axes: str | None = None,
 ) -> Any: ...
-def correct_drift(stack: Any, drift: Drift | ArrayLike = "auto", *, axes: str | None = None) -> Any:
+def correct_drift(
+    stack: Any,
+    drift: Drift | ArrayLike = "auto",
+    *,
+    cval: float | None = None,
+    axes: str | None = None,
+) -> Any:
     """Move every frame back onto the first, and give float32.
 
-    Interpolation is Catmull-Rom, and what moves in from outside repeats the frame's edge.
+    Interpolation is Catmull-Rom. What moves in from outside repeats the frame's edge, or is `cval`.
 
     Parameters
     ----------
@@ -907,6 +925,9 @@ def correct_drift(stack: Any, drift: Drift | ArrayLike = "auto", *, axes: str | 
     drift : "auto", Drift or array
         The result of `estimate_drift`, or the (y, x) or (z, y, x) of each frame in pixels.
         ``"auto"`` estimates it with the defaults, when the result is computed.
+    cval : float, optional
+        The value for what a frame did not see, such as 0 or NaN. By default its edge is repeated,
+        which spares eSRRF a step at the border.
     axes : str, optional
         The letter of each dimension of an array; needed above three dimensions.
 
@@ -917,7 +938,7 @@ def correct_drift(stack: Any, drift: Drift | ArrayLike = "auto", *, axes: str | 
     [[0.0, 5.0, 0.0, 0.0]]
     """
     operand = Operand(stack, axes)
-    return operand.apply("correct_drift", drift=_options.drift(drift))
+    return operand.apply("correct_drift", drift=_options.drift(drift), cval=cval)
 
 
 @overload

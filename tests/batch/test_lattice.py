@@ -413,3 +413,11 @@ def test_the_gathered_series_keeps_an_even_time_step(tmp_path, chosen, seconds):
     vm.lattice(source, tmp_path / "out", timepoints=chosen, **options)
     for name in ("coverslip", "mip_z"):
         assert vm.open(tmp_path / f"out/{name}.ome.zarr").spacing.get("t") == seconds
+
+
+def test_a_scan_too_narrow_to_follow_is_refused_before_any_work(tmp_path):
+    scan = vm.lazy(np.ones((3, 40, 30, 8), "uint16"), axes="tzyx", spacing=(0.3, 0.15, 0.15))
+    scan.save(source := tmp_path / "scan.ome.tif")
+    with pytest.raises(vm.InputError, match=r"only 8 pixels wide.*Leave out"):
+        vm.lattice(source, tmp_path / "out", angle=30, skew="y", correct_drift=True, quiet=True)
+    assert not (tmp_path / "out").exists()

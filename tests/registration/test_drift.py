@@ -194,3 +194,29 @@ def test_what_cannot_be_estimated_is_refused(cpu, movie, options, complaint):
 def test_a_wrong_drift_is_refused(drift, complaint):
     with pytest.raises(vm.InputError, match=complaint):
         vm.correct_drift(STEADY, drift, axes="tyx")
+
+
+@pytest.mark.parametrize("cval", [0, np.nan])
+def test_what_a_frame_did_not_see_can_be_left_empty(device, cval):
+    movie = 1 + noise((3, 6, 20, 24), "float32") ** 2
+    drift = [(0, 0, 0), (1, -3.2, 4.7), (-2, 30, 0)]
+    expected = vm.correct_drift(movie, drift, axes="tzyx")
+    expected[1, -1] = expected[1, :, :3] = expected[1, :, :, -5:] = expected[2] = cval
+    found = vm.correct_drift(movie, drift, cval=cval, axes="tzyx")
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_the_empty_corners_of_a_deskewed_stack_move_with_it(cpu):
+    raw = vm.with_geometry(
+        np.full((2, 30, 16, 12), 7.0), axes="tzyx", angle=30, step=0.3, pixel_size=0.15, skew="y"
+    )
+    view = vm.deskew(raw)
+    seen = vm.has_data(view)[0].compute()
+    both = seen & np.pad(seen[:, 6:], ((0, 0), (0, 6), (0, 0)))
+    still = vm.correct_drift(view, [(0, 0), (6, 0)], cval=0).compute()
+    np.testing.assert_allclose(still, 7 * np.stack([seen, both]), atol=1e-4)
+
+
+def test_the_noise_of_single_blinking_frames_is_no_jitter(cpu, sample):
+    movie = vm.open(sample("blinking/simulated_microtubules_361x64x64.tif"), axes="tyx")
+    assert np.ptp(vm.estimate_drift(movie).shifts) < 0.1

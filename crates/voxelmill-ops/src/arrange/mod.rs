@@ -1,7 +1,7 @@
 //! Rearranging voxels.
 
 mod metadata;
-mod pad;
+pub(crate) mod pad;
 mod stack;
 pub(crate) mod transpose;
 

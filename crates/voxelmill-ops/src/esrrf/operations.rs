@@ -108,7 +108,7 @@ impl Esrrf {
             movie.info(),
             Self::SIGNATURE.name,
         )?;
-        let movie = without_drift(&movie, self.drift.as_ref(), Self::SIGNATURE.name)?;
+        let movie = without_drift(&movie, self.drift.as_ref(), None, Self::SIGNATURE.name)?;
         Ok(Reconstruction { movie, method, timeline, magnification_z: 1 })
     }
 }

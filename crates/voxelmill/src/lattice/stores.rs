@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use voxelmill_core::{Error, Result};
+use voxelmill_core::{Axis, Error, Geometry, Result};
 use voxelmill_engine::{Image, Monitor, Session, Settings};
 use voxelmill_ops::api::{AlignChannels, Astype, CorrectBleaching, CorrectDrift};
 use voxelmill_ops::declare::Operation;
@@ -15,6 +15,9 @@ use crate::batch::{self, scene_path};
 use crate::mosaic::{Finding, SEAMS, Stitching, beside, open_mosaic, stitch};
 use crate::save::save_graphs;
 use crate::table::{SmallFile, write_csv};
+
+/// Registration and the estimate of drift refuse a narrower image.
+const MIN_SIDE: usize = 16;
 
 /// What is done to the views from the coverslip as a whole, in this order.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -42,7 +45,15 @@ impl Joining {
         else {
             return Ok(());
         };
-        let [timepoints, channels, ..] = first.graph.info().shape;
+        let [timepoints, channels, _, height, width] = first.graph.info().shape;
+        let across = |scan: Geometry| if scan.skew_axis() == Axis::X { height } else { width };
+        let narrowest = first.graph.info().geometry.map_or(height.min(width), across);
+        if (self.align_channels || self.correct_drift) && narrowest < MIN_SIDE {
+            return Err(Error::input(format!(
+                "lattice: {} is only {narrowest} pixels wide, and it takes {MIN_SIDE} to measure a shift. Leave out align_channels and correct_drift.",
+                input.display()
+            )));
+        }
         let needs = [
             (self.stitch, scenes.len(), "stitch", "tile"),
             (self.align_channels, channels, "align_channels", "channel"),
@@ -66,8 +77,8 @@ impl Joining {
             image = AlignChannels::new().apply(&image)?;
         }
         if self.correct_drift {
-            image.info().require_axis(voxelmill_core::Axis::T, "correct_drift")?;
-            image = CorrectDrift::new().apply(&image)?;
+            image.info().require_axis(Axis::T, "correct_drift")?;
+            image = CorrectDrift::new().cval(0.0).apply(&image)?;
         }
         Ok(image)
     }

@@ -20,7 +20,7 @@ use self::view::moved_back;
 use crate::common::movie::movie;
 use crate::declare::{Analysis, Call, Choice, Findings, Operation, operation};
 use crate::figure::{Body, Figure, Ink, Plot, Series, Stroke, length};
-use crate::params::{Channel, Drift};
+use crate::params::{Channel, Drift, Scalar};
 use crate::spectra::planes;
 
 const CORRECTION: Correction = Correction {
@@ -38,7 +38,7 @@ const TABLE_CORRECTION: Correction =
 
 /// Move every frame back onto the first, and give float32.
 ///
-/// Interpolation is Catmull-Rom, and what moves in from outside repeats the frame's edge.
+/// Interpolation is Catmull-Rom. What moves in from outside repeats the frame's edge, or is `cval`.
 ///
 /// # Input
 /// A bare 3D array is ``tyx``. All channels and planes of a frame move together.
@@ -62,6 +62,10 @@ pub struct CorrectDrift {
     /// it with the defaults, when the result is computed.
     #[param(default = Drift::Auto, positional)]
     pub drift: Drift,
+    /// The value for what a frame did not see, such as 0 or NaN. By default its edge is repeated, which
+    /// spares eSRRF a step at the border.
+    #[param(label = "Value outside", advanced)]
+    pub cval: Option<Scalar>,
 }
 
 impl Operation for CorrectDrift {
@@ -69,7 +73,8 @@ impl Operation for CorrectDrift {
         if self.drift == Drift::Ignored {
             return Err(call.refuse("drift", "\"auto\", or a finite (y, x) for each frame"));
         }
-        without_drift(&movie(image, call.operation())?, Some(&self.drift), call.operation())
+        let movie = movie(image, call.operation())?;
+        without_drift(&movie, Some(&self.drift), self.cval.map(Scalar::to_f64), call.operation())
     }
 }
 
@@ -175,12 +180,22 @@ impl Analysis for EstimateDrift {
     }
 }
 
-/// `movie`, which has its time along `t`, with `drift` taken out.
-pub fn without_drift(movie: &Image, drift: Option<&Drift>, operation: &str) -> Result<Image> {
+/// `movie`, which has its time along `t`, with `drift` taken out. What a frame did not see is
+/// `outside`, or else its edge.
+pub fn without_drift(
+    movie: &Image,
+    drift: Option<&Drift>,
+    outside: Option<f64>,
+    operation: &str,
+) -> Result<Image> {
+    let moved = move |floats: &Image, shifts: &[[f64; 3]]| match outside {
+        Some(value) => view::moved_back_onto(floats, shifts, value),
+        None => moved_back(floats, shifts),
+    };
     let frames = movie.info().shape[0];
     let given = |shifts: &[[f64; 3]]| {
         check_shifts(shifts, frames, operation)?;
-        let moved = moved_back(&planes::as_float(movie)?, shifts)?;
+        let moved = moved(&planes::as_float(movie)?, shifts)?;
         let is_raw = movie.info().raw_geometry().is_some();
         Ok(if is_raw { moved.corrected(CORRECTION) } else { moved })
     };
@@ -196,11 +211,11 @@ pub fn without_drift(movie: &Image, drift: Option<&Drift>, operation: &str) -> R
         Some(Drift::Auto) => {
             let floats = planes::as_float(movie)?;
             let inputs = [floats.clone()];
-            let placeholder = moved_back(&floats, &vec![[0.0; 3]; frames])?;
+            let placeholder = moved(&floats, &vec![[0.0; 3]; frames])?;
             let still = Estimator::new(&floats, operation)?.track()?.map(move |track| {
                 Ok(quality_warning(&track)
                     .into_iter()
-                    .fold(moved_back(&floats, &track.shifts())?, Image::with_notice))
+                    .fold(moved(&floats, &track.shifts())?, Image::with_notice))
             })?;
             let still = still.into_image(&inputs, placeholder)?.corrected(CORRECTION);
             let is_deep =
@@ -219,7 +234,7 @@ pub fn without_drift_now(
     evaluator: &mut dyn Evaluator,
 ) -> Result<Image> {
     if drift != Some(&Drift::Auto) {
-        return without_drift(movie, drift, operation);
+        return without_drift(movie, drift, None, operation);
     }
     let track = measure(Estimator::new(movie, operation)?, evaluator)?;
     moved_back(&planes::as_float(movie)?, &track.shifts())

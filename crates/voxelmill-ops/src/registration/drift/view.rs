@@ -5,9 +5,10 @@ use voxelmill_core::{Axis, Geometry, ImageInfo, Result};
 use voxelmill_engine::Image;
 
 use super::shift::shifted;
+use crate::arrange::pad::Pad;
 use crate::arrange::transpose::Transpose;
 use crate::declare::Operation;
-use crate::fill::{Fill, data_mask, extended, with_fill_of};
+use crate::fill::{Fill, HasData, data_mask, extended, with_fill_of};
 use crate::filter::despeckled;
 use crate::geometry::api::Deskew;
 use crate::params::Selector;
@@ -156,4 +157,29 @@ pub fn moved_back(movie: &Image, drift: &[[f64; 3]]) -> Result<Image> {
     across(&in_planes(movie, &in_sheet)?, &|by| {
         (sin * by[1 + skew] + cos * by[0]) * planes_per_pixel
     })
+}
+
+/// As [`moved_back`], with `outside` wherever a timepoint saw nothing.
+pub fn moved_back_onto(movie: &Image, drift: &[[f64; 3]], outside: f64) -> Result<Image> {
+    let info = movie.info();
+    let has_data = as_float(&HasData::new().apply(movie)?)?;
+    // The mask moves as the movie does. With a border of zeros, its repeated edge is empty.
+    let bordered = Pad::new(1).apply(&has_data)?;
+    let bordered = bordered.with_info(ImageInfo {
+        coverage: None,
+        geometry: raw_scan(info),
+        ..bordered.info().clone()
+    })?;
+    let inner = |slice: Slice, axis: Axis| slice.and(axis, 1..1 + info.shape[axis.index()]);
+    let seen = info
+        .axes
+        .spatial()
+        .iter()
+        .fold(Slice::new(), inner)
+        .apply(&moved_back(&bordered, drift)?)?;
+    let moved = moved_back(movie, drift)?;
+    let values =
+        [("seen", (&seen).into()), ("moved", (&moved).into()), ("outside", outside.into())];
+    let chosen = as_float(&calculate("where(seen >= 0.5, moved, outside)", &values)?)?;
+    with_fill_of(movie, &chosen.with_info(moved.info().clone())?, Fill::Kept)
 }
