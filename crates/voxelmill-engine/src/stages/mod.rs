@@ -383,16 +383,25 @@ impl<'a, P: Passes> Stager<'a, P> {
         })
     }
 
+    fn shortcut_fits(&self, image: &Image) -> bool {
+        let goal = Goal::Deliver { image: image.clone(), layout: Layout::MEMORY, sink: None };
+        let stored_bytes = self.store_budget.min(self.stored_bytes + image.info().bytes());
+        // If a computed input had to leave the device to make room, all its steps would join the
+        // pass, which might then not fit at all.
+        let steps = inputs_first(std::slice::from_ref(image), Image::id, computed_inputs);
+        let has_computed_resident = steps.iter().any(|step| {
+            matches!(step.work(), Work::Resident(_)) && step.inputs()[0].stored().is_none()
+        });
+        (!has_computed_resident || self.passes.fits_one_tile(&goal, 0, stored_bytes))
+            && self.passes.fits(&[goal], stored_bytes)
+    }
+
     fn iterate(&mut self, operation: &dyn Iterating, inputs: &[Image]) -> Result<Image> {
         if let Some(shortcut) = operation.shortcut(inputs)? {
             let image = self.resolve(&shortcut)?;
-            let goal = Goal::Deliver { image: image.clone(), layout: Layout::MEMORY, sink: None };
             // Keep the result, since otherwise each tile of a later step would compute all of it
             // again.
-            if self
-                .passes
-                .fits(&[goal], self.store_budget.min(self.stored_bytes + image.info().bytes()))
-            {
+            if self.shortcut_fits(&image) {
                 return self.keep(&image, KeepLevel::Always);
             }
         }
