@@ -19,21 +19,28 @@ pub type Values = Vec<Vec<f64>>;
 const SAMPLED: [usize; 2] = [512, 256];
 
 /// The median of the data, if a zero cannot be data in the image that these rows are from. The zeros
-/// between the objects of a masked image are data.
+/// between the objects of a masked image are data, and so are those of dark objects that are clipped.
 pub fn level_above_fill<'a>(rows: impl Iterator<Item = &'a [f32]>) -> Option<f32> {
     let rows: Vec<_> = rows.collect();
     let (mut values, mut steps) = (Vec::new(), Vec::new());
-    let [mut all, mut spanned, mut zeros] = [0; 3];
+    let mut beside_zeros = Vec::new();
+    let [mut all, mut spanned, mut zeros, mut in_margin] = [0; 4];
+    let mut has_empty_row = false;
     for row in rows.iter().step_by(rows.len().div_ceil(SAMPLED[0]).max(1)) {
         all += row.len();
         let is_data = |value: &f32| *value != 0.0;
         let Some((first, last)) = row.iter().position(is_data).zip(row.iter().rposition(is_data))
         else {
+            has_empty_row = true;
             continue;
         };
         let span = &row[first..=last];
         spanned += span.len();
         zeros += span.iter().filter(|value| !is_data(value)).count();
+        in_margin += if span.len() < row.len() { row.len() } else { 0 };
+        let rims = row.windows(2).filter(|pair| is_data(&pair[0]) != is_data(&pair[1]));
+        beside_zeros
+            .extend(rims.map(|pair| f64::from(pair[0] + pair[1])).filter(|v| v.is_finite()));
         let pairs = span.windows(2).step_by(span.len().div_ceil(SAMPLED[1]));
         for pair in pairs.filter(|pair| pair.iter().all(|value| value.is_normal())) {
             values.push(f64::from(pair[0]));
@@ -46,7 +53,12 @@ pub fn level_above_fill<'a>(rows: impl Iterator<Item = &'a [f32]>) -> Option<f32
     // Rounding makes most steps of a dim image zero.
     let noise = quantile(steps.iter().copied(), 0.5).max(quantile(steps, 0.8) / 2.0);
     let has_offset = noise > 0.0 && quantile(values.iter().copied(), 0.02) > 6.0 * noise;
-    has_offset.then(|| quantile(values, 0.5) as f32)
+    let level = quantile(values, 0.5);
+    // Data falls towards the place where it is clipped, while fill begins at once.
+    let has_margin = has_empty_row || 4 * in_margin > all;
+    let is_clipped =
+        !has_margin && !beside_zeros.is_empty() && quantile(beside_zeros, 0.5) < 0.7 * level;
+    (has_offset && !is_clipped).then_some(level as f32)
 }
 
 /// Puts NaN in place of zero.

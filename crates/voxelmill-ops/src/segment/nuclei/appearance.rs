@@ -1,8 +1,11 @@
 //! What the typical nucleus of a volume looks like, judged from the blobs in its windows.
 
+use std::f64::consts::PI;
+
 use rayon::prelude::*;
 
 use super::blobs::{self, Blob};
+use super::convexity::convexity;
 use crate::common::linear::quantile;
 use crate::common::volume::Volume;
 
@@ -10,9 +13,22 @@ use crate::common::volume::Volume;
 const SIZE_RANGE: f64 = 2.1;
 /// A blob whose radius is more than this share of the window is taken for uneven light.
 const MAX_SHARE_OF_WINDOW: f64 = 0.2;
+/// But a nucleus may fill a small image, so a blob with an outline counts up to this radius.
+const MAX_OUTLINED_RADIUS: f64 = 50.0;
 /// Blobs within this factor of the nuclei's radius, and with this share of their contrast, are nuclei too.
 const LIKE_SIZE: f64 = 1.5;
 const FAINTEST: f64 = 0.08;
+/// The blur under which edges are judged, as a share of the radius.
+const EDGE_SIGMA: f64 = 1.0 / 6.0;
+/// The gaps in a crowd have corners, and so are less convex than this.
+const MAX_CONVEXITY_OF_GAPS: f64 = 0.6;
+/// A smaller gap looks round whatever its shape.
+const MIN_RADIUS_FOR_CORNERS: f64 = 5.5;
+const MIN_CROWD: usize = 12;
+/// Noise that is cut off at its middle has peaks of up to this clarity, which cover up to this
+/// share of a window.
+const MAX_CLARITY_OF_CLIPPED_NOISE: f64 = 9.0;
+const MAX_COVER_OF_CLIPPED_NOISE: f64 = 0.2;
 const SAMPLES: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -57,18 +73,40 @@ impl Survey {
         let [_, height, width] = windows[0].shape.map(|length| length as f64);
         let widest = MAX_SHARE_OF_WINDOW * (height * self.steps[1]).max(width * self.steps[2]);
         let widest = self.radius.map_or(widest, |radius| widest.max(SIZE_RANGE * radius));
-        let [bright, dark] = [false, true].map(|is_dark| {
+        let population = |is_dark: bool, is_cut: bool| {
             let all = found.iter().flat_map(|own| if is_dark { &own.dark } else { &own.bright });
-            let blobs = all.filter(|blob| !blob.is_speck && blob.radius <= widest);
+            let blobs = all.filter(|blob| {
+                let is_outlined = blob.is_sharp && blob.radius <= MAX_OUTLINED_RADIUS;
+                let is_whole_and_small = !is_cut && blob.radius <= widest;
+                !blob.is_speck && blob.is_cut == is_cut && (is_whole_and_small || is_outlined)
+            });
             Population::of(&blobs.copied().collect::<Vec<_>>(), self.radius)
-        });
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let is_dark = self.dark.unwrap_or(match (&bright, &dark) {
-            (Some(bright), Some(dark)) => dark.outweighs(bright, mean < median),
-            (None, _) => mean < median,
-            (_, None) => false,
+        };
+        let [bright, dark] = [false, true].map(|is_dark| population(is_dark, false));
+        let is_dark = self.dark.unwrap_or_else(|| {
+            let convexity = |sigma| convexity(windows, self.steps, median as f32, sigma);
+            are_dark(bright.as_ref(), dark.as_ref(), convexity)
         });
         let (nuclei, gaps) = if is_dark { (dark?, bright) } else { (bright?, dark) };
+        // If the border of a small image cuts all nuclei, the whole blobs are only their texture.
+        let is_small = widest < MAX_OUTLINED_RADIUS;
+        let cut = population(is_dark, true).filter(|cut| {
+            is_small && cut.radius > 1.9 * nuclei.radius && cut.energy > 2.0 * nuclei.energy
+        });
+        let nuclei = cut.unwrap_or(nuclei);
+        // Subtracting too much background leaves only the peaks of the noise, and makes it seem low.
+        let is_clipped =
+            values.iter().all(|&value| if is_dark { value <= median } else { value >= median });
+        let voxels: usize = windows.iter().map(|window| window.values.len()).sum();
+        let axes = (0..3).filter(|&axis| windows[0].shape[axis] > 1);
+        let voxel_size: f64 = axes.map(|axis| self.steps[axis]).product();
+        let cover = nuclei.size / (voxels as f64 * voxel_size);
+        if is_clipped
+            && nuclei.clarity < MAX_CLARITY_OF_CLIPPED_NOISE
+            && cover < MAX_COVER_OF_CLIPPED_NOISE
+        {
+            return None;
+        }
         // In a crowd all but the outermost seem faint, and the gaps between them are clearer.
         let is_crowd = gaps.is_some_and(|gaps| gaps.contrast > nuclei.contrast);
         Some(Appearance {
@@ -81,13 +119,35 @@ impl Survey {
     }
 }
 
+/// Whether the dark blobs are the nuclei, and not the spaces between them. The way that edges curve
+/// decides. Where that is unclear, as with a few nuclei in much noise, the stronger blobs do.
+fn are_dark(
+    bright: Option<&Population>,
+    dark: Option<&Population>,
+    convexity: impl Fn(f64) -> f64,
+) -> bool {
+    let energy = |blobs: Option<&Population>| blobs.map_or(0.0, |blobs| blobs.energy);
+    let Some(stronger) = (if energy(dark) > energy(bright) { dark } else { bright }) else {
+        return false;
+    };
+    let convexity = convexity((EDGE_SIGMA * stronger.radius).max(1.0));
+    let are_gaps = bright.zip(dark).is_some_and(|(crowd, gaps)| gaps.are_gaps_in(crowd, convexity));
+    let strength = (energy(bright) / energy(dark)).ln().clamp(-3.0, 3.0);
+    !are_gaps && convexity + 0.2 * strength < 0.0
+}
+
 /// The blobs of the typical size, either bright or dark.
 struct Population {
     radius: f64,
     contrast: f64,
     /// That of most of them, where a few bright ones hold most of the light.
     usual_contrast: f64,
+    clarity: f64,
     count: usize,
+    /// About the area or volume of them all.
+    size: f64,
+    /// The sum of their weights.
+    energy: f64,
 }
 
 impl Population {
@@ -109,17 +169,28 @@ impl Population {
         });
         let by_count = quantile(alike.map(|blob| blob.contrast), 0.5);
         let usual_contrast = if by_count < 0.5 * contrast { by_count } else { contrast };
-        Some(Self { radius, contrast, usual_contrast, count: blobs.len() })
+        let clarity = weighted_median(&blobs, |blob| blob.clarity)?;
+        let size = blobs.iter().map(|(blob, _)| PI * blob.radius.powf(blob.dimensions)).sum();
+        Some(Self {
+            radius,
+            contrast,
+            usual_contrast,
+            clarity,
+            size,
+            count: blobs.len(),
+            energy: total,
+        })
     }
 
-    /// Whether these dark blobs are the nuclei. The spaces between nuclei are blobs too, but fainter
-    /// ones. Only in a crowd are they clearer, and then they are small and about as many.
-    fn outweighs(&self, bright: &Self, has_dark_tail: bool) -> bool {
-        let are_gaps = SIZE_RANGE * self.radius < bright.radius
-            && bright.contrast > 0.15 * self.contrast
-            && 4 * bright.count > self.count;
-        let margin = if has_dark_tail { 1.2 } else { 3.0 };
-        !are_gaps && self.contrast > margin * bright.contrast
+    /// Whether these dark blobs are the gaps in a sheet of bright nuclei, which shows edges only
+    /// around its gaps. They are then smaller than the nuclei, somewhat clearer, and about as many.
+    fn are_gaps_in(&self, crowd: &Self, convexity: f64) -> bool {
+        let ratio = crowd.radius / self.radius;
+        let is_tiny = ratio > 1.35 && self.radius < MIN_RADIUS_FOR_CORNERS;
+        let has_corners = ratio > 1.7 && convexity > -MAX_CONVEXITY_OF_GAPS;
+        (is_tiny || has_corners)
+            && (1.0..3.0).contains(&(self.contrast / crowd.contrast))
+            && crowd.count >= MIN_CROWD.max(self.count / 4)
     }
 }
 

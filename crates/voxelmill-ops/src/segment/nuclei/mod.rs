@@ -6,6 +6,7 @@
 
 mod appearance;
 mod blobs;
+mod convexity;
 mod outlines;
 mod windows;
 
