@@ -64,14 +64,7 @@ fn fill(image: &Image, connectivity: usize) -> Result<Image> {
             (prepass, image),
             blank(&info),
             Painting::Enclosed,
-            move |found, cancel| {
-                let [gaps] = found.objects(cancel)?;
-                let is_hole = holes(&gaps, &info)?;
-                Ok(painted(&info, move |row, columns, voxels| {
-                    voxels.fill([1]);
-                    gaps.image.paint(row, columns, voxels, |gap| [is_hole[gap as usize].into()]);
-                }))
-            },
+            move |found, cancel| without_holes(found, &info, cancel),
         );
     }
     let placeholder = blank(&info);
@@ -90,6 +83,16 @@ fn fill(image: &Image, connectivity: usize) -> Result<Image> {
         .corrected(KEEPS_LABELS))
 }
 
+/// The boolean mask of everything but the gaps at the border. `gaps` are a mask's background.
+pub fn without_holes(gaps: Found, info: &ImageInfo, cancel: &Cancel) -> Result<Image> {
+    let [gaps] = gaps.objects(cancel)?;
+    let is_hole = holes(&gaps, info)?;
+    Ok(painted(info, move |row, columns, voxels| {
+        voxels.fill([1]);
+        gaps.image.paint(row, columns, voxels, |gap| [is_hole[gap as usize].into()]);
+    }))
+}
+
 /// For each gap, whether it does not touch the border. An axis of length one has no border.
 fn holes(gaps: &Objects, info: &ImageInfo) -> Result<Vec<bool>> {
     let is_point = info.shape[Z..] == [1; 3];
@@ -100,7 +103,10 @@ fn holes(gaps: &Objects, info: &ImageInfo) -> Result<Vec<bool>> {
     for row in 0..gaps.image.rows() {
         let [_, z, y] = gaps.image.locate(row);
         let is_outer_row = is_border(Z, z) || is_border(Y, y);
-        for run in gaps.image.row(row) {
+        let runs = gaps.image.row(row);
+        // In an inner row, only the first and the last run can touch the border.
+        let step = if is_outer_row { 1 } else { runs.len().max(2) - 1 };
+        for run in runs.iter().step_by(step) {
             let span = run.columns();
             if is_outer_row || is_border(X, span.start) || is_border(X, span.end - 1) {
                 is_hole[run.value as usize] = false;

@@ -19,6 +19,7 @@ mod nuclei;
 mod piece;
 mod reconstruction;
 mod runs;
+mod scatter;
 mod skeleton;
 mod stage;
 mod stains;

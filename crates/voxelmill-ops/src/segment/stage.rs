@@ -1,22 +1,26 @@
 //! The two stages that every operation on objects has: find them, then make an image of them.
 
-use voxelmill_core::{Cancel, Error, Result, host, voxels};
+use voxelmill_core::{Cancel, Error, ImageInfo, Result, host, voxels};
 use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Image, Staged, Summary};
 
 use super::components::{Components, Found, Painting};
 use super::label_runs::{self, Labelled};
 
-type Finish = dyn Fn(Vec<Found>, Option<Value>, &Cancel) -> Result<Image> + Send + Sync;
+/// It is given what the prepasses found, the runs of any labels, and the inputs that remain. A plan
+/// has found nothing.
+type Finish =
+    dyn Fn(Option<Vec<Found>>, Option<Value>, &[Image], &Cancel) -> Result<Image> + Send + Sync;
 
 /// `Staged::in_one_tile` for the same image. Its inputs are those of the prepasses, and then any
-/// labels.
+/// labels or other images.
 pub type InOneTile = Box<dyn Fn(&[Image]) -> Result<Image> + Send + Sync>;
 
 struct FromObjects {
-    /// One for each input. An input beyond these is labels.
+    /// One for each of the first inputs.
     prepasses: Vec<Components>,
-    placeholder: Image,
+    /// Whether the next input is labels.
+    has_labels: bool,
     in_one_tile: Option<InOneTile>,
     finish: Box<Finish>,
 }
@@ -63,6 +67,31 @@ pub fn from_objects_and_labels<const N: usize>(
     })
 }
 
+/// As [`from_objects`], where `finish` also reads `images`. It is given None during planning.
+pub fn from_objects_and_images<const N: usize>(
+    prepasses: [(Components, &Image); N],
+    images: &[&Image],
+    info: ImageInfo,
+    in_one_tile: InOneTile,
+    finish: impl Fn(Option<[Found; N]>, &[Image], &Cancel) -> Result<Image> + Send + Sync + 'static,
+) -> Result<Image> {
+    let (prepasses, mut inputs) = separated(prepasses);
+    inputs.extend(images.iter().copied().cloned());
+    let finish =
+        Box::new(move |found: Option<Vec<Found>>, _, images: &[Image], cancel: &Cancel| {
+            let found = found.map(|found| found.try_into().map_err(|_| missing())).transpose()?;
+            finish(found, images, cancel)
+        });
+    let in_one_tile = Some(in_one_tile);
+    Image::staged(FromObjects { prepasses, has_labels: false, in_one_tile, finish }, &inputs, info)
+}
+
+fn separated<const N: usize>(
+    prepasses: [(Components, &Image); N],
+) -> (Vec<Components>, Vec<Image>) {
+    prepasses.into_iter().map(|(prepass, input)| (prepass, input.clone())).unzip()
+}
+
 fn missing() -> Error {
     Error::internal("a prepass went missing")
 }
@@ -74,18 +103,18 @@ fn staged<const N: usize>(
     in_one_tile: Option<InOneTile>,
     finish: impl Fn([Found; N], Option<Value>, &Cancel) -> Result<Image> + Send + Sync + 'static,
 ) -> Result<Image> {
-    let (prepasses, mut inputs): (Vec<_>, Vec<_>) =
-        prepasses.into_iter().map(|(prepass, input)| (prepass, input.clone())).unzip();
+    let (prepasses, mut inputs) = separated(prepasses);
     inputs.extend(labels.cloned());
-    let finish = move |found: Vec<Found>, runs, cancel: &Cancel| {
-        finish(found.try_into().map_err(|_| missing())?, runs, cancel)
-    };
     let info = placeholder.info().clone();
-    Image::staged(
-        FromObjects { prepasses, placeholder, in_one_tile, finish: Box::new(finish) },
-        &inputs,
-        info,
-    )
+    let finish =
+        Box::new(
+            move |found: Option<Vec<Found>>, runs, _: &[Image], cancel: &Cancel| match found {
+                Some(found) => finish(found.try_into().map_err(|_| missing())?, runs, cancel),
+                None => Ok(placeholder.clone()),
+            },
+        );
+    let has_labels = labels.is_some();
+    Image::staged(FromObjects { prepasses, has_labels, in_one_tile, finish }, &inputs, info)
 }
 
 impl Staged for FromObjects {
@@ -96,17 +125,24 @@ impl Staged for FromObjects {
     fn prepasses(&self, inputs: &[Image]) -> Result<Vec<Summary>> {
         let of_masks =
             self.prepasses.iter().zip(inputs).map(|(prepass, input)| prepass.summary(input));
-        of_masks.chain(inputs.get(self.prepasses.len()).map(label_runs::summary)).collect()
+        let labels = inputs.get(self.prepasses.len()).filter(|_| self.has_labels);
+        of_masks.chain(labels.map(label_runs::summary)).collect()
     }
 
-    fn build(&self, _: &[Image], values: Option<Vec<Value>>, cancel: &Cancel) -> Result<Image> {
-        let Some(values) = values.filter(|_| voxels(&self.placeholder.info().shape) > 0) else {
-            return Ok(self.placeholder.clone());
+    fn build(
+        &self,
+        inputs: &[Image],
+        values: Option<Vec<Value>>,
+        cancel: &Cancel,
+    ) -> Result<Image> {
+        let images = &inputs[self.prepasses.len()..];
+        let Some(values) = values.filter(|_| voxels(&inputs[0].info().shape) > 0) else {
+            return (self.finish)(None, None, images, cancel);
         };
         let mut values = values.into_iter();
         let found =
             self.prepasses.iter().zip(&mut values).map(|(prepass, value)| prepass.found(value));
         let found = found.collect::<Result<_>>()?;
-        host::in_pool(|| (self.finish)(found, values.next(), cancel))
+        host::in_pool(|| (self.finish)(Some(found), values.next(), images, cancel))
     }
 }

@@ -10,7 +10,9 @@ mod one_tile;
 mod sets;
 mod stitch;
 
+use std::array::from_fn;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use rayon::prelude::*;
 use voxelmill_core::{Cancel, Cover, DType, Error, ImageInfo, Region, Result, Shape, voxels};
@@ -22,7 +24,7 @@ use voxelmill_engine::{Image, Summary};
 
 pub use self::one_tile::Painting;
 use super::piece::{self, List, Piece, TALLY_WORDS, WORD_BITS};
-use super::runs::{RunImage, painted, table};
+use super::runs::{RunImage, painted, table, table_of};
 use super::{X, Y, Z};
 use crate::statistics::in_memory::partial_of;
 
@@ -77,6 +79,30 @@ pub struct Objects {
 impl Objects {
     pub fn count(&self) -> usize {
         self.volume_starts.last().copied().unwrap_or(0)
+    }
+
+    /// The furthest that two voxels of one object are apart along z, y and x. Call it within
+    /// `host::in_pool`.
+    pub fn longest_extent(&self) -> Result<[usize; 3]> {
+        let lows = table_of(self.count(), |_| [u32::MAX; 3].map(AtomicU32::new))?;
+        let runs = || {
+            (0..self.image.rows()).into_par_iter().flat_map_iter(|row| {
+                let [_, z, y] = self.image.locate(row).map(|index| index as u32);
+                self.image.row(row).iter().map(move |run| (z, y, run))
+            })
+        };
+        runs().for_each(|(z, y, run)| {
+            for (low, at) in lows[run.value as usize].iter().zip([z, y, run.start]) {
+                if at < low.load(Relaxed) {
+                    low.fetch_min(at, Relaxed);
+                }
+            }
+        });
+        let extents = runs().map(|(z, y, run)| {
+            let low = &lows[run.value as usize];
+            from_fn(|axis| ([z, y, run.end - 1][axis] - low[axis].load(Relaxed)) as usize)
+        });
+        Ok(extents.reduce(|| [0; 3], |a, b| from_fn(|axis| a[axis].max(b[axis]))))
     }
 
     /// Each object's label: from one in each volume for those that are kept, and otherwise zero.

@@ -52,6 +52,12 @@ impl Lattice {
         self.counts() != [1; 3]
     }
 
+    /// Whether a cell with this halo is no larger than the two cells along each axis that a plan
+    /// leaves room for.
+    pub fn has_room_for(&self, halo: [usize; 3]) -> bool {
+        (0..3).all(|axis| self.counts()[axis] <= 2 || 2 * halo[axis] <= self.cell[axis])
+    }
+
     /// The voxels of one face across each axis. An axis that is not divided has no faces.
     pub fn areas(&self) -> [usize; 3] {
         let area = |axis: usize| self.cell[(axis + 1) % 3] * self.cell[(axis + 2) % 3];

@@ -9,8 +9,10 @@
 //! cells' faces are stored. A pass solves each tile of cells afresh from the faces around it, and
 //! skips the tiles around which nothing has changed. Levels and distances only fall, and labels
 //! follow them, so the passes end. The result is then solved once more for whatever reads it.
+//! A flood that cannot leave small objects needs no faces, only a halo (`confined`).
 
 mod changes;
+mod confined;
 mod cpu;
 mod gpu;
 mod lattice;
@@ -24,6 +26,7 @@ use voxelmill_engine::contract::Value;
 use voxelmill_engine::{Image, Iterating, Staged, Summary};
 
 use self::changes::Changes;
+use self::confined::Confined;
 use self::lattice::Lattice;
 use self::solve::{Goal, Solve};
 use super::Z;
@@ -40,6 +43,16 @@ pub enum Rule {
     Watershed,
     /// The inputs are the heights and the starting levels, of one type. It gives the levels.
     Reconstruction,
+}
+
+/// What is known about how far a flood can go.
+#[derive(Clone, Copy)]
+pub enum Span {
+    Any,
+    /// No two voxels that it can join are further apart than this along z, y and x.
+    Within([usize; 3]),
+    /// It is part of a `Staged::in_one_tile`.
+    OneTile,
 }
 
 #[derive(Clone)]
@@ -62,6 +75,20 @@ impl Flood {
             return Ok(blank(&info));
         }
         Image::staged(self, inputs, info)
+    }
+
+    /// As `apply`, but with no passes of its own if `span` allows that.
+    pub fn over(self, span: Span, inputs: &[Image]) -> Result<Image> {
+        match span {
+            Span::OneTile => {
+                self.solved(Lattice::of_one_cell(self.shape()), Goal::InOneTile, inputs)
+            }
+            Span::Within(halo) if self.lattice().has_room_for(halo) => {
+                let info = self.result.clone();
+                Image::tiled(Confined { flood: self, halo, images: inputs.len() }, inputs, info)
+            }
+            Span::Within(_) | Span::Any => self.apply(inputs),
+        }
     }
 
     fn shape(&self) -> Shape {
@@ -102,7 +129,7 @@ impl Flood {
 
 impl Staged for Flood {
     fn in_one_tile(&self, inputs: &[Image]) -> Result<Option<Image>> {
-        self.solved(Lattice::of_one_cell(self.shape()), Goal::InOneTile, inputs).map(Some)
+        self.clone().over(Span::OneTile, inputs).map(Some)
     }
 
     fn prepasses(&self, _: &[Image]) -> Result<Vec<Summary>> {

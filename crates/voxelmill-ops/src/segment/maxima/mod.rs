@@ -13,6 +13,7 @@ use voxelmill_engine::Image;
 pub use self::peaks::{IN_MASK, Peaks};
 use super::components::{Components, Foreground, Objects, Painting};
 use super::runs::{blank, painted, table};
+use super::scatter::scattered;
 use super::stage::painted_from_objects;
 use super::{X, connectivity, labels_like, without_fill};
 use crate::convert::converted;
@@ -120,9 +121,7 @@ impl Operation for LocalMaxima {
 /// at most 16 bits.
 pub fn numbered_maxima(image: &Image) -> Result<Image> {
     let info = labels_like(image.info());
-    let mask = calculate("image > 0", &[("image", image.into())])?;
-    let marks = Peaks::of_blurred(converted(image, DType::F32)?, Some(mask), 3)?;
-    let prepass = Components::new("local_maxima", &marks, Foreground::Bits(2), 3);
+    let (prepass, marks) = marks_above_zero(image)?;
     painted_from_objects(
         (prepass, &marks),
         blank(&info),
@@ -130,9 +129,22 @@ pub fn numbered_maxima(image: &Image) -> Result<Image> {
         move |found, cancel| {
             let [plateaus, shoulders] = found.objects(cancel)?;
             let is_maximum = are_maxima(&plateaus, &shoulders)?;
-            plateaus.painted(&info, |plateau| is_maximum[plateau])
+            let labels = plateaus.labels(|plateau| is_maximum[plateau])?;
+            scattered(plateaus.image, labels, &info)
         },
     )
+}
+
+/// The same, as a part of a `Staged::in_one_tile`.
+pub fn numbered_maxima_in_one_tile(image: &Image) -> Result<Image> {
+    let (prepass, marks) = marks_above_zero(image)?;
+    prepass.in_one_tile(&marks, Painting::MaximaLabels, &labels_like(image.info()))
+}
+
+fn marks_above_zero(image: &Image) -> Result<(Components, Image)> {
+    let mask = calculate("image > 0", &[("image", image.into())])?;
+    let marks = Peaks::of_blurred(converted(image, DType::F32)?, Some(mask), 3)?;
+    Ok((Components::new("local_maxima", &marks, Foreground::Bits(2), 3), marks))
 }
 
 /// `image` with its fill set to a value that is not above any data.

@@ -2,12 +2,14 @@
 //!
 //! A few windows of each volume come to the host (`windows`), where their blobs (`blobs`) tell the
 //! size, contrast and noise of the nuclei (`appearance`). The outlines then follow from operations
-//! whose sizes are multiples of that radius (`outlines`).
+//! whose sizes are multiples of that radius (`outlines`), and floods split the nuclei that
+//! touch (`splitting`).
 
 mod appearance;
 mod blobs;
 mod convexity;
 mod outlines;
+mod splitting;
 mod windows;
 
 use std::array::from_fn;
@@ -30,7 +32,7 @@ use crate::fill::{Fill, filled, with_fill_of};
 use crate::matching::is_placeholder;
 use crate::params::sizes::relative_steps;
 use crate::params::{Several, Sizes, Unit};
-use crate::pointwise::calculate;
+use crate::pointwise::{Term, calculate};
 use crate::slice::relabel;
 use crate::statistics::query::Query;
 use crate::statistics::zeros::{blank_zeros, for_zeros, level_above_fill};
@@ -156,6 +158,12 @@ fn volume_of(image: &Image, frame: usize, channel: usize) -> Result<Image> {
 /// Stores an image that several passes read, unless that would take gigabytes on the host.
 fn kept_if_small(image: &Image) -> Result<Image> {
     if image.info().bytes() <= 1 << 30 { image.kept() } else { image.cached() }
+}
+
+fn evaluate(expression: &str, images: &[(&str, &Image)], numbers: &[(&str, f64)]) -> Result<Image> {
+    let images = images.iter().map(|&(name, image)| (name, Term::from(image)));
+    let numbers = numbers.iter().map(|&(name, number)| (name, Term::from(number)));
+    calculate(expression, &images.chain(numbers).collect::<Vec<_>>())
 }
 
 fn stacked(mut images: Vec<Image>, axis: Axis) -> Result<Image> {

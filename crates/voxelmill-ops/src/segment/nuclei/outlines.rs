@@ -9,16 +9,12 @@ use voxelmill_engine::Image;
 
 use super::appearance::Appearance;
 use super::blobs::noise_gain;
-use super::{kept_if_small, lengths, sizes};
-use crate::api::{
-    Affine, Bin, Dilation, FillHoles, Gaussian, Opening, Reconstruction, ThresholdMethod, Watershed,
-};
+use super::{evaluate, kept_if_small, lengths, sizes, splitting};
+use crate::api::{Affine, Bin, Dilation, Gaussian, Opening, ThresholdMethod};
 use crate::common::linear::{quantile, spread};
 use crate::declare::Operation;
 use crate::params::{Edge, Footprint, Interpolation};
-use crate::pointwise::{Term, calculate};
 use crate::segment::distance::{Metric, distances_within};
-use crate::segment::maxima::numbered_maxima;
 use crate::slice::relabel;
 use crate::statistics::gathered::{assembled, sample};
 use crate::statistics::query::Query;
@@ -95,6 +91,7 @@ fn haze_level(signal: &[f32]) -> f64 {
     threshold.min(median + 3.0 * spread(lower().map(|value| value - median)))
 }
 
+#[derive(Clone)]
 struct Scene {
     outlining: Outlining,
     /// Finite, with bright nuclei of about one.
@@ -102,12 +99,6 @@ struct Scene {
     radius: f64,
     /// As a share of the contrast.
     noise: f64,
-}
-
-fn evaluate(expression: &str, images: &[(&str, &Image)], numbers: &[(&str, f64)]) -> Result<Image> {
-    let images = images.iter().map(|&(name, image)| (name, Term::from(image)));
-    let numbers = numbers.iter().map(|&(name, number)| (name, Term::from(number)));
-    calculate(expression, &images.chain(numbers).collect::<Vec<_>>())
 }
 
 impl Scene {
@@ -163,21 +154,6 @@ impl Scene {
     }
 
     fn labels(&self, background: &Image, haze: f64) -> Result<Image> {
-        let heights = kept_if_small(&self.heights(background, haze)?)?;
-        let dip = [("dip", (MIN_DIP * HEIGHT_STEPS).round())];
-        let images = [("heights", &heights)];
-        let lowered = "uint16(where(heights & 1, maximum(heights - dip, 1), 0))";
-        let lowered = evaluate(lowered, &images, &dip)?;
-        let domes = Reconstruction::new(heights.clone()).apply(&lowered)?;
-        let seeds = numbered_maxima(&domes)?;
-        let mask = evaluate("heights != 0", &images, &[])?;
-        Watershed::new().markers(seeds).mask(mask).apply(&evaluate("~heights", &images, &[])?)
-    }
-
-    /// Zero outside the nuclei. Within, it rises with the distance from the outline and with the
-    /// brightness, so that both a neck and a dim line part two nuclei. It is odd where it is deep
-    /// enough for a seed.
-    fn heights(&self, background: &Image, haze: f64) -> Result<Image> {
         let radius = self.radius;
         let noise_after = |sigma: f64| self.noise * noise_gain(self.voxels(sigma));
         let mut sigma = (radius / 10.0).max(1.0);
@@ -200,15 +176,27 @@ impl Scene {
             &[("signal", &signal), ("peak", &peak)],
             &[("faint", MIN_CONTRAST.max(haze - bias).max(5.0 * noise_after(sigma))), ("least", MIN_CONTRAST)],
         )?.cached()?;
-        let filled = FillHoles::new().apply(&evaluate("grade == 2", &[("grade", &grade)], &[])?)?;
-        let mask =
-            evaluate("filled & (grade > 0)", &[("filled", &filled), ("grade", &grade)], &[])?;
+        let outlined = evaluate("grade == 2", &[("grade", &grade)], &[])?;
+        let scene = self.clone();
+        let heights = move |filled: &Image, images: &[Image]| {
+            scene.heights(filled, from_fn(|nth| &images[nth]))
+        };
+        let dip = (MIN_DIP * HEIGHT_STEPS).round();
+        splitting::labels(&outlined, [&grade, &even, &peak], heights, dip)
+    }
+
+    /// Zero outside the nuclei. Within, it rises with the distance from the outline and with the
+    /// brightness, so that both a neck and a dim line part two nuclei. It is odd where it is deep
+    /// enough for a seed.
+    fn heights(&self, filled: &Image, [grade, even, peak]: [&Image; 3]) -> Result<Image> {
+        let radius = self.radius;
+        let mask = evaluate("filled & (grade > 0)", &[("filled", filled), ("grade", grade)], &[])?;
 
         let depth = distances_within(&mask, self.outlining.metric, MAX_DEPTH * radius)?;
         let rounded = self.blurred(&depth, (radius / 8.0).max(0.7))?;
         let heights = evaluate(
             "clip(rounded / radius + 0.5 * even / maximum(peak, least), 0.01, 3.99) * (steps / 2)",
-            &[("rounded", &rounded), ("even", &even), ("peak", &peak)],
+            &[("rounded", &rounded), ("even", even), ("peak", peak)],
             &[("radius", radius), ("least", MIN_CONTRAST), ("steps", HEIGHT_STEPS)],
         )?;
         evaluate(
