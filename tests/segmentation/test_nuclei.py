@@ -21,10 +21,9 @@ def threefold(shape):
     return 1 + 2 * (lamp - lamp.min()) / np.ptp(lamp)
 
 
-def test_fluorescent_nuclei_outlined_by_people(cpu, sample):
-    files = sorted(sample("cells").glob("nuclei2d_fluo_*_labels.tif"))
-    pairs = [annotated(sample, file.name.removesuffix("_labels.tif")) for file in files]
-    right, objects = np.sum([matches(truth, vm.segment_nuclei(image)) for image, truth in pairs], 0)
+def test_fluorescent_nuclei_outlined_by_people(cpu, fluorescent):
+    counts = [matches(truth, vm.segment_nuclei(image)) for image, truth in fluorescent]
+    right, objects = np.sum(counts, 0)
     assert 2 * right / objects >= 0.85
 
 
@@ -56,7 +55,8 @@ def test_a_thousand_nuclei_under_threefold_light(device):
 
 
 @pytest.mark.parametrize(
-    "field", ["noise", "uneven", "smoothed", "hot pixels", "constant", "dark", "nan", "stack"]
+    "field",
+    ["noise", "uneven", "smoothed", "clipped", "hot pixels", "constant", "dark", "nan", "stack"],
 )
 def test_an_empty_field_has_none(cpu, field):
     rng = np.random.default_rng(0)
@@ -65,6 +65,7 @@ def test_an_empty_field_has_none(cpu, field):
         "noise": lambda: rng.poisson(100, (1100, 1100)),
         "uneven": lambda: rng.poisson(1000 * threefold(shape)),
         "smoothed": lambda: ndi.gaussian_filter(rng.normal(size=shape), 1),
+        "clipped": lambda: ndi.gaussian_filter(rng.normal(-2, 20, shape), 1).clip(0),
         "hot pixels": lambda: rng.poisson(100, shape) + 4000 * (rng.random(shape) < 1e-3),
         "constant": lambda: np.full(shape, 0.1),
         "dark": lambda: rng.poisson(0.05, shape).astype(np.uint8),
@@ -95,6 +96,13 @@ def test_touching_nuclei_are_split_and_a_crowd_is_no_noise(cpu):
     assert f1(truth, vm.segment_nuclei(photographed(truth, spread=0.1))) == 1
 
 
+def test_a_few_photons_on_a_black_ground_are_enough(cpu):
+    truth = np.pad(balls((2, 2), 6), 100)
+    assert (
+        f1(truth, vm.segment_nuclei(np.random.default_rng(0).poisson(0.3 + 2 * (truth > 0)))) == 1
+    )
+
+
 def test_a_few_nuclei_in_a_large_field_are_found(cpu):
     few = balls((1, 3), 9)
     truth = np.pad(few, ((1200, 71), (40, 1000)))
@@ -107,6 +115,66 @@ def test_dark_nuclei_and_any_scale_of_values(cpu):
     assert f1(truth, vm.segment_nuclei(1000 - image)) == 1
     assert f1(truth, vm.segment_nuclei(1000 - image, dark=False)) < 0.1
     assert f1(truth, vm.segment_nuclei(image * 1e-9 - 1e-7)) == 1
+
+
+@pytest.fixture
+def fluorescent(sample):
+    files = sorted(sample("cells").glob("nuclei2d_fluo_*_labels.tif"))
+    return [annotated(sample, file.name.removesuffix("_labels.tif")) for file in files]
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_inverted_images_score_as_well(cpu, fluorescent, noise):
+    rng = np.random.default_rng(1)
+    for image, truth in fluorescent:
+        contrast = np.median(image[truth > 0]) - np.median(image[truth == 0])
+        # Without noise, the saturated nuclei become exact zeros, which are no margin.
+        noisy = image + rng.normal(0, noise * contrast, image.shape)
+        bright, dark = (f1(truth, vm.segment_nuclei(own)) for own in (noisy, 255 - noisy))
+        assert dark > bright - 0.03
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_crops_score_nearly_as_the_whole_does(cpu, fluorescent, sign):
+    side = 130
+    for image, truth in fluorescent:
+        own = np.float32(sign) * image
+        whole = vm.segment_nuclei(own)
+        corners = np.random.default_rng(1).integers(0, np.array(truth.shape) - side, (8, 2))
+        crops = [np.s_[y : y + side, x : x + side] for y, x in corners]
+        alone = np.sum([matches(truth[crop], vm.segment_nuclei(own[crop])) for crop in crops], 0)
+        within = np.sum([matches(truth[crop], whole[crop]) for crop in crops], 0)
+        assert 2 * alone[0] / alone[1] > 2 * within[0] / within[1] - 0.2
+
+
+@pytest.mark.parametrize("pitch", [2.1, 2.4, 3.2])
+def test_nuclei_are_told_from_their_gaps_however_much_they_cover(cpu, pitch):
+    truth = balls((8, 8), 15, pitch)
+    image = photographed(truth)
+    assert f1(truth, vm.segment_nuclei(image)) > 0.95
+    assert f1(truth, vm.segment_nuclei(1000 - image)) > 0.95
+
+
+@pytest.mark.parametrize("radius", [9.5, 10.6, 11.4])
+def test_the_gaps_in_a_sheet_are_no_dark_nuclei(cpu, radius):
+    centres = np.zeros((171, 171), bool)
+    centres[9::19, 9::19] = True
+    image = photographed(vm.expand_labels(vm.label(centres), radius), spread=0.2)
+    assert_same(vm.segment_nuclei(image), vm.segment_nuclei(image, dark=False))
+
+
+@pytest.mark.parametrize("radius", [5, 8, 25])
+def test_one_nucleus_may_fill_the_image(cpu, radius):
+    truth = balls((1, 1), radius)
+    assert f1(truth, vm.segment_nuclei(photographed(truth))) == 1
+    assert f1(truth, vm.segment_nuclei(1000 - photographed(truth))) == 1
+
+
+@pytest.mark.parametrize("side", [64, 130])
+def test_uneven_light_in_a_small_image_is_no_nucleus(cpu, side):
+    image = np.random.default_rng(0).poisson(1000 * threefold((side, side)))
+    assert not vm.segment_nuclei(image).any()
+    assert not vm.segment_nuclei(4000 - image).any()
 
 
 def test_the_spacing_and_a_diameter_are_followed(device):
@@ -141,6 +209,29 @@ def test_tiles_and_devices_agree(device):
     assert vm.last_run().device_bytes <= 500_000
     with vm.using(device="cpu"):
         assert np.mean(labels.compute() != whole) < 1e-3
+
+
+@pytest.mark.parametrize("clump", [2, 40])
+def test_clumps_across_tiles_are_split_as_in_the_whole(device, clump):
+    """Pairs fit in a halo. Rows of forty do not, and their floods pass from tile to tile."""
+    centres = np.zeros((1100, 1100), bool)
+    columns = np.arange(10, 1090, 11)
+    centres[10:-10:23, columns[np.arange(len(columns)) % (clump + 1) < clump]] = True
+    truth = vm.expand_labels(vm.label(centres), 6.5)
+    labels = vm.segment_nuclei(vm.lazy(photographed(truth, spread=0.1)))
+    whole = labels.compute()
+    assert f1(truth, whole) > 0.98
+    with vm.using(memory=6_000_000):
+        assert_same(labels.compute(), whole)
+    assert vm.last_run().device_bytes <= 6_000_000
+
+
+@pytest.mark.filterwarnings("ignore::voxelmill.OverheadWarning")
+def test_more_memory_is_never_too_little(device):
+    labels = vm.segment_nuclei(vm.lazy(np.zeros((2048, 2048), np.uint16)))
+    for memory in range(10_000_000, 200_000_000, 6_000_000):
+        with vm.using(memory=memory):
+            assert vm.plan(labels).device_bytes <= memory
 
 
 @pytest.mark.parametrize("shape", [(0, 9), (1, 1), (2, 300), (3, 3, 3), (1, 40, 1)])
