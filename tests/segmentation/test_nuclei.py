@@ -75,6 +75,17 @@ def test_an_empty_field_has_none(cpu, field):
     assert not vm.segment_nuclei(image).any()
 
 
+@pytest.mark.parametrize("field", [0, 1])
+def test_the_bands_and_the_edge_of_a_real_empty_well_are_no_nuclei(cpu, sample, field):
+    well = vm.open(sample("more_formats/plates/TimePoint_1"), scene=field)
+    assert not vm.segment_nuclei(well).compute().any()
+
+
+def test_clear_nuclei_are_found_whatever_the_spacing_claims(cpu):
+    image = photographed(balls((3, 4), 12), 200)
+    assert vm.segment_nuclei(vm.lazy(image, spacing=350)).compute().max() == 12
+
+
 @pytest.mark.parametrize("radius", [3, 12, 45])
 def test_the_size_is_found(cpu, radius):
     truth = balls((4, 5), radius)

@@ -29,6 +29,10 @@ const MIN_CROWD: usize = 12;
 /// share of a window.
 const MAX_CLARITY_OF_CLIPPED_NOISE: f64 = 9.0;
 const MAX_COVER_OF_CLIPPED_NOISE: f64 = 0.2;
+/// Patches that are wider than this many µm, and fainter than this many times the noise, are the
+/// camera's bands or the edge of a well. The few nuclei of that size are clearer.
+const MAX_FAINT_DIAMETER: f64 = 100.0;
+const FAINT: f64 = 6.0;
 const SAMPLES: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
@@ -54,6 +58,8 @@ impl Appearance {
 /// What is known beforehand.
 pub struct Survey {
     pub steps: [f64; 3],
+    /// The µm in a pixel of the finest axis.
+    pub pixel_size: Option<f64>,
     pub radius: Option<f64>,
     pub dark: Option<bool>,
     pub is_whole_numbers: bool,
@@ -107,12 +113,20 @@ impl Survey {
         {
             return None;
         }
+        let noise = quantile(found.iter().map(|own| own.noise), 0.5);
+        let is_too_wide = |size: f64| 2.0 * nuclei.radius * size > MAX_FAINT_DIAMETER;
+        if self.radius.is_none()
+            && self.pixel_size.is_some_and(is_too_wide)
+            && nuclei.contrast < FAINT * noise
+        {
+            return None;
+        }
         // In a crowd all but the outermost seem faint, and the gaps between them are clearer.
         let is_crowd = gaps.is_some_and(|gaps| gaps.contrast > nuclei.contrast);
         Some(Appearance {
             radius: self.radius.unwrap_or(nuclei.radius),
             contrast: if is_crowd { nuclei.contrast } else { nuclei.usual_contrast },
-            noise: quantile(found.iter().map(|own| own.noise), 0.5),
+            noise,
             median,
             is_dark,
         })

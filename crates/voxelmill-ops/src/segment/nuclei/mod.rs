@@ -97,6 +97,7 @@ impl Operation for SegmentNuclei {
         }
         let search = Search {
             outlining: Outlining { steps, metric: Metric::of_steps(call, info, steps)? },
+            pixel_size: info.spacing[X].map(|size| size / steps[2]),
             radius,
             dark: self.dark,
             dtype: info.dtype,
@@ -124,7 +125,11 @@ impl SegmentNuclei {
         let diameter = if self.unit == Unit::Pixels { pixels } else { pixels * steps[2] };
         let longest = (info.shape[Y] as f64 * steps[1]).max(info.shape[X] as f64 * steps[2]);
         if diameter < MIN_DIAMETER || diameter > longest.max(MIN_DIAMETER) {
-            let expected = format!("from {MIN_DIAMETER} pixels to the image's width");
+            let mut expected = format!("from {MIN_DIAMETER} pixels to the image's width");
+            if self.unit != Unit::Pixels {
+                let size = self.diameter.unwrap_or_default() / diameter;
+                expected = format!("{expected}, at {size:.3} µm a pixel");
+            }
             return Err(call.refuse("diameter", &expected));
         }
         Ok(Some(diameter / 2.0))
@@ -178,6 +183,7 @@ fn stacked(mut images: Vec<Image>, axis: Axis) -> Result<Image> {
 #[derive(Clone, Copy)]
 struct Search {
     outlining: Outlining,
+    pixel_size: Option<f64>,
     radius: Option<f64>,
     dark: Option<bool>,
     /// The type of the input.
@@ -212,6 +218,7 @@ impl Search {
             };
             let survey = appearance::Survey {
                 steps: self.outlining.steps,
+                pixel_size: self.pixel_size,
                 radius: self.radius,
                 dark,
                 is_whole_numbers: !self.dtype.is_float(),
