@@ -61,6 +61,14 @@ struct Row<'a> {
 }
 
 impl Row<'_> {
+    /// Whether it runs along a row of one plane, with four or more voxels to each of the input.
+    fn is_enlarged(&self) -> bool {
+        let [z, y, x] = self.walks;
+        let is_along_row =
+            self.keeps_planes && self.moves.is_empty() && [z.slope, y.slope] == [0; 2];
+        is_along_row && x.slope > 0 && split((x.slope >> x.spare).saturating_mul(3)).0 == 0
+    }
+
     #[inline(always)]
     fn fill<T>(&self, to: &mut [T], mut sample: impl FnMut([i64; 3]) -> T) {
         if self.moves.is_empty() {
@@ -82,6 +90,9 @@ fn nearest<K: Pod>(from: &[K], to: &mut [K], row: &Row<'_>) {
 
 fn interpolate<F: Pixel, T: Pixel, const TAPS: usize>(from: &[F], to: &mut [T], row: &Row<'_>) {
     let [mut z, mut y, mut x] = row.walks;
+    if TAPS == 2 && row.is_enlarged() {
+        return enlarge(from, to, row);
+    }
     row.fill(
         to,
         #[inline(always)]
@@ -100,6 +111,34 @@ fn interpolate<F: Pixel, T: Pixel, const TAPS: usize>(from: &[F], to: &mut [T], 
             })
         },
     );
+}
+
+/// Linear interpolation that reads four values once for all the voxels between them.
+fn enlarge<F: Pixel, T: Pixel>(from: &[F], to: &mut [T], row: &Row<'_>) {
+    let [mut z, mut y, x] = row.walks;
+    let plane = z.advance(1, 0).0[0];
+    let (rows, down) = y.advance(2, 0);
+    let mut held = None;
+    let mut square = [[0.0; 2]; 2];
+    let mut position = x.place;
+    for to in to {
+        let (first, along) = split(position >> x.spare);
+        position += x.slope;
+        if held != Some(first) {
+            held = Some(first);
+            let columns = &x.offsets[first as usize..][..2];
+            for (pair, line) in square.iter_mut().zip(rows) {
+                pair[0] = from[plane + line + columns[0]].to_f32();
+                pair[1] = from[plane + line + columns[1]].to_f32();
+            }
+        }
+        let [upper, lower] = square;
+        *to = T::narrow(blend(
+            blend(upper[0], upper[1], along),
+            blend(lower[0], lower[1], along),
+            down,
+        ));
+    }
 }
 
 #[inline(always)]
