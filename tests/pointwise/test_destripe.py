@@ -40,12 +40,12 @@ def photons(light):
     return np.uint16(np.random.default_rng(2).poisson(light))
 
 
-@pytest.mark.parametrize(("degrees", "left"), [(0, 0.1), (90, 0.12), (12, 0.2), (-70, 0.2)])
-def test_shadows_are_removed_whatever_their_direction(device, degrees, left):
+@pytest.mark.parametrize("degrees", [0, 90, 1, 12, 45, -70])
+def test_shadows_are_removed_whatever_their_direction(device, degrees):
     light, dark = tissue(), shadows(degrees)
     taken = photons(light * dark)
     gain = vm.destripe(taken) / taken
-    assert streaks(gain * dark) < left * streaks(dark)
+    assert streaks(gain * dark) < 0.1 * streaks(dark)
 
 
 @pytest.mark.parametrize("angle", [None, 0])
@@ -60,6 +60,49 @@ def test_real_images_without_stripes_stay(cpu, sample):
         taken = vm.open(sample(f"cells/nuclei2d_fluo_{name}.tif")).compute()
         with pytest.warns(vm.QualityWarning, match="found no stripes"):
             assert_same(vm.destripe(taken), np.float32(taken))
+
+
+@pytest.mark.parametrize("name", ["150b0ffa", "40b00d70", "514ccfc7", "9bb6e39d"])
+def test_shadows_are_told_from_crowded_real_nuclei(cpu, sample, name):
+    light = 5.0 * vm.open(sample(f"cells/nuclei2d_fluo_{name}.tif")).compute()[:400, :500] + 100
+    rows = np.arange(len(light))[:, None]
+    dark = 1 - 0.4 * np.exp(-0.5 * ((rows % 37 - 18) / 2) ** 2)
+    taken, plain = photons(light * dark), photons(light)
+    assert np.log(vm.destripe(taken) / taken * dark).std() < 0.1 * np.log(dark).std()
+    assert np.std(vm.destripe(plain, angle=0) / plain) < 0.01
+
+
+def test_light_is_restored_in_shadows_and_kept_between_them(cpu):
+    dark = np.where(np.arange(SHAPE[0])[:, None] % 100 // 20 == 2, 0.6, 1)
+    light = tissue()
+    ratio = vm.destripe(photons(light * dark), angle=0) / light
+    np.testing.assert_allclose(ratio.mean(1), 1, atol=0.05)
+
+
+@pytest.mark.parametrize("outside", [0, 100, np.nan])
+def test_empty_space_beside_the_specimen_does_not_hide_its_shadows(cpu, outside):
+    dark, inside = shadows(), np.s_[:, 250:650]
+    taken = np.full(SHAPE, outside, np.float32)
+    taken[inside] = photons(tissue() * dark)[inside]
+    gain = vm.destripe(taken, angle=0)[inside] / taken[inside]
+    assert streaks(gain * dark[inside]) < 0.2 * streaks(dark)
+
+
+@pytest.mark.parametrize("angle", [20, 45])
+def test_nuclei_in_a_corner_are_no_oblique_stripes(cpu, sample, angle):
+    taken = photons(5.0 * vm.open(sample("cells/nuclei2d_fluo_61598577.tif")).compute() + 100)
+    assert np.std(vm.destripe(taken, angle=angle) / taken) < 0.01
+
+
+def test_vignetting_is_no_shadow(cpu):
+    taken = photons(tissue() * np.exp(-(np.linspace(-1, 1, SHAPE[0])[:, None] ** 2)))
+    assert np.std(vm.destripe(taken, angle=0) / taken) < 0.01
+
+
+def test_a_lone_cell_on_nothing_is_no_stripe(cpu):
+    y, x = np.indices(SHAPE)
+    taken = photons(3000 * np.exp(-((y - 200) ** 2 + (x - 400) ** 2) / 200))
+    np.testing.assert_allclose(vm.destripe(taken, angle=0), taken, rtol=0.01)
 
 
 def test_a_fibre_along_the_stripes_keeps_most_of_its_light(cpu):
