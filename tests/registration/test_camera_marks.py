@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.ndimage as ndi
 
 import voxelmill as vm
 from support.checks import assert_same
@@ -35,6 +36,51 @@ def test_shared_marks_neither_hide_a_shift_nor_relate_two_specimens(device, mark
     np.testing.assert_allclose(found, shift_of(moving, fixed), atol=0.1)
     with pytest.raises(vm.InputError, match="share no structure"):
         shift_of(marked(views(1)[0], mark, 1), marked(fixed, mark, 2))
+
+
+@pytest.mark.parametrize("planes", [1, 12])
+def test_a_dim_specimen_under_a_strong_vignette_is_found(device, planes):
+    random = np.random.default_rng(0)
+    scene = ndi.gaussian_filter(random.normal(size=(planes, 320, 320)), (1.5, 4, 4)).squeeze()
+    scene = 20_000 + 150 * scene / scene.std()
+    moving, fixed = (
+        np.float32(random.poisson(view * VIGNETTE**2))
+        for view in (scene[..., :256, 34:290], scene[..., 25:281, :256])
+    )
+    np.testing.assert_allclose(shift_of(moving, fixed)[-2:], (25, -34), atol=0.2)
+
+
+def blob(place, sigma, height):
+    y, x = np.indices(SHAPE)
+    return height * np.exp(-((y - place[0]) ** 2 + (x - place[1]) ** 2) / (2 * sigma**2))
+
+
+@pytest.mark.parametrize("sigma", [1.5, 6, 30])
+def test_one_object_in_an_empty_field_is_found(cpu, sigma):
+    random = np.random.default_rng(0)
+    moving, fixed = (
+        np.float32(random.poisson(100 + blob(place, sigma, 20_000)))
+        for place in (np.add((110, 140), SHIFT), (110, 140))
+    )
+    np.testing.assert_allclose(shift_of(moving, fixed), SHIFT, atol=0.1)
+
+
+@pytest.mark.parametrize("model", ["translation", "rigid", "deformable"])
+def test_a_bright_speck_in_each_does_not_relate_two_specimens(cpu, model):
+    one, other = (
+        pair(lambda at: at, SHAPE, seed=seed, density=1e-3)[0].compute() + blob(place, 3, 30_000)
+        for seed, place in ((1, (90, 150)), (2, (130, 120)))
+    )
+    with pytest.raises(vm.InputError, match="share no structure"):
+        vm.register(one, other, model)
+
+
+@pytest.mark.parametrize("numbers", [(10, 37), (4, 47), (12, 15), (36, 46)])
+def test_far_tiles_with_a_like_speck_or_edge_are_unrelated(cpu, sample, numbers):
+    one, other = (vm.open(sample(f"tiles/brain/C3-BrainSection{n:04}.tif")) for n in numbers)
+    with pytest.raises(vm.InputError, match="share no structure"):
+        shift_of(one, other)
+    np.testing.assert_allclose(shift_of(one[:220, 30:], one[20:, :220]), (20, -30), atol=0.1)
 
 
 def test_blank_fields_under_one_vignette_are_unrelated(cpu):

@@ -75,9 +75,22 @@ pub fn without_hot_pixels(image: &Image) -> Result<Image> {
         image.clone()
     };
     // The fourth highest of nine.
-    let high = rank::Percentile::new(square(1), 60).footprint(Footprint::Box).apply(&numbers)?;
-    let low = rank::Minimum::new(square(2)).footprint(Footprint::Box).apply(image)?;
-    let is_hot = "(high > low) & (float32(image) - high > 5 * (float32(high) - low))";
-    let values = [("image", image.into()), ("high", (&high).into()), ("low", (&low).into())];
-    calculate(&format!("where({is_hot}, high, image)"), &values)
+    let near = rank::Percentile::new(square(1), 60).footprint(Footprint::Box).apply(&numbers)?;
+    let far = rank::Minimum::new(square(2)).footprint(Footprint::Box).apply(image)?;
+    without_outliers(image, &near, &far, '>')
+}
+
+/// The same for pixels that fall below their surroundings.
+pub fn without_dead_pixels(image: &Image) -> Result<Image> {
+    let near = rank::Percentile::new(square(1), 40).footprint(Footprint::Box).apply(image)?;
+    let far = rank::Maximum::new(square(2)).footprint(Footprint::Box).apply(image)?;
+    without_outliers(image, &near, &far, '<')
+}
+
+/// `near` in place of pixels that are `beyond` it by five times as much as it is beyond `far`.
+fn without_outliers(image: &Image, near: &Image, far: &Image, beyond: char) -> Result<Image> {
+    let is_outlier =
+        format!("(near {beyond} far) & (float32(image) - near {beyond} 5 * (float32(near) - far))");
+    let values = [("image", image.into()), ("near", near.into()), ("far", far.into())];
+    calculate(&format!("where({is_outlier}, near, image)"), &values)
 }

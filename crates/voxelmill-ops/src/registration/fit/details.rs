@@ -3,85 +3,16 @@
 
 use std::array::from_fn;
 
-use voxelmill_core::{Axis, DType, Result};
-use voxelmill_engine::Image;
-
-use crate::common::linear::Affine;
+use super::shading::without_trend;
+use crate::common::linear::{Affine, quantile};
 use crate::common::volume::{Volume, indices};
-use crate::declare::Operation;
-use crate::filter::rank::Percentile;
-use crate::params::Footprint;
-use crate::pointwise::calculate;
 
-/// Repairs hot and dead pixels: those beyond their neighbours by four times the neighbours' range.
-/// A spot with a deviation of 0.7 pixels or more never is.
-pub fn without_spikes(image: &Image) -> Result<Image> {
-    if image.info().dtype == DType::Bool {
-        return Ok(image.clone());
-    }
-    let ranked = |percent: u32| {
-        Percentile::new([(Axis::Y, 1), (Axis::X, 1)], percent)
-            .footprint(Footprint::Box)
-            .apply(image)
-    };
-    let (low, high) = (ranked(25)?, ranked(75)?);
-    let range = "(float32(high) - low)";
-    let beyond = "maximum(float32(image) - high, float32(low) - image)";
-    calculate(
-        &format!("where(({range} > 0) & ({beyond} > 4 * {range}), low, image)"),
-        &[("image", image.into()), ("low", (&low).into()), ("high", (&high).into())],
-    )
-}
-
-/// Orthonormal polynomials on a line of voxels, up to a degree of four on a long one.
-fn polynomials(length: usize) -> Vec<Vec<f32>> {
-    let mut found: Vec<Vec<f32>> = Vec::new();
-    for degree in 0..=(length / 8).min(4) {
-        let power = |at: usize| (2.0 * at as f32 / length as f32 - 1.0).powi(degree as i32);
-        let mut next: Vec<_> = (0..length).map(power).collect();
-        for lower in &found {
-            let share: f32 = lower.iter().zip(&next).map(|(a, b)| a * b).sum();
-            next.iter_mut().zip(lower).for_each(|(value, lower)| *value -= share * lower);
-        }
-        let norm = next.iter().map(|value| value * value).sum::<f32>().sqrt();
-        found.push(next.into_iter().map(|value| value / norm).collect());
-    }
-    found
-}
-
-/// The nearest product of such polynomials.
-fn trend(mut volume: Volume) -> Volume {
-    for axis in 0..3 {
-        let (basis, length) = (polynomials(volume.shape[axis]), volume.shape[axis]);
-        let stride: usize = volume.shape[axis + 1..].iter().product();
-        for start in indices(from_fn(|each| if each == axis { 1 } else { volume.shape[each] })) {
-            let first = volume.index(start);
-            let line = &mut volume.values[first..];
-            let share = |term: &Vec<f32>| (0..length).map(|at| term[at] * line[at * stride]).sum();
-            let shares: Vec<f32> = basis.iter().map(share).collect();
-            for at in 0..length {
-                line[at * stride] =
-                    basis.iter().zip(&shares).map(|(term, share)| term[at] * share).sum();
-            }
-        }
-    }
-    volume
-}
-
-fn without_shading(mut volume: Volume) -> Volume {
-    let finite = || volume.values.iter().filter(|value| value.is_finite());
-    let count = finite().count();
-    let mean = (finite().map(|&value| f64::from(value)).sum::<f64>() / count as f64) as f32;
-    volume.values.iter_mut().for_each(|value| *value -= mean);
-    // Gaps count as no departure from the trend so far, so it takes some rounds to bridge them.
-    for _ in 0..if count == volume.values.len() { 1 } else { 4 } {
-        let known = |&value: &f32| if value.is_finite() { value } else { 0.0 };
-        let values = volume.values.iter().map(known).collect();
-        let trend = trend(Volume { shape: volume.shape, values });
-        volume.values.iter_mut().zip(trend.values).for_each(|(value, trend)| *value -= trend);
-    }
-    volume
-}
+/// The voxels along each side of a patch.
+const PATCH: usize = 8;
+/// A patch has structure if its power is this many times that of `roughness`. In noise it is three.
+const STRUCTURED: f64 = 11.0;
+/// Patches with less than this share of the strongest one's power are taken to be empty.
+const FAINTEST: f64 = 1e-5;
 
 /// What two images of one specimen share. Across modalities, that is where they have detail.
 pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume {
@@ -92,7 +23,7 @@ pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume
         }
         volume
     };
-    let volume = without_shading(volume);
+    let volume = without_trend(volume).0;
     let lowest =
         volume.values.iter().filter(|value| value.is_finite()).fold(f32::MAX, |a, &b| a.min(b));
     let details = with_gaps(volume, &|value| (value - lowest).sqrt()).high_passed(active);
@@ -101,6 +32,10 @@ pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume
 
 /// `volume` through `map`, by linear interpolation and with zero outside.
 pub fn sampled(volume: &Volume, map: &Affine, shape: [usize; 3]) -> Volume {
+    let mut map = *map;
+    if volume.shape[0] == 1 {
+        (map.matrix[0], map.offset[0]) = ([0.0; 3], 0.0);
+    }
     let value = |at: [usize; 3]| {
         let place = map.map(at.map(|index| index as f64));
         if (0..3).any(|axis| !(-0.5..volume.shape[axis] as f64 - 0.5).contains(&place[axis])) {
@@ -121,14 +56,102 @@ pub fn sampled(volume: &Volume, map: &Affine, shape: [usize; 3]) -> Volume {
 
 /// The correlation of the fixed details with the moving ones through `map`, where they overlap.
 pub fn agreement([fixed, moving]: &[Volume; 2], map: &Affine) -> f64 {
-    let mut map = *map;
-    if moving.shape[0] == 1 {
-        (map.matrix[0], map.offset[0]) = ([0.0; 3], 0.0);
+    let mut sums = Products::default();
+    for (&a, b) in fixed.values.iter().zip(sampled(moving, map, fixed.shape).values) {
+        sums.add(a, b);
     }
-    let moved = sampled(moving, &map, fixed.shape);
-    let mut sums = [0.0; 3];
-    for (&a, b) in fixed.values.iter().zip(moved.values).filter(|(a, b)| **a * b != 0.0) {
-        sums = from_fn(|nth| sums[nth] + f64::from([a * b, a * a, b * b][nth]));
+    sums.correlation()
+}
+
+/// The mean correlation of the patches in which either image has structure, or one if there are none.
+///
+/// One bright speck or edge matches any other, and can carry the correlation of whole images. Here it
+/// counts no more than faint structure that only one of them shows.
+pub fn consensus(volumes: &[Volume; 2], active: [bool; 3], map: &Affine) -> f64 {
+    let [fixed, moving] = volumes.clone().map(|volume| inner_details(volume, active));
+    let moved = sampled(&moving, map, fixed.shape);
+    let patches = by_patch(&fixed, |at| [fixed.values[at], moved.values[at]]);
+    // Each image's power is measured in its total, and must stand out from the noise of both.
+    let totals = [0, 1].map(|side| patches.iter().map(|patch| patch.squares[side]).sum::<f64>());
+    let power = |patch: &Products| {
+        (patch.squares[0] / totals[0]).max(patch.squares[1] / totals[1]) / patch.count.max(1.0)
+    };
+    let noise = (roughness(&fixed) / totals[0]).max(roughness(&moving) / totals[1]);
+    let least = (STRUCTURED * noise).max(FAINTEST * patches.iter().map(power).fold(0.0, f64::max));
+    let structured = || patches.iter().filter(|patch| power(patch) > least);
+    let voxels: f64 = structured().map(|patch| patch.count).sum();
+    let sum: f64 = structured().map(|patch| patch.count * patch.correlation()).sum();
+    if voxels > 0.0 { sum / voxels } else { 1.0 }
+}
+
+/// Details that depend only on what is near, and zero at the faces, where some of that is missing.
+fn inner_details(mut volume: Volume, active: [bool; 3]) -> Volume {
+    volume.take_roots();
+    let mut details = volume.high_passed(active);
+    let shape = details.shape;
+    let margin = shape.map(|length| (length / 8).min(7));
+    for (at, value) in indices(shape).zip(&mut details.values) {
+        if (0..3).any(|axis| !(margin[axis]..shape[axis] - margin[axis]).contains(&at[axis])) {
+            *value = 0.0;
+        }
     }
-    sums[0] / (sums[1] * sums[2]).sqrt().max(f64::MIN_POSITIVE)
+    details
+}
+
+/// The power of the second differences along both y and x, which noise has and structure hardly.
+/// It is that of the rougher patches, since noise grows with light.
+fn roughness(details: &Volume) -> f64 {
+    let width = details.shape[2];
+    let patches = by_patch(details, |at| {
+        let Some(window) = details.values.get(at..at + 2 * width + 3) else { return [0.0; 2] };
+        let rows = [0, 1, 2].map(|row| &window[row * width..][..3]);
+        if rows.iter().any(|row| row.contains(&0.0)) {
+            return [0.0; 2];
+        }
+        let [above, own, below] = rows.map(|row| row[0] - 2.0 * row[1] + row[2]);
+        [above - 2.0 * own + below; 2]
+    });
+    let with_data = patches.iter().filter(|patch| patch.count > 0.0);
+    quantile(with_data.map(|patch| patch.squares[0] / patch.count), 0.75)
+}
+
+/// The products in each patch of `like`, of the pair of values that each index has.
+fn by_patch(like: &Volume, pair: impl Fn(usize) -> [f32; 2]) -> Vec<Products> {
+    let [planes, rows, columns] = like.shape.map(|length| length.div_ceil(PATCH));
+    let mut patches = vec![Products::default(); planes * rows * columns];
+    for (index, at) in indices(like.shape).enumerate() {
+        let [z, y, x] = at.map(|at| at / PATCH);
+        let [one, other] = pair(index);
+        patches[(z * rows + y) * columns + x].add(one, other);
+    }
+    patches
+}
+
+/// Sums over pairs of values. Zero and NaN are no data.
+#[derive(Clone, Copy, Default)]
+pub struct Products {
+    count: f64,
+    product: f64,
+    squares: [f64; 2],
+}
+
+impl Products {
+    pub fn add(&mut self, a: f32, b: f32) {
+        let [a, b] = [a, b].map(f64::from);
+        if (a * b).is_normal() {
+            self.count += 1.0;
+            self.product += a * b;
+            self.squares[0] += a * a;
+            self.squares[1] += b * b;
+        }
+    }
+
+    fn correlation(&self) -> f64 {
+        self.product / (self.squares[0] * self.squares[1]).sqrt().max(f64::MIN_POSITIVE)
+    }
+
+    /// The power of the first values that no multiple of the second explains.
+    pub fn unexplained(&self) -> f64 {
+        self.squares[0] * (1.0 - self.correlation().powi(2)) / self.count.max(1.0)
+    }
 }

@@ -7,6 +7,7 @@ mod details;
 mod global;
 mod information;
 mod pyramid;
+mod shading;
 mod start;
 
 use std::array::from_fn;
@@ -17,7 +18,7 @@ use voxelmill_engine::Image;
 
 use self::bending::Deformation;
 use self::cells::{CellSums, Evidence, SUMS};
-use self::details::{agreement, details, without_spikes};
+use self::details::{agreement, consensus, details};
 use self::information::Scores;
 use self::pyramid::{Level, count};
 use super::transform::{Grid, Transform};
@@ -26,6 +27,7 @@ use crate::common::linear::{Affine, Point};
 use crate::common::volume::{Volume, correlation_area};
 use crate::convert::converted;
 use crate::fill::filled;
+use crate::filter::{without_dead_pixels, without_hot_pixels};
 use crate::geometry::{Field, Outside, Warping};
 use crate::params::Interpolation;
 use crate::slice::relabel;
@@ -41,6 +43,8 @@ const RELATED: [f64; 2] = [0.5, 9.0];
 /// The correlation that the coarsest details must reach. Among all turns, chance finds a higher one.
 const AGREEMENT: f64 = 0.25;
 const TURNED_AGREEMENT: f64 = 0.55;
+/// The mean correlation that patches with structure must reach, unless the specimen may deform.
+const CONSENSUS: f64 = 0.4;
 
 #[derive(Clone, Copy)]
 pub struct Fitting {
@@ -67,6 +71,7 @@ struct State {
     /// The best correlation that stood out from noise.
     correlation: f64,
     /// Of the coarsest level.
+    volumes: Arc<[Volume; 2]>,
     details: Arc<[Volume; 2]>,
 }
 
@@ -77,7 +82,11 @@ fn grey(image: &Image) -> Result<Image> {
     let image =
         if has_gaps { filled(&converted(&image, DType::F32)?, f64::NAN.into())? } else { image };
     let info = image.info();
-    without_spikes(&relabel(&image, ImageInfo::new(info.axes, info.shape, info.dtype))?)
+    let image = relabel(&image, ImageInfo::new(info.axes, info.shape, info.dtype))?;
+    if info.dtype == DType::Bool {
+        return Ok(image);
+    }
+    without_dead_pixels(&without_hot_pixels(&image)?)
 }
 
 /// The sizes of both images' voxels. One that states none has the other's.
@@ -134,16 +143,16 @@ impl Fitting {
             sample(&binned.image, if nth < 2 { [1; 3] } else { binned.shape })
         });
         let coarsest = coarsest.collect::<Result<_>>()?;
-        let problem = Arc::new(Problem { fitting: self, levels, grids, refusal });
         Ok(Query::ask(coarsest, move |found| {
-            let level = &problem.levels[0];
+            let level = &levels[0];
             let volume = |nth: usize, [z, y, x]: [usize; 3]| {
                 assembled(found[nth], [1, 1, z, y, x], 1)
                     .map(|values| Volume { shape: [z, y, x], values })
             };
             let volumes = [volume(0, level.fixed.shape)?, volume(1, level.moving.shape)?];
             let is_multimodal = self.metric != Metric::Correlation;
-            let details = Arc::new(volumes.map(|each| details(each, level.active, is_multimodal)));
+            let details =
+                Arc::new(volumes.clone().map(|each| details(each, level.active, is_multimodal)));
             let start = start::best(level, &details, self.model != Model::Translation)?;
             let mut affine =
                 level.fixed.to_image().inverse().then(&start).then(&level.moving.to_image());
@@ -154,12 +163,19 @@ impl Fitting {
                 (affine.matrix[0], affine.offset[0]) =
                     ([stretch, 0.0, 0.0], moving - stretch * fixed);
             }
-            problem.compare(State {
+            let levels = if is_multimodal {
+                levels.clone()
+            } else {
+                shading::levelled(&levels, &volumes, &level.between_voxels(&affine))?
+            };
+            let problem = Problem { fitting: self, levels, grids, refusal: refusal.clone() };
+            Arc::new(problem).compare(State {
                 level: 0,
                 round: 0,
                 affine,
                 deformation: None,
                 correlation: 0.0,
+                volumes: Arc::new(volumes),
                 details,
             })
         }))
@@ -286,11 +302,16 @@ impl Problem {
         let transform =
             Transform { fixed, moving, affine, field: field.map(Arc::new), correlation };
         let level = &self.levels[0];
-        let coarse = level.fixed.to_image().then(&affine).then(&level.moving.to_image().inverse());
+        let coarse = level.between_voxels(&affine);
         let is_turned = affine.matrix[1][2].atan2(affine.matrix[2][2]).abs() > start::MAX_TILT
             && self.fitting.metric == Metric::Correlation;
         let needed = if is_turned { TURNED_AGREEMENT } else { AGREEMENT };
+        let needed_consensus = if transform.field.is_some() { AGREEMENT } else { CONSENSUS };
+        // Two modalities may each have structure of their own.
+        let is_contradicted = self.fitting.metric == Metric::Correlation
+            && consensus(&state.volumes, level.active, &coarse) < needed_consensus;
         if correlation < RELATED[0]
+            || is_contradicted
             || agreement(&state.details, &coarse) < needed
             || !transform.is_valid()
             || transform.smallest_jacobian() <= 0.0

@@ -49,6 +49,7 @@ impl Binned {
     }
 }
 
+#[derive(Clone)]
 pub struct Level {
     pub fixed: Binned,
     pub moving: Binned,
@@ -61,6 +62,11 @@ pub struct Level {
 impl Level {
     pub fn cells(&self) -> [usize; 3] {
         from_fn(|axis| self.fixed.shape[axis].div_ceil(self.side[axis]))
+    }
+
+    /// A map between the images' voxels as one between this level's.
+    pub fn between_voxels(&self, affine: &Affine) -> Affine {
+        self.fixed.to_image().then(affine).then(&self.moving.to_image().inverse())
     }
 
     fn new(fixed: Binned, moving: Binned) -> Self {
