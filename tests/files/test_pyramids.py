@@ -166,6 +166,27 @@ def test_labels_that_cannot_join(tmp_path):
     assert vm.open(store / "labels/a").is_labels
 
 
+def test_labels_must_fit_their_image(tmp_path):
+    store = tmp_path / "a.zarr"
+    vm.lazy(noise((3, 41, 601)), spacing=0.5).save(store)
+    image = vm.open(store)
+    fitting = [vm.open(store, level=1), image[:, 10:30, 200:], image.isel(z=1)]
+    for number, labels in enumerate(fitting):
+        labels.save(store / f"labels/{number}")
+        assert vm.open(store / f"labels/{number}").shape == labels.shape
+    for labels in [
+        vm.lazy(noise((32, 32))),
+        vm.lazy(noise((32, 32)), spacing=0.3),
+        vm.lazy(noise((41, 601)), spacing=0.3),
+        vm.lazy(noise((64, 64)), spacing=0.5),
+        vm.with_metadata(noise((32, 32)), spacing=0.5, origin=1000),
+        vm.lazy(noise((2, 41, 601)), axes="tyx"),
+    ]:
+        with pytest.raises(vm.InputError, match="do not fit their image"):
+            labels.save(store / "labels/wrong")
+    assert not list(store.glob("labels/wrong*"))
+
+
 def test_labels_from_an_array_take_the_calibration_of_their_image(tmp_path):
     store = tmp_path / "a.zarr"
     vm.lazy(noise((4, 8, 9)), spacing=SPACING)[:, 2:].save(store)

@@ -74,6 +74,47 @@ impl Parent {
         }
     }
 
+    /// Why a viewer would not show `labels` on their objects, if it would not.
+    pub fn misfit(&self, labels: &ImageInfo) -> Option<String> {
+        let axis = labels.axes.without(Axis::C).iter().find(|&axis| !self.fits(labels, axis))?;
+        let extent = |info: &ImageInfo| {
+            let length = info.shape[axis.index()];
+            let unit = if axis == Axis::T { "s" } else { "µm" };
+            match info.spacing[axis.index()] {
+                Some(spacing) => {
+                    let origin = info.origin[axis.index()] as f32;
+                    format!("{length} voxels of {} {unit} from {origin} {unit}", spacing as f32)
+                }
+                None => format!("{length} voxels of unknown spacing"),
+            }
+        };
+        Some(format!(
+            "the labels do not fit their image. Along {axis} they have {}, and the image has {}. Save labels that were made from this image. Those of a crop or a coarser level need a spacing, and so does the image.",
+            extent(labels),
+            extent(&self.info)
+        ))
+    }
+
+    /// Whether the labels span the image along `axis`, or are a crop of it.
+    fn fits(&self, labels: &ImageInfo, axis: Axis) -> bool {
+        /// Files round their spacings.
+        const TOLERANCE: f64 = 0.01;
+        let axis = axis.index();
+        let image = &self.info;
+        let Some((own, spacing)) = labels.spacing[axis].zip(image.spacing[axis]) else {
+            return labels.shape[axis] == image.shape[axis];
+        };
+        let extent = labels.shape[axis] as f64 * own;
+        let whole = image.shape[axis] as f64 * spacing;
+        // A coarser level has its length rounded to whole voxels.
+        let spans = (extent - whole).abs() < own.max(spacing).max(TOLERANCE * whole);
+        let start = labels.origin[axis] - image.origin[axis];
+        let is_crop = (own - spacing).abs() <= TOLERANCE * spacing
+            && start > -spacing
+            && start + extent < whole + spacing;
+        spans || is_crop
+    }
+
     /// Adds the finished output to the image's list of labels, and keeps whatever else is there.
     pub fn register(&self) -> Result<()> {
         // Other runs may be adding theirs.

@@ -77,6 +77,9 @@ impl ZarrPlan {
         if let Some(parent) = &parent {
             info.is_labels = true;
             parent.copy_calibration(&mut info);
+            if let Some(why) = parent.misfit(&info) {
+                return Err(refuse(&why));
+            }
         }
         if !matches!(version, "0.4" | "0.5") {
             return Err(refuse(&format!(
