@@ -281,3 +281,11 @@ def test_one_store_replaces_nothing_unasked(tmp_path):
     assert_same(vm.open(store).compute(), MOVIE[0, 0, 0])
     vm.lattice(folder, store.parent, one_store=True, resume=True, overwrite=True, quiet=True)
     assert vm.open(store).axes == "tcyx"
+
+
+def test_a_folder_without_images_names_its_folders_that_have_some(tmp_path):
+    write(tmp_path / "control/a.tif", MOVIE[0, 0, 0])
+    write(tmp_path / "treated/Pos0/a.tif", MOVIE[0, 0, 0])
+    (tmp_path / "notes").mkdir()
+    with pytest.raises(vm.FileError, match=r"have some: control, treated\. Give one"):
+        vm.open(tmp_path)

@@ -61,3 +61,19 @@ pub fn in_numbered_folders(root: &Path) -> Vec<PathBuf> {
     }
     files
 }
+
+/// The error for a folder without images, if some of the folders in it have images.
+pub fn point_to_subfolders(root: &Path) -> Option<Error> {
+    const MAX_NAMED: usize = 8;
+    let inner = natural::names_in(root, |name| root.join(name).is_dir()).ok()?;
+    let mut found = inner.iter().filter(|name| !in_numbered_folders(&root.join(name)).is_empty());
+    let named: Vec<_> = found.by_ref().take(MAX_NAMED).map(|name| name.to_string_lossy()).collect();
+    let example = root.join(&**named.first()?);
+    let more = if found.next().is_some() { " and others" } else { "" };
+    let reason = format!(
+        "it is a folder without image files, but these folders in it have some: {}{more}. Give one of them, such as {}.",
+        named.join(", "),
+        example.display()
+    );
+    Some(Error::read(root, reason))
+}

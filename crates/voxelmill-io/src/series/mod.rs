@@ -56,7 +56,10 @@ pub fn open(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
         return Ok(experiment::open(&path, template::list(&path)?, hints));
     }
     let (folder, unsigned) = match members::list(&path) {
-        Err(error) if path.is_dir() => return below(&path, hints).unwrap_or(Err(error)),
+        Err(error) if path.is_dir() => {
+            let refusal = || Err(members::point_to_subfolders(&path).unwrap_or(error));
+            return below(&path, hints).unwrap_or_else(refusal);
+        }
         listed => listed?,
     };
     let stores = PRODUCTS.map(|name| OsString::from(format!("{name}.ome.zarr")));
