@@ -117,15 +117,39 @@ def test_auto_is_the_psf_like_the_image_and_sharpens_each_channel(beads, tmp_pat
     assert_same(vm.open(tmp_path / "out/b.ome.tif").compute(), sharp)
 
 
+@pytest.mark.parametrize("optics", [{}, {"na": 1.4, "modality": "confocal"}])
+def test_the_advice_for_missing_facts_works_at_once(tmp_path, optics):
+    image = vm.with_metadata(np.ones((2, 3, 8, 8), "float32"), axes="czyx", optics=optics)
+    with pytest.raises(vm.InputError) as refusal:
+        vm.deconvolve(image, "auto")
+    *_, line, call = str(refusal.value).splitlines()
+    names = {"vm": vm, "image": image}
+    exec(call.strip(), names)
+    image.save(tmp_path / "a.ome.tif")
+    command(*line.replace(" IN ", " a.ome.tif ").split()[1:], cwd=tmp_path)
+    for known in (names["image"], vm.open(tmp_path / "known.ome.tif")):
+        np.testing.assert_allclose(vm.deconvolve(known, "auto").compute(), 1, atol=1e-3)
+
+
+def test_a_psf_file_needs_no_labels_on_its_axes(tmp_path):
+    np.save(tmp_path / "psf.npy", np.ones((3, 3, 3), "float32"))
+    np.save(tmp_path / "a.npy", np.ones((5, 8, 8), "float32"))
+    line = ["deconvolve", "a.npy", "b.ome.tif", "--psf", "psf.npy", "--device", "cpu", "--plan"]
+    assert "a.npy does not label" in command(*line, cwd=tmp_path).stderr
+    assert "does not label" not in command(*line, "--axes", "zyx", cwd=tmp_path).stderr
+
+
 def test_a_missing_fact_names_its_option():
     image, known = vm.lazy(np.ones((3, 8, 8))), {}
-    steps = [("na", 1.1), ("wavelength", 520), ("refractive_index", 1.33), ("modality", "confocal")]
-    for option, value in [*steps, ("pinhole", 1), ("spacing", 0.2)]:
-        with pytest.raises(vm.InputError, match=rf"like and {option} \(--"):
+    with pytest.raises(vm.InputError, match=r"--na.*--refr.*--modality.*--wavelength.*--spacing"):
+        vm.theoretical_psf(like=image)
+    steps = [("na", 1.1), ("refractive_index", 1.33), ("modality", "confocal"), ("pinhole", 1)]
+    for option, value in [*steps, ("wavelength", 520), ("spacing", 0.2)]:
+        with pytest.raises(vm.InputError, match=rf"Give {option} \(--"):
             vm.theoretical_psf(like=image, **known)
         known[option] = value
     assert vm.theoretical_psf(like=image, **known).axes == "zyx"
-    with pytest.raises(vm.InputError, match=r"numerical aperture.*with_metadata"):
+    with pytest.raises(vm.InputError, match=r"(?s)numerical aperture.*with_metadata"):
         vm.deconvolve(np.ones((3, 8, 8)), "auto")
     with pytest.raises(vm.InputError, match="pinhole must be left out"):
         vm.theoretical_psf(like=image, **(known | {"modality": "widefield"}))

@@ -7,7 +7,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use serde_json::{Map, Value, json};
 use voxelmill::OpenOptions;
 use voxelmill::internal::{TableFormat, read_drift, read_table, read_transform};
-use voxelmill_core::{Axis, Error, Result};
+use voxelmill_core::{Axis, Error, NoticeKind, Result};
 use voxelmill_engine::Image;
 use voxelmill_ops::declare::{Fallback, Kind, Param, Role, Signature};
 use voxelmill_ops::params::table;
@@ -134,7 +134,13 @@ impl Given {
             let path = flags::only_match(flags::with_home(path));
             let spacing =
                 if param.is_on_the_grid() { flags::spacing(matches)? } else { Vec::new() };
-            let image = open_recalibrated(&path, &spacing)?;
+            let mut image = open_recalibrated(&path, &spacing)?;
+            // The axes of a kernel are those of space, and --axes describes only the input.
+            if param.role == Role::Kernel
+                && image.graph.info().guessed.without(Axis::Z).count() == 0
+            {
+                image.notices.retain(|notice| notice.kind != NoticeKind::Axes);
+            }
             console.warn(image.notices());
             let place = Value::from(self.images.len());
             self.images.push(image.graph);

@@ -5,5 +5,6 @@ mod bead;
 pub mod channels;
 pub mod diffraction;
 mod grid;
+mod missing;
 pub mod prepare;
 pub mod theory;

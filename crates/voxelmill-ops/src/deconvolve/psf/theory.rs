@@ -6,6 +6,7 @@ use voxelmill_core::{Axes, Axis, DType, Error, Geometry, ImageInfo, Modality, Op
 use voxelmill_engine::{Correction, Image};
 
 use super::diffraction::{Confocal, Objective, Sample};
+use super::missing::{Fact, Missing};
 use super::prepare::spacing_option;
 use crate::declare::{Call, Choice, Generator, operation};
 use crate::deconvolve::volume::largest;
@@ -102,19 +103,7 @@ struct Request<'a> {
 }
 
 impl Request<'_> {
-    /// The error for a fact that is neither given as `option` nor stated by the image.
-    fn missing(&self, fact: &str, option: &str) -> Error {
-        let operation = self.call.operation();
-        let flag = option.replace('_', "-");
-        Error::input(match self.like {
-            None => format!("{operation} needs {option} (--{flag}): {fact}."),
-            Some(_) => format!(
-                "{operation}: the image does not state {fact}. Record it with with_metadata, or make the PSF first with theoretical_psf, giving like and {option} (--{flag})."
-            ),
-        })
-    }
-
-    fn modality(&self, stated: Optics) -> Result<Modality> {
+    fn modality(&self, stated: Optics, missing: &mut Missing) -> Result<Option<Modality>> {
         let TheoreticalPsf { modality, sheet_thickness, pinhole, excitation, .. } = *self.options;
         let is_scan = self.like.is_some_and(|like| like.geometry.is_some());
         let found = match modality {
@@ -128,8 +117,10 @@ impl Request<'_> {
                 .or(stated.pinhole.map(|_| Modality::Confocal))
                 .or(self.like.is_none().then_some(Modality::Widefield)),
         };
-        let kinds = "whether the microscope is widefield, confocal or light_sheet";
-        let found = found.ok_or_else(|| self.missing(kinds, "modality"))?;
+        let Some(found) = found else {
+            missing.add(Fact::Modality);
+            return Ok(None);
+        };
         for (option, value, owner, name) in [
             ("sheet_thickness", sheet_thickness, Modality::LightSheet, "light_sheet"),
             ("pinhole", pinhole, Modality::Confocal, "confocal"),
@@ -141,26 +132,18 @@ impl Request<'_> {
                     .refuse(option, &format!("left out unless modality is {name}")));
             }
         }
-        Ok(found)
+        Ok(Some(found))
     }
 
-    fn objective(&self, channel: usize) -> Result<Objective> {
+    /// It is of no use if a fact was added to `missing`.
+    fn objective(&self, channel: usize, missing: &mut Missing) -> Result<Objective> {
         let options = self.options;
         let stated = self.like.map(|like| like.optics).unwrap_or_default();
         let light = self.like.and_then(|like| like.light.get(channel)).copied().unwrap_or_default();
-        let need = |value: Option<f64>, fact: &str, option| {
-            value.ok_or_else(|| self.missing(fact, option))
-        };
-        let na = need(options.na.or(stated.na), "the numerical aperture", "na")?;
-        let emission = match self.like {
-            Some(like) if like.shape[1] > 1 => {
-                format!("the emission of channel {channel} in nm, which may be one to leave out")
-            }
-            _ => "the emission in nm".into(),
-        };
-        let wavelength = need(options.wavelength.or(light.emission), &emission, "wavelength")?;
-        let index = options.refractive_index.or(stated.immersion_index);
-        let index = need(index, "the refractive index of the immersion", "refractive_index")?;
+        let na = missing.need(options.na.or(stated.na), Fact::Na);
+        let wavelength = missing.need(options.wavelength.or(light.emission), Fact::Emission);
+        let index =
+            missing.need(options.refractive_index.or(stated.immersion_index), Fact::Immersion);
         if na >= index {
             return Err(Error::input(format!(
                 "{}: na must be below the refractive index of {index}, but is {na}.",
@@ -168,15 +151,15 @@ impl Request<'_> {
             )));
         }
         let (mut sheet, mut confocal) = (None, None);
-        match self.modality(stated)? {
-            Modality::Widefield => {}
-            Modality::LightSheet => {
+        match self.modality(stated, missing)? {
+            None | Some(Modality::Widefield) => {}
+            Some(Modality::LightSheet) => {
                 let thickness = options.sheet_thickness.or(stated.sheet_thickness);
-                sheet = Some(need(thickness, "the sheet's thickness in µm", "sheet_thickness")?);
+                sheet = Some(missing.need(thickness, Fact::SheetThickness));
             }
-            Modality::Confocal => {
+            Some(Modality::Confocal) => {
                 let pinhole = options.pinhole.or(stated.pinhole);
-                let pinhole = need(pinhole, "the pinhole in Airy units", "pinhole")?;
+                let pinhole = missing.need(pinhole, Fact::Pinhole);
                 let excitation = options.excitation.or(light.excitation).unwrap_or(wavelength);
                 confocal = Some(Confocal { excitation: excitation / 1000.0, pinhole });
             }
@@ -186,10 +169,7 @@ impl Request<'_> {
                 let half =
                     |like: &ImageInfo| Some(like.shape[2] as f64 * plane_distance(like)? / 2.0);
                 let depth = options.depth.or(self.like.and_then(half));
-                Some(Sample {
-                    index,
-                    depth: need(depth, "the depth in the sample in µm", "depth")?,
-                })
+                Some(Sample { index, depth: missing.need(depth, Fact::Depth) })
             }
             None if options.depth.is_some() => {
                 return Err(self.call.refuse("depth", "left out unless sample_index is given"));
@@ -201,7 +181,7 @@ impl Request<'_> {
     }
 
     /// The description of the PSF, but for its size in space.
-    fn grid(&self) -> Result<ImageInfo> {
+    fn grid(&self, missing: &mut Missing) -> Result<ImageInfo> {
         let axes: Axes = Axis::SPATIAL.into_iter().collect();
         let mut info = ImageInfo::new(axes, [1; 5], DType::F32);
         let given = self.options.spacing.as_ref();
@@ -217,7 +197,7 @@ impl Request<'_> {
             let stated = [plane_distance(like), like.spacing[3], like.spacing[4]];
             spacing = from_fn(|axis| spacing[axis].or(stated[axis]));
             if like.shape[2] > 1 && spacing[0].is_none() {
-                return Err(self.missing("the µm between its planes", "spacing"));
+                missing.add(Fact::PlaneDistance);
             }
             spacing[0] = spacing[0].filter(|_| like.shape[2] > 1);
             // The planes are square to the objective, whatever the scan.
@@ -236,9 +216,9 @@ impl Request<'_> {
             _ if self.options.spacing.is_some() => {
                 return Err(self.call.refuse("spacing", "given along y and x at least"));
             }
-            _ => return Err(self.missing("the size of a voxel in µm", "spacing")),
+            _ => missing.add(Fact::PixelSize),
         }
-        if spacing[0].is_none() {
+        if spacing[0].is_none() && missing.is_empty() {
             if self.options.sheet_thickness.is_some() {
                 return Err(self.call.refuse("sheet_thickness", "left out unless spacing has a z"));
             }
@@ -263,8 +243,13 @@ impl Request<'_> {
 
     fn compute(&self) -> Result<Image> {
         let channels = 0..self.like.map_or(1, |like| like.shape[1]).max(1);
-        let objectives: Vec<_> = channels.map(|c| self.objective(c)).collect::<Result<_>>()?;
-        let mut info = self.grid()?;
+        let mut missing = Missing::default();
+        let objectives: Vec<_> =
+            channels.map(|c| self.objective(c, &mut missing)).collect::<Result<_>>()?;
+        let mut info = self.grid(&mut missing)?;
+        if !missing.is_empty() {
+            return Err(missing.error(self.like, self.call));
+        }
         let spacing = from_fn(|axis| info.spacing[axis + 2].unwrap_or(0.0));
         let given = self.given_shape(&info)?;
         let shape_of = |objective: &Objective| {
@@ -312,7 +297,8 @@ fn needed_shape(objective: &Objective, stack: &ImageInfo, spacing: [f64; 3]) -> 
 pub fn reach_for_stack(psf: &Image, stack: &ImageInfo, call: &Call<'_>) -> Option<[usize; 3]> {
     let options = psf.made_by::<TheoreticalPsf>();
     let options = options.filter(|made| made.shape.is_none() && made.like.is_none())?;
-    let objective = Request { options, like: None, call }.objective(0).ok()?;
+    let objective =
+        Request { options, like: None, call }.objective(0, &mut Missing::default()).ok()?;
     let spacing = from_fn(|axis| psf.info().spacing[axis + 2].unwrap_or(0.0));
     let shape = needed_shape(&objective, stack, spacing);
     Some(from_fn(|axis| shape[axis].min(psf.info().shape[axis + 2]) / 2))
