@@ -86,6 +86,7 @@ KINDS = {
     "footprint": Kind("ArrayLike", '"ball", "box" or array', "_options.footprint(operand, {0})"),
     "matrix": Kind("ArrayLike", "array", "_options.matrix(operand, {0})"),
     "channel": Kind("int | str", "int or str"),
+    "channels": Kind("int | str | Sequence[int | str]", "int, str or sequence"),
     "drift": Kind("Drift | ArrayLike", '"auto", Drift or array', "_options.drift({0})"),
     "transform": Kind("Transform | PathLike", "Transform or path", "_options.transform({0})"),
     "table": Kind("Any", "dict of columns or data frame", "_options.table({0})"),

@@ -4943,59 +4943,79 @@ def rename_channels(image: Any, names: str | Sequence[str], *, axes: str | None 
 def render(
     image: Image,
     *,
+    channels: int | str | Sequence[int | str] | None = None,
+    timepoint: int | None = None,
+    plane: int | None = None,
     contrast: ArrayLike | None = None,
     colors: str | Sequence[str] | None = None,
     labels: Any = None,
     scale_bar: float | Literal["auto"] = "auto",
     time_stamp: bool = True,
     size: int | None = None,
+    frame_rate: float | None = None,
     axes: str | None = None,
 ) -> Image: ...
 @overload
 def render(
     image: NDArray[Any],
     *,
+    channels: int | str | Sequence[int | str] | None = None,
+    timepoint: int | None = None,
+    plane: int | None = None,
     contrast: ArrayLike | None = None,
     colors: str | Sequence[str] | None = None,
     labels: NDArray[Any] | None = None,
     scale_bar: float | Literal["auto"] = "auto",
     time_stamp: bool = True,
     size: int | None = None,
+    frame_rate: float | None = None,
     axes: str | None = None,
 ) -> NDArray[Any]: ...
 @overload
 def render(
     image: NDArray[Any],
     *,
+    channels: int | str | Sequence[int | str] | None = None,
+    timepoint: int | None = None,
+    plane: int | None = None,
     contrast: ArrayLike | None = None,
     colors: str | Sequence[str] | None = None,
     labels: Image | OtherArray | Mapping[Any, Any],
     scale_bar: float | Literal["auto"] = "auto",
     time_stamp: bool = True,
     size: int | None = None,
+    frame_rate: float | None = None,
     axes: str | None = None,
 ) -> Any: ...
 @overload
 def render(
     image: OtherArray,
     *,
+    channels: int | str | Sequence[int | str] | None = None,
+    timepoint: int | None = None,
+    plane: int | None = None,
     contrast: ArrayLike | None = None,
     colors: str | Sequence[str] | None = None,
     labels: Any = None,
     scale_bar: float | Literal["auto"] = "auto",
     time_stamp: bool = True,
     size: int | None = None,
+    frame_rate: float | None = None,
     axes: str | None = None,
 ) -> Any: ...
 def render(
     image: Any,
     *,
+    channels: int | str | Sequence[int | str] | None = None,
+    timepoint: int | None = None,
+    plane: int | None = None,
     contrast: ArrayLike | None = None,
     colors: str | Sequence[str] | None = None,
     labels: Any = None,
     scale_bar: float | Literal["auto"] = "auto",
     time_stamp: bool = True,
     size: int | None = None,
+    frame_rate: float | None = None,
     axes: str | None = None,
 ) -> Any:
     """Make a picture for a figure, or the frames of a movie.
@@ -5005,8 +5025,15 @@ def render(
     Parameters
     ----------
     image : Image or array
-        A stack shows its maximum along ``z``, or with labels its middle plane. Labels alone are
-        shown in colours.
+        A stack shows its maximum along ``z``, or with labels its middle plane, unless `plane` is
+        given. Labels alone are shown in colours.
+    channels : int, str or sequence, optional
+        The channels to show, by name or by index from 0. `contrast` and `colors` follow their
+        order. By default all.
+    timepoint : int, optional
+        The one timepoint to show, from 0. By default all.
+    plane : int, optional
+        The one plane of a stack to show, from 0.
     contrast : array, optional
         The values for black and for full colour: one pair, or one for each channel. By default the
         percentiles 0.1 and 99.9 of what is shown.
@@ -5022,6 +5049,9 @@ def render(
     size : int, optional
         The pixels along the longer side. By default a small image is enlarged by a whole factor,
         and a large one shrinks to 2048.
+    frame_rate : float, optional
+        The frames a second of a ``.gif`` or ``.mp4``. By default a movie lasts about ten seconds,
+        at 4 to 25 frames a second.
     axes : str, optional
         The letter of each dimension of an array; needed above three dimensions.
 
@@ -5038,12 +5068,16 @@ def render(
     operand = Operand(image, axes)
     return operand.apply(
         "render",
+        channels=channels,
+        timepoint=timepoint,
+        plane=plane,
         contrast=_options.rows(contrast),
         colors=colors,
         labels=_options.repeated(operand, labels),
         scale_bar=scale_bar,
         time_stamp=time_stamp,
         size=size,
+        frame_rate=frame_rate,
     )
 
 

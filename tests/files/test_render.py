@@ -67,6 +67,73 @@ def test_outlines_are_drawn_over_the_middle_plane(device):
     assert_same(picture.any(0), drawn)
 
 
+def series():
+    names = ["DAPI", "GFP", "Cy5, far red", "BF"]
+    return vm.with_metadata(noise((3, 4, 5, 20, 30)), axes="tczyx", channels=names)
+
+
+@pytest.mark.parametrize("channels", [["BF", "GFP"], (3, 1), "BF, 1", [-1, "GFP"]])
+def test_channels_a_timepoint_and_a_plane_are_chosen(cpu, channels):
+    options = {"colors": ["red", "blue"], "contrast": [(0, 65535), (0, 30000)], "size": 30}
+    picture = vm.render(series(), channels=channels, timepoint=2, plane=1, **options)
+    expected = vm.render(series().compute()[2, [3, 1], 1], axes="cyx", **options)
+    assert_same(picture.compute(), expected)
+
+
+def test_a_name_with_a_comma_is_one_channel_and_an_unknown_one_lists_the_names(cpu):
+    picture = vm.render(series(), channels="Cy5, far red", size=30)
+    assert_same(picture.compute(), vm.render(series().isel(c=2), size=30).compute())
+    with pytest.raises(vm.InputError, match=r'below 4, or some of the names \["DAPI"'):
+        vm.render(series(), channels="RFP")
+
+
+def test_labels_follow_the_chosen_timepoint_and_plane(cpu):
+    labels = vm.lazy(noise((3, 5, 20, 30)) // 60_000, axes="tzyx")
+    expected = vm.render(series().isel(t=1, z=4), labels=labels.isel(t=1, z=4), size=60).compute()
+    for given in (labels, labels.isel(t=1), labels.isel(t=1, z=4)):
+        picture = vm.render(series(), labels=given, timepoint=1, plane=4, size=60)
+        assert_same(picture.compute(), expected)
+
+
+def test_a_black_channel_is_hidden(cpu):
+    picture = vm.render(np.stack([RAMP, RAMP[:, ::-1]]), axes="cyx", colors="gray,black", size=200)
+    assert_same(picture, vm.render(RAMP, size=200))
+
+
+def test_the_advice_for_a_time_lapse_as_png_works_in_the_command(cpu, tmp_path):
+    series().save(tmp_path / "a.ome.tif")
+    line = ["render", tmp_path / "a.ome.tif", tmp_path / "a.png", "--device", "cpu", "--size", 30]
+    refusal = command(*line, status=2).stderr
+    assert ".gif or .mp4" in refusal
+    assert "--timepoint" in refusal
+    command(*line, "--timepoint", 1, "--channels", "GFP,0", "--plane", 3)
+    expected = vm.render(series().isel(t=1, c=slice(1, None, -1), z=3), size=30).compute()
+    assert_same(np.asarray(Pillow.open(tmp_path / "a.png")), np.moveaxis(expected, 0, -1))
+
+
+@pytest.mark.parametrize("scales", [(1, 1, 0.5), (0.5, 1, 0)])
+def test_a_gif_with_every_grey_reads_back(cpu, tmp_path, scales):
+    greys = np.uint8(np.arange(256).reshape(16, 16) * np.reshape(scales, (3, 1, 1)))
+    greys[2] += 7
+    vm.render(vm.lazy(greys, axes="tyx"), contrast=(0, 255), size=16).save(tmp_path / "a.gif")
+    with Pillow.open(tmp_path / "a.gif") as gif:
+        for index, expected in enumerate(greys):
+            gif.seek(index)
+            assert_same(np.asarray(gif.convert("RGB")), np.dstack([expected] * 3))
+
+
+@pytest.mark.parametrize("rate", [0.5, 30])
+def test_a_gif_plays_at_its_frame_rate(cpu, tmp_path, rate):
+    frames = vm.lazy(noise((30, 8, 8)), axes="tyx")
+    vm.render(frames, frame_rate=rate, size=8).save(tmp_path / "a.gif")
+    milliseconds = 0
+    with Pillow.open(tmp_path / "a.gif") as gif:
+        for index in range(30):
+            gif.seek(index)
+            milliseconds += gif.info["duration"]
+    assert milliseconds == 30_000 / rate
+
+
 def movie():
     fading = RAMP * np.float32(np.linspace(1, 0.5, 20))[:, None, None]
     return vm.render(vm.lazy(fading, axes="tyx", spacing={"t": 45}), size=201)
@@ -97,10 +164,16 @@ def test_an_mp4_plays_back(cpu, tmp_path):
     ("options", "complaint"),
     [
         ({"colors": ["red", "blue"]}, "colors must be"),
-        ({"colors": "reddish"}, "colors must be"),
+        ({"colors": "reddish"}, "red, green, blue, .*black or #rrggbb"),
+        ({"channels": [0, 1]}, "channels must be indices below 1"),
+        ({"channels": []}, "channels must be"),
+        ({"timepoint": 1}, "timepoint must be below 1"),
+        ({"plane": -2}, "plane must be below 1"),
+        ({"frame_rate": 5}, "left out for a single timepoint"),
         ({"contrast": (5, 5)}, "a low and a higher"),
-        ({"scale_bar": 10}, "with a spacing"),
-        ({"labels": np.ones((3, 3), int)}, "labels must be"),
+        ({"scale_bar": 10}, "spacing, which is unknown"),
+        ({"labels": np.ones((3, 3), int)}, r"shape \[3, 3\], and the image .* \[120, 200\]"),
+        ({"labels": RAMP}, r"labels must be integers with one channel\.$"),
     ],
 )
 def test_wrong_options_are_refused(options, complaint):

@@ -33,6 +33,8 @@ pub struct ImageInfo {
     pub guessed: Axes,
     /// A spacing that a file states and that is not believed. Opening turns it into a warning.
     pub doubted: Option<(Axis, f64)>,
+    /// The frames a second at which a rendered time-lapse plays. Only movies store it.
+    pub frame_rate: Option<f64>,
 }
 
 impl ImageInfo {
@@ -49,6 +51,7 @@ impl ImageInfo {
             light: Vec::new(),
             optics: Optics::default(),
             doubted: None,
+            frame_rate: None,
             geometry: None,
             coverage: None,
             is_labels: false,

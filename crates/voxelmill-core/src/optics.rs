@@ -89,21 +89,35 @@ pub struct Light {
 #[serde(try_from = "String", into = "String")]
 pub struct Color(pub [u8; 3]);
 
+impl Color {
+    const NAMED: [(&str, [u8; 3]); 10] = [
+        ("red", [255, 0, 0]),
+        ("green", [0, 255, 0]),
+        ("blue", [0, 0, 255]),
+        ("cyan", [0, 255, 255]),
+        ("magenta", [255, 0, 255]),
+        ("yellow", [255, 255, 0]),
+        ("white", [255; 3]),
+        ("gray", [255; 3]),
+        ("grey", [255; 3]),
+        ("black", [0; 3]),
+    ];
+
+    /// Every way to write a colour, for messages.
+    pub fn spellings() -> String {
+        format!("{} or #rrggbb", Self::NAMED.map(|(name, _)| name).join(", "))
+    }
+}
+
 impl FromStr for Color {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim().to_lowercase();
-        let digits = match &*text {
-            "red" => "ff0000",
-            "green" => "00ff00",
-            "blue" => "0000ff",
-            "cyan" => "00ffff",
-            "magenta" => "ff00ff",
-            "yellow" => "ffff00",
-            "white" | "gray" | "grey" => "ffffff",
-            other => other.strip_prefix('#').unwrap_or(other),
-        };
+        if let Some(&(_, colour)) = Self::NAMED.iter().find(|(name, _)| *name == text) {
+            return Ok(Self(colour));
+        }
+        let digits = text.strip_prefix('#').unwrap_or(&text);
         let number = u32::from_str_radix(digits, 16).ok().filter(|_| digits.len() == 6);
         let [_, colour @ ..] = number.ok_or("no colour")?.to_be_bytes();
         Ok(Self(colour))

@@ -17,7 +17,7 @@ use crate::publish::pending::PendingFile;
 use crate::{Compression, raw};
 
 const MAX_SIDE: usize = 8192;
-/// A movie lasts about this many seconds, within these frames a second.
+/// By default a movie lasts about this many seconds, within these frames a second.
 const SECONDS: usize = 10;
 const RATES: [usize; 2] = [4, 25];
 
@@ -30,6 +30,8 @@ pub enum MovieFormat {
 pub struct MoviePlan {
     format: MovieFormat,
     shape: Shape,
+    /// Frames a second.
+    rate: f64,
 }
 
 impl MoviePlan {
@@ -51,7 +53,9 @@ impl MoviePlan {
         } else if format == MovieFormat::Mp4 && !has_ffmpeg() {
             "MP4 needs the program ffmpeg, which is not on the PATH. Install it, or end the name in .gif".into()
         } else {
-            return Ok(Self { format, shape: info.shape });
+            let usual = (info.shape[0] / SECONDS).clamp(RATES[0], RATES[1]);
+            let rate = info.frame_rate.unwrap_or(usual as f64);
+            return Ok(Self { format, shape: info.shape, rate });
         };
         Err(Error::input(format!("Cannot save this image as {}: {problem}.", path.display())))
     }
@@ -71,10 +75,6 @@ struct MovieSink {
 }
 
 impl MovieSink {
-    fn rate(&self) -> usize {
-        (self.plan.shape[0] / SECONDS).clamp(RATES[0], RATES[1])
-    }
-
     /// With the red, green and blue of each pixel together.
     fn frame(&self, frame: usize, cancel: &Cancel) -> io::Result<Vec<u8>> {
         cancel.check().map_err(io::Error::other)?;
@@ -86,28 +86,41 @@ impl MovieSink {
             .collect())
     }
 
+    fn gif_frame(&self, index: usize, cancel: &Cancel) -> io::Result<gif::Frame<'static>> {
+        let [.., height, width] = self.plan.shape;
+        let pixels = self.frame(index, cancel)?;
+        let mut frame = gif::Frame::from_rgb_speed(width as u16, height as u16, &pixels, 10);
+        // Pillow takes a palette that counts up from black for none, and then misreads the frames
+        // that have another. Exchanging its first two colours avoids that.
+        if let Some(palette) = &mut frame.palette
+            && palette.starts_with(&[0, 0, 0, 1, 1, 1])
+        {
+            palette[..6].rotate_left(3);
+            for entry in frame.buffer.to_mut().iter_mut().filter(|entry| **entry < 2) {
+                *entry ^= 1;
+            }
+        }
+        // Delays are whole hundredths of a second. Rounding the times keeps the mean rate.
+        let start = |index: usize| (100.0 * index as f64 / self.plan.rate).round();
+        frame.delay = (start(index + 1) - start(index)) as u16;
+        frame.make_lzw_pre_encoded();
+        Ok(frame)
+    }
+
     fn write_gif(&self, cancel: &Cancel) -> io::Result<()> {
-        let [frames, .., height, width] = self.plan.shape;
-        let mut encoder =
-            gif::Encoder::new(BufWriter::new(&self.file), width as u16, height as u16, &[])
-                .map_err(io::Error::other)?;
+        let frames = self.plan.shape[0];
+        let mut opening = self.gif_frame(0, cancel)?;
+        let global_palette = opening.palette.take().unwrap_or_default();
+        let file = BufWriter::new(&self.file);
+        let mut encoder = gif::Encoder::new(file, opening.width, opening.height, &global_palette)
+            .map_err(io::Error::other)?;
         encoder.set_repeat(gif::Repeat::Infinite).map_err(io::Error::other)?;
-        let compressed = |frame| {
-            let mut frame = gif::Frame::from_rgb_speed(
-                width as u16,
-                height as u16,
-                &self.frame(frame, cancel)?,
-                10,
-            );
-            frame.delay = (100 / self.rate()) as u16;
-            frame.make_lzw_pre_encoded();
-            Ok(frame)
-        };
-        for first in (0..frames).step_by(host::cores()) {
+        encoder.write_lzw_pre_encoded_frame(&opening).map_err(io::Error::other)?;
+        for first in (1..frames).step_by(host::cores()) {
             let some = || {
                 Ok((first..frames.min(first + host::cores()))
                     .into_par_iter()
-                    .map(compressed)
+                    .map(|index| self.gif_frame(index, cancel))
                     .collect::<io::Result<Vec<_>>>())
             };
             for frame in host::in_pool(some).map_err(io::Error::other)?? {
@@ -124,7 +137,7 @@ impl MovieSink {
         let mut log = tempfile::tempfile_in(&folder)?;
         let arguments = format!(
             "-loglevel error -f rawvideo -pixel_format rgb24 -video_size {width}x{height} -framerate {} -i - -vf pad=ceil(iw/2)*2:ceil(ih/2)*2 -pix_fmt yuv420p -movflags +faststart movie.mp4",
-            self.rate()
+            self.plan.rate
         );
         let mut command = Command::new("ffmpeg");
         command.args(arguments.split(' ')).current_dir(&folder);

@@ -44,14 +44,19 @@ impl PngPlan {
         let channels = info.shape[Axis::C.index()];
         if !matches!(channels, 1 | 3) {
             return refuse(&format!(
-                "PNG holds one channel, or three as red, green and blue, and this has {channels}. Choose one with isel."
+                "PNG holds one channel, or three as red, green and blue, and this has {channels}. Make a picture of them with render, or choose one with isel(c=0) or voxelmill slice --c 0."
             ));
         }
         let mut sides: Vec<_> = info.axes.without(Axis::C).iter().collect();
         while sides.len() > 2 {
             let Some(flat) = sides.iter().position(|axis| info.shape[axis.index()] == 1) else {
+                let advice = if sides.contains(&Axis::T) {
+                    "Render it as a movie whose name ends in .gif or .mp4, or give render one timepoint with timepoint= or --timepoint"
+                } else {
+                    "Make a picture of it with render, which shows the maximum, or the plane that plane= or --plane names"
+                };
                 return refuse(&format!(
-                    "PNG holds one plane, and this has the axes \"{}\", of shape {:?}. Project it, or choose a plane with isel.",
+                    "PNG holds one plane, and this has the axes \"{}\", of shape {:?}. {advice}.",
                     info.axes,
                     info.axes.pick(&info.shape)
                 ));

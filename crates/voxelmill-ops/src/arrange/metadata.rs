@@ -110,7 +110,7 @@ impl WithMetadata {
         let mut colors = Vec::<Color>::new();
         if let Some(names) = &self.colors {
             let parsed = one_each(names, info, call, "colors")?.into_iter().map(Color::try_from);
-            let refusal = |_| call.refuse("colors", "such as #00FF00, green or magenta");
+            let refusal = |_| call.refuse("colors", &Color::spellings());
             colors = parsed.collect::<Result<_, _>>().map_err(refusal)?;
         }
         if excitation.is_empty() && emission.is_empty() && colors.is_empty() {

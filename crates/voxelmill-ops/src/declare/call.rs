@@ -52,7 +52,12 @@ impl<'a> Call<'a> {
 
     /// The error for a parameter that is not `expected`, such as "a number from 0 to 100".
     pub fn refuse(&self, name: &str, expected: &str) -> Error {
-        let fallback = self.signature.param(name).map(|param| param.fallback);
+        let param = self.signature.param(name);
+        // The value of an image is its position among the inputs, which means nothing to a user.
+        if param.is_some_and(Param::is_image) {
+            return Error::input(format!("{}: {name} must be {expected}.", self.operation()));
+        }
+        let fallback = param.map(|param| param.fallback);
         let shown = match (self.arguments.values.get(name), fallback) {
             (Some(value), _) => value.to_string(),
             (None, Some(Fallback::Default(default))) => default().to_string(),

@@ -135,6 +135,7 @@ pub enum Kind {
     Matrix,
     Selector,
     Channel,
+    Channels,
     Drift,
     Transform,
     Table,
@@ -324,6 +325,7 @@ impl Kind {
             Self::Matrix => "rows of finite numbers, such as 1,0,5;0,1,-2",
             Self::Selector => "an index, or start:stop:step with a step other than zero",
             Self::Channel => "a name or an index",
+            Self::Channels => "names or indices, such as DAPI,GFP or 0,2",
             Self::Drift => "\"auto\", or a finite (y, x) for each frame",
             Self::Optics => {
                 "some of na, immersion_index, sample_index, modality, pinhole and sheet_thickness"

@@ -24,7 +24,7 @@ pub(crate) mod api {
     pub use super::lists::{Matrix, Names, Several};
     pub use super::neighbourhood::Footprint;
     pub use super::numbers::{Interpolation, Level, Scalar};
-    pub use super::selector::{Channel, Selector};
+    pub use super::selector::{Channel, Channels, Selector};
     pub use super::sizes::{Sizes, Unit};
     pub use crate::common::edge::Edge;
 }

@@ -168,3 +168,45 @@ impl Value for Channel {
         self.0.write(writer)
     }
 }
+
+/// Channels in order, each by its index or its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Channels(pub(crate) Vec<Channel>);
+
+impl<I: IntoIterator<Item: Into<Channel>>> From<I> for Channels {
+    fn from(channels: I) -> Self {
+        Self(channels.into_iter().map(Into::into).collect())
+    }
+}
+
+impl Channels {
+    /// None unless the image has them all. A name may itself hold a comma.
+    pub(crate) fn indices(&self, info: &voxelmill_core::ImageInfo) -> Option<Vec<usize>> {
+        let mut indices = Vec::new();
+        for channel in &self.0 {
+            match (channel.index(info), &channel.0) {
+                (Some(index), _) => indices.push(index),
+                (None, Selector::Text(text)) => {
+                    for part in text.split(',') {
+                        indices.push(Channel::from(part.trim()).index(info)?);
+                    }
+                }
+                (None, _) => return None,
+            }
+        }
+        Some(indices)
+    }
+}
+
+impl Value for Channels {
+    const KIND: Kind = Kind::Channels;
+
+    fn read(given: &Json, argument: &Argument<'_>) -> Result<Self> {
+        let items = given.as_array().map_or(std::slice::from_ref(given), Vec::as_slice);
+        items.iter().map(|item| Channel::read(item, argument)).collect::<Result<_>>().map(Self)
+    }
+
+    fn write(&self, writer: &mut Writer) -> Json {
+        self.0.iter().map(|channel| channel.write(writer)).collect()
+    }
+}

@@ -80,14 +80,16 @@ impl Colouring {
             && count == 3
             && info.channels.is_empty()
             && own.as_ref().is_none_or(|own| *own == rgb);
-        let for_each =
-            |what: &str| format!("{what} for each of the {count} channels that are no labels");
+        let for_each = |what: &str| match count {
+            0 => "left out for labels".into(),
+            _ => format!("{what} for each of the {count} channel(s) shown"),
+        };
         let colours = match &options.colors {
             Some(names) => {
                 let parsed: Option<Vec<_>> =
                     names.0.iter().map(|name| name.parse().ok().map(|Color(rgb)| rgb)).collect();
                 parsed.filter(|all| all.len() == count).ok_or_else(|| {
-                    call.refuse("colors", &for_each("a name such as green, or #rrggbb,"))
+                    call.refuse("colors", &for_each(&format!("one of {}", Color::spellings())))
                 })?
             }
             None if is_picture => rgb,

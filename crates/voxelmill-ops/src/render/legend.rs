@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use voxelmill_core::{Axis, DType, ImageInfo, Layout, Region, Result, Source, View, ViewMut};
+use voxelmill_core::{
+    Axis, DType, Error, ImageInfo, Layout, Region, Result, Source, View, ViewMut,
+};
 
 use super::text::{draw_text, text_width};
 use crate::declare::Call;
@@ -39,21 +41,23 @@ impl Legend {
         let length =
             bar.or(plane.spacing[4].filter(|_| has_room).map(round)).filter(|&length| length > 0.0);
         let bar = length.map(|length| {
-            let pixels = plane.spacing[4]
-                .map(|pixel| (length / pixel).round())
-                .filter(|pixels| (2.0..0.85 * width as f64).contains(pixels));
-            let pixels = pixels.ok_or_else(|| {
-                call.refuse(
-                    "scale_bar",
-                    "a length in µm that fits the picture, for an image with a spacing",
+            let pixel = plane.spacing[4].ok_or_else(|| {
+                Error::input(
+                    "render: a scale bar needs the image's spacing, which is unknown. Give the µm of a pixel with spacing= or --spacing, as in --spacing y=0.1,x=0.1.",
                 )
             })?;
+            let pixels = (length / pixel).round();
+            if !(2.0..0.85 * width as f64).contains(&pixels) {
+                let across = (width as f64 * pixel) as f32;
+                let expected = format!("a length in µm that fits the picture, which is {across} µm wide");
+                return Err(call.refuse("scale_bar", &expected));
+            }
             let (number, unit) = match length {
                 1000.0.. => (length / 1e3, "mm"),
                 1.0.. => (length, "µm"),
                 _ => (length * 1e3, "nm"),
             };
-            Ok::<_, voxelmill_core::Error>((pixels as i32, format!("{} {unit}", number as f32)))
+            Ok::<_, Error>((pixels as i32, format!("{} {unit}", number as f32)))
         });
         let (bar, has_time) = (bar.transpose()?, time_stamp && frames > 1 && has_room);
         let mut info =
