@@ -54,6 +54,18 @@ def test_a_smooth_deformation_is_found_and_does_not_fold(bent):
     )
 
 
+@pytest.mark.parametrize("name", ["spots_smfish", "nuclei2d_fluo_40b00d70"])
+def test_a_deformation_of_twenty_pixels_is_found_in_a_real_plane(cpu, sample, name):
+    moving = np.float32(vm.open(sample(f"cells/{name}.tif"))[:400, :400].compute())
+    y, x = np.indices(moving.shape)
+    true = np.stack([y + 20 * np.sin(x / 80), x + 20 * np.cos(y / 80)], -1)
+    fixed = scipy.ndimage.map_coordinates(moving, np.moveaxis(true, -1, 0), mode="reflect")
+    slope = scipy.ndimage.gaussian_gradient_magnitude(fixed, 2)
+    has_structure = slope > np.percentile(slope, 90)
+    found = vm.register(moving, fixed, "deformable").map_points(np.argwhere(has_structure))
+    assert np.percentile(np.hypot(*(found - true[has_structure]).T), 90) < 0.3
+
+
 def test_warping_equals_scipy_on_every_device_and_tiling(device, bent):
     moving, fixed, _, found = bent
     places = np.moveaxis(found.map_points(np.moveaxis(np.indices(fixed.shape), 0, -1)), -1, 0)

@@ -56,6 +56,8 @@ pub struct Fitting {
 struct Problem {
     fitting: Fitting,
     levels: Vec<Level>,
+    /// The level at which the affine map starts. Those before it are only for a deformation.
+    searched: usize,
     grids: [Grid; 2],
     /// How the message for unrelated images starts, and how it ends.
     refusal: [String; 2],
@@ -70,7 +72,7 @@ struct State {
     deformation: Option<Deformation>,
     /// The best correlation that stood out from noise.
     correlation: f64,
-    /// Of the coarsest level.
+    /// Of the level that is searched.
     volumes: Arc<[Volume; 2]>,
     details: Arc<[Volume; 2]>,
 }
@@ -136,9 +138,14 @@ impl Fitting {
                 refusal[0]
             )));
         }
-        let levels = pyramid::levels([(grey(fixed)?, sizes[0]), (grey(moving)?, sizes[1])])?;
-        // One voxel of each finer level is asked for too, so that a plan has room for them all.
-        let both = levels.iter().flat_map(|level| [&level.fixed, &level.moving]).enumerate();
+        let images = [(grey(fixed)?, sizes[0]), (grey(moving)?, sizes[1])];
+        let [coarser, levels] = pyramid::levels(images, self.model == Model::Deformable)?;
+        // One voxel of each other level is asked for too, so that a plan has room for them all.
+        let both = levels
+            .iter()
+            .chain(&coarser)
+            .flat_map(|level| [&level.fixed, &level.moving])
+            .enumerate();
         let coarsest = both.map(|(nth, binned)| {
             sample(&binned.image, if nth < 2 { [1; 3] } else { binned.shape })
         });
@@ -168,9 +175,12 @@ impl Fitting {
             } else {
                 shading::levelled(&levels, &volumes, &level.between_voxels(&affine))?
             };
-            let problem = Problem { fitting: self, levels, grids, refusal: refusal.clone() };
+            let searched = coarser.len();
+            let levels = [coarser.clone(), levels].concat();
+            let problem =
+                Problem { fitting: self, levels, searched, grids, refusal: refusal.clone() };
             Arc::new(problem).compare(State {
-                level: 0,
+                level: searched,
                 round: 0,
                 affine,
                 deformation: None,
@@ -257,20 +267,24 @@ impl Problem {
         let is_last = state.level + 1 == self.levels.len();
         // A deformation can make anything match at its own level, so it is judged on finer detail.
         let errors = evidence.correlation.min(0.999).atanh() * (evidence.voxels / area).sqrt();
-        if errors > RELATED[1] && (state.deformation.is_none() || state.round == 0) {
+        let is_unfitted = state.level > self.searched && state.round == 0;
+        if errors > RELATED[1] && (state.deformation.is_none() || is_unfitted) {
             state.correlation = state.correlation.max(evidence.correlation);
         }
         state.round += 1;
         let is_large = count(level.fixed.shape) > 1 << 22;
         let has_settled = if let Some(deformation) = &mut state.deformation {
             let moved;
-            (*deformation, moved) =
-                deformation.step(level, &evidence.cells, self.fitting.stiffness);
+            // The same bend is twice as many voxels at each coarser level.
+            let doublings = (self.searched + 1).saturating_sub(state.level) * usize::from(!is_last);
+            let stiffness = self.fitting.stiffness / 4_f64.powi(doublings as i32);
+            (*deformation, moved) = deformation.step(level, &evidence.cells, stiffness);
             moved < if is_last { 0.01 } else { 0.03 }
                 || state.round >= if is_large { 3 } else { 10 }
         } else {
-            let is_early =
-                state.level == 0 && state.round <= 3 && self.fitting.model != Model::Translation;
+            let is_early = state.level == self.searched
+                && state.round <= 3
+                && self.fitting.model != Model::Translation;
             let model = if is_early { Model::Rigid } else { self.fitting.model };
             let (step, moved) =
                 global::step(model, level, &evidence.cells).unwrap_or((Affine::IDENTITY, 0.0));
@@ -285,7 +299,8 @@ impl Problem {
         state.round = 0;
         let field = state.deformation.as_ref().map(|deformation| deformation.field(level));
         if self.fitting.model == Model::Deformable && field.is_none() {
-            state.deformation = Some(Deformation::new(level, None));
+            state.level = 0;
+            state.deformation = Some(Deformation::new(&self.levels[0], None));
         } else if is_last {
             return self.finish(&state, field).map(Query::Answered);
         } else {
@@ -301,7 +316,7 @@ impl Problem {
         let State { affine, correlation, .. } = *state;
         let transform =
             Transform { fixed, moving, affine, field: field.map(Arc::new), correlation };
-        let level = &self.levels[0];
+        let level = &self.levels[self.searched];
         let coarse = level.between_voxels(&affine);
         let is_turned = affine.matrix[1][2].atan2(affine.matrix[2][2]).abs() > start::MAX_TILT
             && self.fitting.metric == Metric::Correlation;

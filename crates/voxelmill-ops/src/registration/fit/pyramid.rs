@@ -15,9 +15,11 @@ use crate::project::api::Bin;
 
 /// Finer levels than this add time and no precision.
 const MAX_VOXELS: usize = 1 << 25;
-/// The coarsest level is searched at every shift.
+/// A level of this size is searched at every shift.
 const SEARCHED_VOXELS: usize = 1 << 15;
 const MAX_SEARCHED: usize = 1 << 21;
+/// A deformation is found only within a voxel or two, so it starts at a level that is at most this long.
+const WIDEST_LENGTH: usize = 40;
 const MAX_CELLS: usize = 70_000;
 
 /// One image at one level.
@@ -152,7 +154,8 @@ impl Shrinking {
 }
 
 /// The levels of the fixed and the moving image, with their voxels' sizes, from the coarsest on.
-pub fn levels(images: [(Image, Point); 2]) -> Result<Vec<Level>> {
+/// The second list starts with the level that is searched. The first has the coarser ones, if it `deforms`.
+pub fn levels(images: [(Image, Point); 2], deforms: bool) -> Result<[Vec<Level>; 2]> {
     let mut pair = images.map(|(image, size)| Shrinking { image, size, bins: [1; 3] });
     let finest = |one: &Shrinking| {
         (0..3)
@@ -172,8 +175,18 @@ pub fn levels(images: [(Image, Point); 2]) -> Result<Vec<Level>> {
             );
         }
         if fixed.min(moving) <= SEARCHED_VOXELS && fixed.max(moving) <= MAX_SEARCHED {
-            return Ok(levels);
+            break;
         }
         length *= 2.0;
     }
+    let mut coarser = Vec::new();
+    while deforms && pair[0].shape().into_iter().any(|own| own > WIDEST_LENGTH) {
+        length *= 2.0;
+        let level = Level::new(pair[0].level(length, false)?, pair[1].level(length, false)?);
+        if level.active[1..] != [true; 2] {
+            break;
+        }
+        coarser.insert(0, level);
+    }
+    Ok([coarser, levels])
 }
