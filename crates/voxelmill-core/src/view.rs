@@ -230,8 +230,8 @@ fn copy_short_runs(to: &Strided, from: &Strided, axis: usize, run: usize) {
         let (mut source, mut target) = (from.address(at), to.address(at));
         for _ in 0..to.shape[axis] {
             for line in (0..run + LINE - 1).step_by(LINE) {
-                prefetch(source.wrapping_offset(ahead * from_step).wrapping_add(line));
-                prefetch(target.wrapping_offset(ahead * to_step).wrapping_add(line));
+                prefetch_line(source.wrapping_offset(ahead * from_step).wrapping_add(line));
+                prefetch_line(target.wrapping_offset(ahead * to_step).wrapping_add(line));
             }
             // SAFETY: both runs lie inside their views, and an exclusive view overlaps no other.
             unsafe { ptr::copy_nonoverlapping(source, target, run) };
@@ -240,15 +240,22 @@ fn copy_short_runs(to: &Strided, from: &Strided, axis: usize, run: usize) {
     });
 }
 
+/// Starts to bring `bytes` into the cache.
+pub fn prefetch(bytes: &[u8]) {
+    for byte in bytes.iter().step_by(LINE).chain(bytes.last()) {
+        prefetch_line(byte);
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
-fn prefetch(address: *const u8) {
+fn prefetch_line(address: *const u8) {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
     // SAFETY: a prefetch may point anywhere.
     unsafe { _mm_prefetch::<_MM_HINT_T1>(address.cast()) };
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn prefetch(_: *const u8) {}
+fn prefetch_line(_: *const u8) {}
 
 /// # Safety
 /// As for `ptr::copy_nonoverlapping`.
@@ -267,7 +274,7 @@ unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
         }
         ptr::copy_nonoverlapping(from, to, head);
         for line in (head..tail).step_by(LINE) {
-            prefetch(from.wrapping_add(line + PREFETCHED_BYTES));
+            prefetch_line(from.wrapping_add(line + PREFETCHED_BYTES));
             for at in [line, line + 16, line + 32, line + 48] {
                 _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
             }

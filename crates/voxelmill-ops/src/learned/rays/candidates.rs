@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use voxelmill_core::{
-    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, voxels,
+    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, prefetch, voxels,
 };
 use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
@@ -19,7 +19,7 @@ use voxelmill_engine::{Image, Summary};
 use super::RaysToLabels;
 use super::directions::Directions;
 use super::star::{LONGEST_RAYS, Star};
-use super::suppress::{rank, survivors};
+use super::suppress::{batches, precedence, rank, survivors};
 use crate::common::{elements, elements_mut};
 use crate::learned::objects::Bounds;
 use crate::learned::tile::{Tile, clear, launch, most_held, place_of, with_channels};
@@ -87,7 +87,7 @@ impl<'a> Found<'a> {
             star
         });
         let mut stars: Vec<_> = stars.collect();
-        stars.par_sort_unstable_by_key(|star| (rank(star.probability), star.frame, star.centre));
+        stars.par_sort_unstable_by_key(precedence);
         stars
     }
 }
@@ -345,7 +345,18 @@ impl Summarizing for Search {
             let check = |key: &(_, _, u32)| self.check_lengths(lengths_of(key.2 as usize));
             inside.par_iter().with_min_len(1024).try_for_each(check)?;
             inside.par_sort_unstable();
+            // In the order of their places, the stars of a batch find their rivals in the cache.
+            let mut rest = &mut inside[..];
+            let parts: Vec<_> =
+                batches(rest.len()).filter_map(|batch| rest.split_off_mut(..batch.len())).collect();
+            parts
+                .into_par_iter()
+                .with_max_len(1)
+                .for_each(|part| part.sort_unstable_by_key(|key| key.1));
             let star = |place: usize| {
+                if let Some(later) = inside.get(place + 4) {
+                    prefetch(bytemuck::cast_slice(lengths_of(later.2 as usize)));
+                }
                 let nth = inside[place].2 as usize;
                 self.star(&held, &list[nth * record..], lengths_of(nth))
             };

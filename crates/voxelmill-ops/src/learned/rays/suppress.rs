@@ -1,6 +1,7 @@
 //! Non-maximum suppression, where some candidates may be unknown.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
@@ -63,8 +64,21 @@ pub fn rank(probability: f32) -> Reverse<i32> {
     Reverse(if bits < 0 { bits ^ i32::MAX } else { bits })
 }
 
-/// The stars that no earlier survivor conflicts with. `star` makes each of `count` in the order of
-/// their [`rank`], so that those that are suppressed are never stored.
+/// The order in which stars are decided.
+pub fn precedence(star: &Star<'_>) -> impl Ord + use<> {
+    (rank(star.probability), star.frame, star.centre)
+}
+
+/// The parts of `count` stars that are tested together.
+pub fn batches(count: usize) -> impl Iterator<Item = Range<usize>> {
+    let after = move |done: usize| done..count.min(done + (done / 4).clamp(BATCH[0], BATCH[1]));
+    std::iter::successors(Some(after(0)), move |batch| Some(after(batch.end)))
+        .take_while(|batch| !batch.is_empty())
+}
+
+/// The stars that no earlier survivor conflicts with. `star` makes each of `count`, so that those that
+/// are suppressed are never stored. They come by their [`precedence`], but in any order within one
+/// of the [`batches`].
 ///
 /// `is_exposed` says whether a star that is not listed may reach a box. A star there stays undecided
 /// unless a survivor suppresses it, and so does one that may conflict with an undecided star. The
@@ -87,11 +101,8 @@ pub fn survivors<'a>(
         let neighbourhood = Neighbourhood::new(width);
         Standing { entries: Vec::new(), neighbourhood, directions, max_overlap }
     });
-    let mut done = 0;
-    while done < count {
+    for batch in batches(count) {
         cancel.check()?;
-        let batch = done..count.min(done + (done / 4).clamp(BATCH[0], BATCH[1]));
-        done = batch.end;
         let test = |star: Star<'a>| {
             let entry = Entry { star, outline: OnceLock::new() };
             if star.is_kept {
@@ -105,8 +116,9 @@ pub fn survivors<'a>(
             }
             Some((entry, is_open))
         };
-        let left: Vec<_> =
+        let mut left: Vec<_> =
             batch.into_par_iter().with_min_len(4).map(star).filter_map(test).collect();
+        left.sort_unstable_by_key(|(entry, _)| precedence(&entry.star));
         let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
         for (mut entry, was_open) in left {
             if entry.star.is_kept {
