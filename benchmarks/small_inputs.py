@@ -36,10 +36,9 @@ def _frame(radius: int, seed: int) -> Array:
     places = np.mgrid[PITCH // 2 : SIDE : PITCH, PITCH // 2 : SIDE : PITCH].reshape(2, -1)
     is_outside = np.ones((SIDE, SIDE), bool)
     is_outside[tuple(places + random.integers(-6, 7, places.shape))] = False
-    light = (scipy.ndimage.distance_transform_edt(is_outside) <= radius) * (
-        400.0 if radius else 5e3
-    )
-    return random.poisson(100 + scipy.ndimage.gaussian_filter(light, 1.5)).astype(np.uint16)
+    is_lit = scipy.ndimage.distance_transform_edt(is_outside) <= radius
+    light = scipy.ndimage.gaussian_filter(is_lit * (400.0 if radius else 5e3), 1.5)
+    return np.asarray(random.poisson(100 + light), np.uint16)
 
 
 def _image(folder: Path) -> Array:

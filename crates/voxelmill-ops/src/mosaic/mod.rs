@@ -145,7 +145,7 @@ fn check_alike(
     } else if let Some(axis) = (0..2).find(|&axis| info.shape[axis] != first.shape[axis]) {
         let what = ["timepoints", "channels"][axis];
         format!(
-            "has {} {what}, and {first_name} {}. Choose the same of each with isel",
+            "has {} {what}, and {first_name} {}. Choose the same of each, with isel or the command slice",
             info.shape[axis], first.shape[axis]
         )
     } else {
