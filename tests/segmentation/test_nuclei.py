@@ -78,12 +78,14 @@ def test_an_empty_field_has_none(cpu, field):
 @pytest.mark.parametrize("field", [0, 1])
 def test_the_bands_and_the_edge_of_a_real_empty_well_are_no_nuclei(cpu, sample, field):
     well = vm.open(sample("more_formats/plates/TimePoint_1"), scene=field)
-    assert not vm.segment_nuclei(well).compute().any()
+    with pytest.warns(vm.QualityWarning, match="as in an empty well"):
+        assert not vm.segment_nuclei(well).compute().any()
 
 
-def test_clear_nuclei_are_found_whatever_the_spacing_claims(cpu):
-    image = photographed(balls((3, 4), 12), 200)
-    assert vm.segment_nuclei(vm.lazy(image, spacing=350)).compute().max() == 12
+@pytest.mark.parametrize(("radius", "contrast"), [(10, 30), (20, 200)])
+def test_nuclei_are_found_if_the_spacing_is_the_cameras(cpu, radius, contrast):
+    image = photographed(balls((3, 4), radius), contrast)
+    assert vm.segment_nuclei(vm.lazy(image, spacing=6.5)).compute().max() == 12
 
 
 @pytest.mark.parametrize("radius", [3, 12, 45])

@@ -29,9 +29,9 @@ const MIN_CROWD: usize = 12;
 /// share of a window.
 const MAX_CLARITY_OF_CLIPPED_NOISE: f64 = 9.0;
 const MAX_COVER_OF_CLIPPED_NOISE: f64 = 0.2;
-/// Patches that are wider than this many µm, and fainter than this many times the noise, are the
-/// camera's bands or the edge of a well. The few nuclei of that size are clearer.
-const MAX_FAINT_DIAMETER: f64 = 100.0;
+/// Patches that are wider than this many µm and pixels, and weaker than this many times the noise and
+/// the other structure of their size, are a camera's bands or the edge of a well. Such large nuclei are clearer.
+const MAX_FAINT_DIAMETER: [f64; 2] = [100.0, 32.0];
 const FAINT: f64 = 6.0;
 const SAMPLES: usize = 1 << 14;
 
@@ -43,6 +43,8 @@ pub struct Appearance {
     pub contrast: f64,
     /// The standard deviation of a voxel's noise.
     pub noise: f64,
+    /// Their height in standard deviations of all structure of their size.
+    clarity: f64,
     /// The median voxel.
     pub median: f64,
     pub is_dark: bool,
@@ -51,15 +53,21 @@ pub struct Appearance {
 impl Appearance {
     /// For a plan, which reads no pixels.
     pub fn assumed(radius: f64) -> Self {
-        Self { radius, contrast: 1.0, noise: 0.0, median: 0.0, is_dark: false }
+        Self { radius, contrast: 1.0, noise: 0.0, clarity: 0.0, median: 0.0, is_dark: false }
+    }
+
+    /// Whether these are too wide and faint to be nuclei, with `pixel_size` µm in a pixel of the finest axis.
+    pub fn is_uneven_light(&self, pixel_size: f64) -> bool {
+        let [microns, pixels] = MAX_FAINT_DIAMETER;
+        2.0 * self.radius > pixels.max(microns / pixel_size)
+            && self.contrast < FAINT * self.noise
+            && self.clarity < FAINT
     }
 }
 
 /// What is known beforehand.
 pub struct Survey {
     pub steps: [f64; 3],
-    /// The µm in a pixel of the finest axis.
-    pub pixel_size: Option<f64>,
     pub radius: Option<f64>,
     pub dark: Option<bool>,
     pub is_whole_numbers: bool,
@@ -113,20 +121,13 @@ impl Survey {
         {
             return None;
         }
-        let noise = quantile(found.iter().map(|own| own.noise), 0.5);
-        let is_too_wide = |size: f64| 2.0 * nuclei.radius * size > MAX_FAINT_DIAMETER;
-        if self.radius.is_none()
-            && self.pixel_size.is_some_and(is_too_wide)
-            && nuclei.contrast < FAINT * noise
-        {
-            return None;
-        }
         // In a crowd all but the outermost seem faint, and the gaps between them are clearer.
         let is_crowd = gaps.is_some_and(|gaps| gaps.contrast > nuclei.contrast);
         Some(Appearance {
             radius: self.radius.unwrap_or(nuclei.radius),
             contrast: if is_crowd { nuclei.contrast } else { nuclei.usual_contrast },
-            noise,
+            noise: quantile(found.iter().map(|own| own.noise), 0.5),
+            clarity: nuclei.clarity,
             median,
             is_dark,
         })

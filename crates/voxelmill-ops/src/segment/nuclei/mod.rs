@@ -14,7 +14,7 @@ mod windows;
 
 use std::array::from_fn;
 
-use voxelmill_core::{Axis, DType, Error, ImageInfo, Result, host, voxels};
+use voxelmill_core::{Axis, DType, Error, ImageInfo, Notice, NoticeKind, Result, host, voxels};
 use voxelmill_engine::Image;
 
 use self::appearance::Appearance;
@@ -40,6 +40,7 @@ use crate::statistics::zeros::{blank_zeros, for_zeros, level_above_fill};
 /// The radius that a plan assumes if no diameter is given, in pixels.
 const USUAL_RADIUS: f64 = 8.0;
 const MIN_DIAMETER: f64 = 3.0;
+const UNEVEN_LIGHT: &str = "segment_nuclei found only faint patches over 100 µm wide, as in an empty well, and counts no nuclei. If there are some, correct the spacing or give their diameter.";
 
 /// Label nuclei, with no parameter needed, and split those that touch.
 ///
@@ -183,6 +184,7 @@ fn stacked(mut images: Vec<Image>, axis: Axis) -> Result<Image> {
 #[derive(Clone, Copy)]
 struct Search {
     outlining: Outlining,
+    /// The µm in a pixel of the finest axis.
     pixel_size: Option<f64>,
     radius: Option<f64>,
     dark: Option<bool>,
@@ -218,12 +220,19 @@ impl Search {
             };
             let survey = appearance::Survey {
                 steps: self.outlining.steps,
-                pixel_size: self.pixel_size,
                 radius: self.radius,
                 dark,
                 is_whole_numbers: !self.dtype.is_float(),
             };
-            match host::in_pool(|| Ok(survey.appearance(&windows[view])))? {
+            let appearance = host::in_pool(|| Ok(survey.appearance(&windows[view])))?;
+            if let Some((found, size)) = appearance.zip(self.pixel_size)
+                && self.radius.is_none()
+                && found.is_uneven_light(size)
+            {
+                let notice = Notice::new(NoticeKind::Quality, UNEVEN_LIGHT);
+                return Ok(Query::Answered(nothing.clone().with_notice(notice)));
+            }
+            match appearance {
                 Some(appearance) if has_fill => {
                     self.outlining.labels(&for_zeros(&views[view], f32::NAN)?, appearance)
                 }

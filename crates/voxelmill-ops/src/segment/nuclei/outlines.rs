@@ -103,7 +103,7 @@ struct Scene {
 
 impl Scene {
     fn new(outlining: Outlining, volume: &Image, appearance: Appearance) -> Result<Self> {
-        let Appearance { radius, contrast, noise, median, is_dark } = appearance;
+        let Appearance { radius, contrast, noise, median, is_dark, .. } = appearance;
         let light = evaluate(
             "where(isfinite(image), (image - median) * gain, 0.0)",
             &[("image", volume)],
