@@ -129,3 +129,14 @@ def test_tiles_and_devices_agree(device):
     ours = assert_tiles_agree(even)
     with vm.using(device="cpu"):
         np.testing.assert_allclose(ours, even.compute(), rtol=2e-3)
+
+
+@pytest.mark.parametrize(("scale", "width"), [(1e-8, 256), (1, 100)])
+def test_neither_the_scale_nor_zeros_beside_a_specimen_hide_shadows(cpu, scale, width):
+    grain = vm.gaussian(np.random.default_rng(0).normal(size=(256, 256)), 2)
+    clean = np.float32(scale * (1000 + 300 * grain))
+    clean[:, width:] = 0
+    striped = clean.copy()
+    striped[40:44] *= 0.6
+    even = vm.destripe(striped, angle=0)
+    np.testing.assert_allclose(even[40:44].mean(), clean[40:44].mean(), rtol=0.04)

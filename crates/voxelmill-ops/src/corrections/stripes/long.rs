@@ -12,7 +12,7 @@ use super::rows::{binned, blurred, filtered, formula, ramp, stretched, summed};
 use crate::common::edge::Edge;
 use crate::declare::Operation;
 use crate::filter::gaussian::Gaussian;
-use crate::filter::morphology::Closing;
+use crate::filter::morphology::{Closing, Erosion};
 use crate::params::Footprint;
 
 /// The segments in a cell. Shadows are found for each cell.
@@ -26,6 +26,8 @@ const SIGNIFICANT: [f64; 2] = [10.0, 20.0];
 const DIFFERENT: [f64; 2] = [6.0, 12.0];
 /// The cells with data that a row needs for its standard error to be believed.
 const LONG_ROW: f64 = 13.0;
+/// A shorter row needs this many on each side that are nearly as long, which a lone nucleus lacks.
+const STEADY_ROWS: usize = 32;
 /// The blur across the rows that takes shot noise out of the steps before they are compared.
 const DENOISED: [f64; 2] = [1.5, 0.0];
 /// A row that is this much darker than those around it is in a shadow, even if it has no step.
@@ -75,13 +77,19 @@ fn trust(steps: &Image, known: &Image) -> Result<Image> {
         .apply(&binned(known, CELL)?)?;
     let cells = format!("(share * {})", FAR * std::f64::consts::TAU.sqrt());
     let length = format!("minimum({cells} / {LONG_ROW}, 1)");
-    // A narrow plane has only short rows, so one that is full of data keeps some trust.
+    // A narrow plane or specimen has only short rows, so one that is as long as those around it keeps some trust.
     let longest = LONG_ROW.min(share.info().shape[4] as f64);
-    let full = ramp(&cells, [0.5 * longest, 0.9 * longest]);
+    let shortest =
+        Erosion::new([(Axis::Y, STEADY_ROWS)]).footprint(Footprint::Box).apply(&share)?;
+    let full = format!(
+        "maximum({}, {})",
+        ramp(&cells, [0.5 * longest, 0.9 * longest]),
+        ramp("shortest / (share + 0.001)", [0.7, 0.9])
+    );
     let striped = gate(&summed(&binned(steps, CELL)?, FINE)?, 2, 192.0)?;
     formula(
         &format!("maximum({length} * {length} * {length} * {full}, striped)"),
-        [("share", &share), ("striped", &striped)],
+        [("share", &share), ("shortest", &shortest), ("striped", &striped)],
     )
 }
 

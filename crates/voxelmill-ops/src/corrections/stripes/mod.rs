@@ -82,7 +82,7 @@ impl Operation for Destripe {
         let background = self.background;
         let data = extended(image, [0, 128, 128])?;
         let data = relabel(&data, ImageInfo::new(info.axes, info.shape, data.info().dtype))?;
-        let light = Light { background, least: if info.dtype.is_float() { 1e-4 } else { 1.0 } };
+        let light = Light { background, least: if info.dtype.is_float() { 1e-30 } else { 1.0 } };
         let logs = light.logs(&data, light.least.ln())?;
         let source = image.clone();
         let corrected = move |angle: Option<f64>| {
@@ -117,7 +117,7 @@ impl Operation for Destripe {
 #[derive(Clone, Copy)]
 struct Light {
     background: f64,
-    /// It keeps the logarithm finite, on the scale of counts or of floats up to one.
+    /// It is added to the light. One count calms the darkest integers, and floats may have any scale.
     least: f64,
 }
 
