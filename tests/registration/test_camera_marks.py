@@ -83,6 +83,18 @@ def test_far_tiles_with_a_like_speck_or_edge_are_unrelated(cpu, sample, numbers)
     np.testing.assert_allclose(shift_of(one[:220, 30:], one[20:, :220]), (20, -30), atol=0.1)
 
 
+# With these seeds over a quarter of the cells remain, as a correlation of 0.5 requires.
+@pytest.mark.parametrize("seed", [1, 2, 4])
+def test_a_part_of_the_specimen_is_enough_where_the_rest_has_faded(cpu, seed):
+    random = np.random.default_rng(seed)
+    cells = ndi.gaussian_filter(
+        1e3 * (ndi.distance_transform_edt(random.random((400, 400)) > 4e-4) < 12), 1
+    )
+    faded = ndi.shift(cells * (np.arange(400) > 270), (5.3, -7.6), order=1)
+    moving, fixed = random.poisson(100 + np.stack([faded, cells]))
+    np.testing.assert_allclose(shift_of(moving, fixed), (5.3, -7.6), atol=0.1)
+
+
 def test_blank_fields_under_one_vignette_are_unrelated(cpu):
     with pytest.raises(vm.InputError, match="share no structure"):
         shift_of(marked(0, "vignette", 1), marked(0, "vignette", 2))

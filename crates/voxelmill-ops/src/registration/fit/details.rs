@@ -13,6 +13,9 @@ const PATCH: usize = 8;
 const STRUCTURED: f64 = 11.0;
 /// Patches with less than this share of the strongest one's power are taken to be empty.
 const FAINTEST: f64 = 1e-5;
+/// So many patches of this correlation are no speck or edge, whatever else only one image shows.
+const MIN_CLOSE: usize = 16;
+const CLOSE: f64 = 0.9;
 
 /// What two images of one specimen share. Across modalities, that is where they have detail.
 pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume {
@@ -63,7 +66,8 @@ pub fn agreement([fixed, moving]: &[Volume; 2], map: &Affine) -> f64 {
     sums.correlation()
 }
 
-/// The mean correlation of the patches in which either image has structure, or one if there are none.
+/// The mean correlation of the patches in which either image has structure, or one if there are none
+/// or many match closely.
 ///
 /// One bright speck or edge matches any other, and can carry the correlation of whole images. Here it
 /// counts no more than faint structure that only one of them shows.
@@ -81,7 +85,8 @@ pub fn consensus(volumes: &[Volume; 2], active: [bool; 3], map: &Affine) -> f64 
     let structured = || patches.iter().filter(|patch| power(patch) > least);
     let voxels: f64 = structured().map(|patch| patch.count).sum();
     let sum: f64 = structured().map(|patch| patch.count * patch.correlation()).sum();
-    if voxels > 0.0 { sum / voxels } else { 1.0 }
+    let close = structured().filter(|patch| patch.count >= 32.0 && patch.correlation() > CLOSE);
+    if voxels > 0.0 && close.count() < MIN_CLOSE { sum / voxels } else { 1.0 }
 }
 
 /// Details that depend only on what is near, and zero at the faces, where some of that is missing.
