@@ -171,13 +171,12 @@ def test_labels_must_fit_their_image(tmp_path):
     vm.lazy(noise((3, 41, 601)), spacing=0.5).save(store)
     image = vm.open(store)
     fitting = [vm.open(store, level=1), image[:, 10:30, 200:], image.isel(z=1)]
+    fitting += [vm.open(store, spacing=0.3), vm.open(store, level=1)[:, :9, 50:]]
     for number, labels in enumerate(fitting):
         labels.save(store / f"labels/{number}")
         assert vm.open(store / f"labels/{number}").shape == labels.shape
     for labels in [
         vm.lazy(noise((32, 32))),
-        vm.lazy(noise((32, 32)), spacing=0.3),
-        vm.lazy(noise((41, 601)), spacing=0.3),
         vm.lazy(noise((64, 64)), spacing=0.5),
         vm.with_metadata(noise((32, 32)), spacing=0.5, origin=1000),
         vm.lazy(noise((2, 41, 601)), axes="tyx"),
@@ -191,8 +190,9 @@ def test_labels_from_an_array_take_the_calibration_of_their_image(tmp_path):
     store = tmp_path / "a.zarr"
     vm.lazy(noise((4, 8, 9)), spacing=SPACING)[:, 2:].save(store)
     vm.save({store / "labels/a": noise((4, 6, 9))})
-    labels = vm.open(store / "labels/a")
-    assert (labels.spacing, labels.origin) == (SPACING, vm.open(store).origin)
+    vm.lazy(noise((4, 6, 9)), spacing=SPACING).save(store / "labels/b")
+    for labels in (vm.open(store / "labels/a"), vm.open(store / "labels/b")):
+        assert (labels.spacing, labels.origin) == (SPACING, vm.open(store).origin)
 
 
 def test_the_maximum_of_labels_is_labels():

@@ -59,15 +59,17 @@ impl Parent {
         }))
     }
 
-    /// Copies the image's spacing to labels that have none, such as those from an array. Viewers
-    /// would otherwise show them at the wrong scale.
+    /// Copies the image's spacing and origin to labels that have none, such as those from an array.
+    /// Viewers would otherwise show them at the wrong scale or place.
     pub fn copy_calibration(&self, labels: &mut ImageInfo) {
         let own: Vec<_> = labels.axes.without(Axis::C).iter().map(Axis::index).collect();
         if own.iter().any(|&axis| labels.shape[axis] != self.info.shape[axis]) {
             return;
         }
         for axis in own {
-            if labels.spacing[axis].is_none() && self.info.spacing[axis].is_some() {
+            let is_unplaced = labels.spacing[axis].is_none()
+                || labels.spacing[axis] == self.info.spacing[axis] && labels.origin[axis] == 0.0;
+            if is_unplaced && self.info.spacing[axis].is_some() {
                 labels.spacing[axis] = self.info.spacing[axis];
                 labels.origin[axis] = self.info.origin[axis];
             }
@@ -95,24 +97,23 @@ impl Parent {
         ))
     }
 
-    /// Whether the labels span the image along `axis`, or are a crop of it.
+    /// Whether the labels have the image's length along `axis`, or a spacing that puts them within it.
     fn fits(&self, labels: &ImageInfo, axis: Axis) -> bool {
         /// Files round their spacings.
         const TOLERANCE: f64 = 0.01;
-        let axis = axis.index();
+        let at = axis.index();
         let image = &self.info;
-        let Some((own, spacing)) = labels.spacing[axis].zip(image.spacing[axis]) else {
-            return labels.shape[axis] == image.shape[axis];
+        if labels.shape[at] == image.shape[at] {
+            return true;
+        }
+        let Some((own, spacing)) = labels.spacing[at].zip(image.spacing[at]) else {
+            return axis == Axis::T && labels.shape[at] < image.shape[at];
         };
-        let extent = labels.shape[axis] as f64 * own;
-        let whole = image.shape[axis] as f64 * spacing;
+        let whole = image.shape[at] as f64 * spacing;
         // A coarser level has its length rounded to whole voxels.
-        let spans = (extent - whole).abs() < own.max(spacing).max(TOLERANCE * whole);
-        let start = labels.origin[axis] - image.origin[axis];
-        let is_crop = (own - spacing).abs() <= TOLERANCE * spacing
-            && start > -spacing
-            && start + extent < whole + spacing;
-        spans || is_crop
+        let slack = own.max(spacing).max(TOLERANCE * whole);
+        let start = labels.origin[at] - image.origin[at];
+        start > -slack && start + labels.shape[at] as f64 * own < whole + slack
     }
 
     /// Adds the finished output to the image's list of labels, and keeps whatever else is there.
