@@ -187,3 +187,11 @@ def test_only_a_picture_becomes_a_movie(cpu, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     with pytest.raises(vm.InputError, match="needs the program ffmpeg"):
         movie().save(tmp_path / "a.mp4")
+
+
+@pytest.mark.parametrize("channels", [[0, 1], [2, 1, 0]])
+def test_the_channels_of_a_colour_picture_keep_their_colours(cpu, channels):
+    red = np.zeros((3, 20, 20), np.uint8)
+    red[0] = 255
+    picture = vm.render(red, channels=channels, contrast=(0, 255), axes="cyx")
+    assert picture[:, 5, 5].tolist() == [255, 0, 0]

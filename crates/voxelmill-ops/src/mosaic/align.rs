@@ -222,14 +222,14 @@ impl Measurer<'_> {
             seams.iter().filter(|seam| seam.is_sure()).count() as f64 / seams.len().max(1) as f64;
         let given = &self.mosaic.layout;
         let (mut best, mut best_share) = (None, 1.3 * matched + 0.2);
-        let snaked = given.with_other_rows_reversed();
-        let turns = if snaked == given.positions { 1..8 } else { 1..16 };
+        let mirrored = given.with_other_rows_reversed();
+        let turns = if mirrored == given.positions { 1..8 } else { 1..16 };
         for turn in turns.filter(|_| best_share < 1.0).collect::<Vec<_>>() {
             let snakes = turn & 8 != 0;
             let (flips_y, flips_x, swaps) = (turn & 1 != 0, turn & 2 != 0, turn & 4 != 0);
             let sign = |flips| if flips { -1.0 } else { 1.0 };
             let turned =
-                if snakes { &snaked } else { &given.positions }.iter().map(|&[z, y, x]| {
+                if snakes { &mirrored } else { &given.positions }.iter().map(|&[z, y, x]| {
                     let (y, x) = if swaps { (x, y) } else { (y, x) };
                     [z, sign(flips_y) * y, sign(flips_x) * x]
                 });

@@ -1,6 +1,6 @@
 //! From values to red, green and blue.
 
-use voxelmill_core::{Axis, Color, DType, ImageInfo, Result};
+use voxelmill_core::{Axis, Color, DType, ImageInfo, Light, Result};
 use voxelmill_engine::Image;
 
 use super::Render;
@@ -14,6 +14,7 @@ use crate::slice::{Slice, relabel};
 use crate::statistics::{Quantity, with_quantities};
 
 pub const MAX_CHANNELS: usize = 8;
+const RGB: [[u8; 3]; 3] = [[255, 0, 0], [0, 255, 0], [0, 0, 255]];
 /// Green, magenta and blue stay apart for most colour-blind readers.
 const CHANNELS: [[u8; 3]; MAX_CHANNELS] = [
     [0, 255, 0],
@@ -67,6 +68,19 @@ fn bare(image: &Image, channel: usize) -> Result<Image> {
     relabel(&own, ImageInfo::new(own.info().axes, own.info().shape, own.info().dtype))
 }
 
+fn may_be_picture(info: &ImageInfo) -> bool {
+    info.dtype == DType::U8 && info.shape[1] == 3 && info.channels.is_empty() && !info.is_labels
+}
+
+/// States the colours of an RGB picture, so that its channels keep them when some are picked.
+pub fn with_stated_colours(image: &Image) -> Result<Image> {
+    let mut info = image.info().clone();
+    if may_be_picture(&info) && info.light.is_empty() {
+        info.light = RGB.map(|rgb| Light { color: Some(Color(rgb)), ..Light::default() }).into();
+    }
+    image.with_info(info)
+}
+
 impl Colouring {
     pub fn new(options: &Render, info: &ImageInfo, call: &Call<'_>) -> Result<Self> {
         let count = if info.is_labels { 0 } else { info.shape[1] };
@@ -75,11 +89,7 @@ impl Colouring {
         let own = own.filter(|all| {
             all.len() == count && count > 1 && all.iter().any(|each| *each != all[0])
         });
-        let rgb = vec![[255, 0, 0], [0, 255, 0], [0, 0, 255]];
-        let is_picture = info.dtype == DType::U8
-            && count == 3
-            && info.channels.is_empty()
-            && own.as_ref().is_none_or(|own| *own == rgb);
+        let is_picture = may_be_picture(info) && own.as_ref().is_none_or(|own| *own == RGB);
         let for_each = |what: &str| match count {
             0 => "left out for labels".into(),
             _ => format!("{what} for each of the {count} channel(s) shown"),
@@ -92,7 +102,7 @@ impl Colouring {
                     call.refuse("colors", &for_each(&format!("one of {}", Color::spellings())))
                 })?
             }
-            None if is_picture => rgb,
+            None if is_picture => RGB.into(),
             None if count == 1 => vec![[255; 3]],
             None => own.unwrap_or_else(|| CHANNELS[..count].into()),
         };

@@ -4,6 +4,7 @@ use voxelmill_core::{Axis, Error, ImageInfo, Result};
 use voxelmill_engine::Image;
 
 use super::Render;
+use super::colours::with_stated_colours;
 use crate::declare::{Call, Operation};
 use crate::params::Channels;
 use crate::slice::{Slice, pick_channels};
@@ -16,7 +17,9 @@ pub fn selected(
 ) -> Result<(Image, Option<Image>)> {
     let info = image.info();
     let mut shown = match &options.channels {
-        Some(channels) => pick_channels(image, indices(channels, info, call)?)?,
+        Some(channels) => {
+            pick_channels(&with_stated_colours(image)?, indices(channels, info, call)?)?
+        }
         None => image.clone(),
     };
     let mut labels = options.labels.clone();
