@@ -115,7 +115,7 @@ def test_a_png_holds_a_plane_exactly(tmp_path, axes, shape, dtype):
     ("image", "options", "remedy"),
     [
         (vm.lazy(noise((4, 5), "float32")), {}, "astype"),
-        (vm.lazy(noise((3, 4, 5))), {}, "Project"),
+        (vm.lazy(noise((3, 4, 5))), {}, "with render"),
         (vm.lazy(noise((2, 4, 5)), axes="cyx"), {}, "isel"),
         (vm.lazy(noise((4, 5))), {"compression": "zstd"}, "deflate"),
         (vm.lazy(noise((4, 5))), {"resume": True}, "only OME-Zarr"),

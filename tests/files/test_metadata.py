@@ -87,7 +87,7 @@ def test_the_command_describes_and_shows(tmp_path):
         ({"optics": {"n": 1}}, "some of na"),
         ({"optics": {"na": 14}}, "na up to 2"),
         ({"origin": 3}, "have a spacing"),
-        ({"colors": "mauve"}, "#00FF00"),
+        ({"colors": "mauve"}, "or #rrggbb"),
         ({"emission": 0.5}, "in nm"),
     ],
 )

@@ -132,7 +132,7 @@ def test_the_real_brain_is_stitched(viewer, sample, tmp_path):
     panel.grid.clear()
     (whole,) = added_by(viewer, panel, panel.run)
     assert panel.outcome.text().startswith("Joined 54 tiles")
-    assert "check “Max shift”" in panel.outcome.text()
+    assert "and then “Max shift”" in panel.outcome.text()
     look(viewer, "stitched")
     assert_same(np.asarray(whole.data), vm.stitch(tiles).compute())
 
