@@ -1,6 +1,5 @@
 """A whole slide from OME-Zarr to nuclei, cells, spots per cell and neighbours."""
 
-import resource
 import sys
 import time
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.ndimage
-from harness import Bench, Row, apart
+from harness import Bench, Row, apart, peak_bytes
 
 import voxelmill as vm
 
@@ -53,8 +52,7 @@ def _count(folder: Path, device: str, side: int) -> tuple[float, int, int, bool]
         note("neighbours")
     across = side // PITCH
     is_right = np.array_equal(per_cell, [2] * across**2) and pairs == 2 * across * (across - 1)
-    host_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - began, max(peaks), host_bytes, is_right
+    return time.perf_counter() - began, max(peaks), peak_bytes(), is_right
 
 
 def rows(bench: Bench, side: int = SIDE) -> Iterator[Row]:

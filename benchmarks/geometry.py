@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import scipy.ndimage
-from harness import STACK, Array, Bench, Row, apart, specimen, timed, with_peer
+from harness import STACK, Array, Bench, Row, apart, peak_bytes, specimen, timed, with_peer
 
 import voxelmill as vm
 
@@ -195,13 +195,6 @@ def _empty(folder: Path) -> None:
         list(pool.map(Path.unlink, [path for path in folder.rglob("*") if path.is_file()]))
 
 
-def _peak_memory() -> int:
-    """Give this process's peak on Linux, and else zero. `getrusage` would count its parent's."""
-    status = Path("/proc/self/status")
-    lines = status.read_text().splitlines() if status.exists() else []
-    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
-
-
 def _run_lattice(folder: Path, device: str) -> tuple[float, int, int]:
     """Give the seconds for the whole folder, and the peak memory for 12 stacks and for all."""
 
@@ -209,7 +202,7 @@ def _run_lattice(folder: Path, device: str) -> tuple[float, int, int]:
         _empty(folder / "out")
         began = time.perf_counter()
         vm.lattice(folder / "raw", folder / "out", **options, **subset)
-        return time.perf_counter() - began, _peak_memory()
+        return time.perf_counter() - began, peak_bytes()
 
     options = {"psf": folder / "psf.tif", "psf_skewed": True, "psf_prepared": True, **JANELIA}
     options.update(iterations=ITERATIONS, background=100, dtype="uint16", quiet=True)

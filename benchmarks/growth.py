@@ -5,15 +5,13 @@ returns the call to measure, which says whether its result is right. Each run ha
 own, so that the peak of resident memory is the case's alone.
 """
 
-import re
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 import tifffile
-from harness import Bench, Row, apart, timed_once
+from harness import Bench, Row, apart, peak_bytes, timed_once
 
 import voxelmill as vm
 
@@ -86,20 +84,12 @@ CASES: dict[str, tuple[Case, int]] = {
 }
 
 
-def _peak_megabytes() -> float:
-    """Give this process's peak of resident memory. `getrusage` would count its parent's."""
-    if sys.platform != "linux":
-        return float("nan")
-    kibibytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
-    return 1024 * int(kibibytes) / 1e6
-
-
 def _measure(name: str, size: int, device: str, parent: Path) -> tuple[float, bool, float]:
     vm.configure(device=device, progress=False)
     # Starts the device, which is no part of the case.
     vm.gaussian(np.ones(8), 1)
     with tempfile.TemporaryDirectory(dir=parent) as folder:
-        return *timed_once(CASES[name][0](Path(folder), size)), _peak_megabytes()
+        return *timed_once(CASES[name][0](Path(folder), size)), peak_bytes() / 1e6
 
 
 def rows(bench: Bench) -> Iterator[Row]:
@@ -113,6 +103,6 @@ def rows(bench: Bench) -> Iterator[Row]:
             count = factor * size
             seconds, is_right, peak = apart(_measure, name, count, bench.device, bench.folder)
             title = f"growth: {name}, {factor}x, peak {peak:.0f} MB"
-            measured.append(Row(title, (count,), seconds, is_right and not peak > MAX_MEGABYTES))
+            measured.append(Row(title, (count,), seconds, is_right and peak <= MAX_MEGABYTES))
         yield measured[0]
         yield measured[1].beside("1x", measured[0].seconds, MAX_RATIO)

@@ -128,6 +128,13 @@ def timed_once(call: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - began, result
 
 
+def peak_bytes() -> int:
+    """Give this process's peak memory on Linux, and else zero. `getrusage` counts its parent's."""
+    status = Path("/proc/self/status")
+    lines = status.read_text().splitlines() if status.exists() else []
+    return sum(1024 * int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
+
+
 def apart(function: Callable[..., T], *arguments: Any) -> T:
     """Run a module's function in a process of its own. Pass large arrays as files."""
     # Unlike a pool's worker, this one may start processes, as multiview-stitcher does.
