@@ -58,7 +58,8 @@ def graph(bench: Bench, client: Any) -> Row:
     """
     source: Path = bench.folder / "huge.zarr"
     zarr.create_array(source, shape=HUGE, dtype="uint16", chunks=(64, 256, 256))
-    image = vm.median(vm.open(source, axes="zyx"), (2, 6, 6))
+    # A run is refused if its output cannot fit the disk, and a mask needs the least room.
+    image = vm.median(vm.open(source, axes="zyx"), (2, 6, 6)) > 110
     scheduler, gate = client.cluster.scheduler, distributed.Event(client=client)
     found: dict[str, Any] = {"blocks": 0}
 
