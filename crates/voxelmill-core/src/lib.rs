@@ -49,6 +49,6 @@ pub use region::{Grid, Region, Shape, voxels};
 pub use scratch::scratch_folder;
 pub use stream::{Layout, Sink, Source};
 pub use table::{Column, Table, Tables};
-pub use view::{View, ViewMut, prefetch};
+pub use view::{View, ViewMut};
 
 const _: () = assert!(usize::BITS == 64, "coordinates are 64-bit indices");

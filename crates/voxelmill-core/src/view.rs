@@ -240,13 +240,6 @@ fn copy_short_runs(to: &Strided, from: &Strided, axis: usize, run: usize) {
     });
 }
 
-/// Starts to bring `bytes` into the cache.
-pub fn prefetch(bytes: &[u8]) {
-    for byte in bytes.iter().step_by(LINE).chain(bytes.last()) {
-        prefetch_line(byte);
-    }
-}
-
 #[cfg(target_arch = "x86_64")]
 fn prefetch_line(address: *const u8) {
     use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};

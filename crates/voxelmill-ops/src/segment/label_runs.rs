@@ -3,7 +3,6 @@
 use std::iter::once;
 use std::sync::Arc;
 
-use rayon::prelude::*;
 use voxelmill_core::{Cancel, Cover, DType, Error, ImageInfo, Region, Result, Shape, host};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
@@ -13,7 +12,7 @@ use voxelmill_engine::{Image, Summary};
 use super::bands::{MIN_RUNS, assemble};
 use super::components::check_lengths;
 use super::piece::lists;
-use super::runs::{Run, RunImage, row_of};
+use super::runs::{Run, RunImage, row_of, table_of};
 use crate::convert::converted;
 use crate::measure::runs::{MAX_RUN_LENGTH, Runs};
 use crate::slice::relabel;
@@ -114,23 +113,24 @@ impl Summarizing for LabelRuns {
     fn collect(&self, tile: &Region, fetch: Fetch<'_>) -> Result<Vec<u8>> {
         let used = bytemuck::pod_read_unaligned::<u32>(&fetch(0..WORD)?) as usize * WORD;
         let bytes = if used > 0 { fetch(WORD..WORD + used)? } else { Vec::new() };
-        let words: Vec<u32> = bytemuck::pod_collect_to_vec(&bytes);
-        let size = self.0.dtype.size();
-        let record = |run: &[u32]| -> Record {
+        let stride = (2 + self.0.dtype.size().div_ceil(WORD)) * WORD;
+        let record = |nth: usize| -> [u8; size_of::<Record>()] {
+            let mut run = [0_u32; 4];
+            bytemuck::bytes_of_mut(&mut run)[..stride]
+                .copy_from_slice(&bytes[nth * stride..][..stride]);
             let start = tile.start[4] + run[1] as usize / MAX_RUN_LENGTH;
             let end = start + run[1] as usize % MAX_RUN_LENGTH + 1;
-            let label = u64::from(run[2]) | run.get(3).map_or(0, |&upper| u64::from(upper) << 32);
+            let label = u64::from(run[2]) | u64::from(run[3]) << 32;
             let row = row_of(tile, run[0] as usize, &self.0.shape);
-            [row as u64, start as u64 | (end as u64) << 32, label]
+            bytemuck::cast([row as u64, start as u64 | (end as u64) << 32, label])
         };
-        let stride = 2 + size.div_ceil(WORD);
-        let records: Vec<_> = if words.len() < 2 * MIN_RUNS * stride {
-            words.chunks_exact(stride).map(record).collect()
+        let count = used / stride;
+        let records = if count < 2 * MIN_RUNS {
+            (0..count).map(record).collect()
         } else {
-            let runs = words.par_chunks_exact(stride).with_min_len(MIN_RUNS);
-            host::in_pool(|| Ok(runs.map(record).collect()))?
+            host::in_pool(|| table_of(count, record))?
         };
-        Ok(bytemuck::cast_slice(&records).to_vec())
+        Ok(records.into_flattened())
     }
 
     fn keeps_parts(&self) -> bool {

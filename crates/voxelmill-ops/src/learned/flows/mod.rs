@@ -27,6 +27,9 @@ use crate::declare::{Call, Operation, operation};
 use crate::segment::{LabelRecord, blank, label_runs_of};
 use crate::statistics::query::Query;
 
+/// Fewer objects are not worth a thread.
+const MIN_OBJECTS: usize = 64;
+
 /// Turn the flows of a Cellpose network into labels.
 ///
 /// Each voxel of the foreground follows the flows, and those that end together are an object.
@@ -159,26 +162,32 @@ impl Recipe {
     /// The object of each label in turn. One that is too large has no spans.
     fn objects(&self, runs: &Value, count: usize) -> Vec<Object> {
         let shape = self.info.shape;
-        let records = records_of::<LabelRecord>(runs);
-        let mut lengths = vec![0; count];
-        records.clone().for_each(|[.., label]| lengths[label as usize - 1] += 1);
-        let empty = |length| Object { frame: 0, spans: Vec::with_capacity(length) };
-        let mut objects: Vec<_> = lengths.into_iter().map(empty).collect();
-        for [row, ends, label] in records {
-            let plane = row as usize / shape[Y];
-            let object = &mut objects[label as usize - 1];
-            object.frame = plane / shape[Z];
-            object.spans.push(Span {
-                row: [(plane % shape[Z]) as i32, (row as usize % shape[Y]) as i32],
-                start: ends as i32,
-                end: (ends >> 32) as i32,
+        let mut objects = vec![Object::default(); count];
+        // Each thread looks through all runs for those of its own labels.
+        let share = count.div_ceil(host::cores()).max(MIN_OBJECTS);
+        objects.par_chunks_mut(share).enumerate().for_each(|(nth, own)| {
+            let mut lengths = vec![0; own.len()];
+            let records = records_of::<LabelRecord>(runs).filter_map(|[row, ends, label]| {
+                let place = (label as usize - 1).wrapping_sub(nth * share);
+                (place < share).then_some((place, row as usize, ends))
             });
-        }
-        objects.par_iter_mut().for_each(|object| {
-            if object.size() > self.max_size {
-                *object = Object::default();
+            records.clone().for_each(|(place, ..)| lengths[place] += 1);
+            own.iter_mut().zip(lengths).for_each(|(each, length)| each.spans.reserve_exact(length));
+            records.for_each(|(place, row, ends)| {
+                let plane = row / shape[Y];
+                own[place].frame = plane / shape[Z];
+                own[place].spans.push(Span {
+                    row: [(plane % shape[Z]) as i32, (row % shape[Y]) as i32],
+                    start: ends as i32,
+                    end: (ends >> 32) as i32,
+                });
+            });
+            for object in own {
+                if object.size() > self.max_size {
+                    *object = Object::default();
+                }
+                object.tidy();
             }
-            object.tidy();
         });
         objects
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rayon::prelude::*;
 use voxelmill_core::{
-    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, prefetch, voxels,
+    Cancel, Cover, Error, Layout, Region, Result, Shape, Source, ViewMut, host, voxels,
 };
 use voxelmill_device::{Arg, Kernel};
 use voxelmill_engine::contract::{
@@ -19,7 +19,7 @@ use voxelmill_engine::{Image, Summary};
 use super::RaysToLabels;
 use super::directions::Directions;
 use super::star::{LONGEST_RAYS, Star};
-use super::suppress::{batches, precedence, rank, survivors};
+use super::suppress::{precedence, rank, survivors};
 use crate::common::{elements, elements_mut};
 use crate::learned::objects::Bounds;
 use crate::learned::tile::{Tile, clear, launch, most_held, place_of, with_channels};
@@ -263,8 +263,9 @@ impl Tiled for Search {
         with_channels(self.held(&part.region), channels).into()
     }
 
+    /// The halo of a volume is too deep to give each thread a tile, so they share one.
     fn properties(&self) -> Properties {
-        Properties { is_serial: true, ..Properties::default() }
+        Properties { is_serial: !self.directions.is_flat, ..Properties::default() }
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {
@@ -345,24 +346,19 @@ impl Summarizing for Search {
             let check = |key: &(_, _, u32)| self.check_lengths(lengths_of(key.2 as usize));
             inside.par_iter().with_min_len(1024).try_for_each(check)?;
             inside.par_sort_unstable();
-            // In the order of their places, the stars of a batch find their rivals in the cache.
-            let mut rest = &mut inside[..];
-            let parts: Vec<_> =
-                batches(rest.len()).filter_map(|batch| rest.split_off_mut(..batch.len())).collect();
-            parts
-                .into_par_iter()
-                .with_max_len(1)
-                .for_each(|part| part.sort_unstable_by_key(|key| key.1));
             let star = |place: usize| {
-                if let Some(later) = inside.get(place + 4) {
-                    prefetch(bytemuck::cast_slice(lengths_of(later.2 as usize)));
-                }
                 let nth = inside[place].2 as usize;
                 self.star(&held, &list[nth * record..], lengths_of(nth))
             };
             self.decide(tile, inside.len(), star, &cancel)
         })?;
         Ok(bytemuck::cast_slice(&words).to_vec())
+    }
+
+    /// Threads that share a tile wait for each other's caches, so each takes its own part of a plane.
+    fn collect_cost(&self, tile: &Shape) -> f64 {
+        let per_cell = if self.directions.is_flat { 30.0 } else { 0.0 };
+        per_cell * most_held(tile, self.halo, &self.shape) as f64
     }
 
     lists_records!();

@@ -1,14 +1,14 @@
 //! Non-maximum suppression, where some candidates may be unknown.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use voxelmill_core::{Cancel, Result};
+use voxelmill_core::{Cancel, DType, Result};
 
 use super::directions::Directions;
 use super::star::{Outline, Star};
+use crate::common::keys::Order;
 use crate::learned::neighbourhood::Neighbourhood;
 use crate::learned::objects::Bounds;
 
@@ -58,10 +58,8 @@ impl<'a> Standing<'a> {
 }
 
 /// Sorts by falling probability. Equal ones are then taken in the order of their positions.
-pub fn rank(probability: f32) -> Reverse<i32> {
-    // This orders the bits as `f32::total_cmp` does.
-    let bits = probability.to_bits().cast_signed();
-    Reverse(if bits < 0 { bits ^ i32::MAX } else { bits })
+pub fn rank(probability: f32) -> u32 {
+    Order::descending(DType::F32).key(probability.to_bits())
 }
 
 /// The order in which stars are decided.
@@ -70,15 +68,14 @@ pub fn precedence(star: &Star<'_>) -> impl Ord + use<> {
 }
 
 /// The parts of `count` stars that are tested together.
-pub fn batches(count: usize) -> impl Iterator<Item = Range<usize>> {
+fn batches(count: usize) -> impl Iterator<Item = Range<usize>> {
     let after = move |done: usize| done..count.min(done + (done / 4).clamp(BATCH[0], BATCH[1]));
     std::iter::successors(Some(after(0)), move |batch| Some(after(batch.end)))
         .take_while(|batch| !batch.is_empty())
 }
 
 /// The stars that no earlier survivor conflicts with. `star` makes each of `count`, so that those that
-/// are suppressed are never stored. They come by their [`precedence`], but in any order within one
-/// of the [`batches`].
+/// are suppressed are never stored. They come by their [`precedence`].
 ///
 /// `is_exposed` says whether a star that is not listed may reach a box. A star there stays undecided
 /// unless a survivor suppresses it, and so does one that may conflict with an undecided star. The
@@ -116,9 +113,8 @@ pub fn survivors<'a>(
             }
             Some((entry, is_open))
         };
-        let mut left: Vec<_> =
+        let left: Vec<_> =
             batch.into_par_iter().with_min_len(4).map(star).filter_map(test).collect();
-        left.sort_unstable_by_key(|(entry, _)| precedence(&entry.star));
         let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
         for (mut entry, was_open) in left {
             if entry.star.is_kept {
