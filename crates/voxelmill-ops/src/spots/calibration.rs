@@ -237,11 +237,13 @@ fn noise_of(values: &[f32]) -> f64 {
 impl<'a> Scored<'a> {
     fn new(values: Block<'a>, volume: &ImageInfo, size: &Size) -> Result<Self> {
         let info = ImageInfo::new(volume.axes, values.region.shape, DType::F32);
-        let mut scores = vec![0.0; values.values.len()];
-        for filter in size.filters(&info) {
-            for (score, term) in scores.iter_mut().zip(filtered(values, filter)?) {
-                *score += term;
-            }
+        let cancel = Cancel::of_this_thread();
+        let term = |filter| cancel.during(|| filtered(values, filter));
+        let mut terms =
+            size.filters(&info).into_par_iter().map(term).collect::<Result<Vec<_>>>()?;
+        let mut scores = terms.remove(0);
+        for term in terms {
+            scores.iter_mut().zip(term).for_each(|(score, term)| *score += term);
         }
         let mut noise = [noise_of(&scores); 2];
         let negative = some_of(&scores).filter(|&score| score < 0.0).count();

@@ -3,7 +3,9 @@
 use std::array::from_fn;
 use std::sync::Arc;
 
-use voxelmill_core::{Cover, DType, Error, Region, Result, Shape, View, ViewMut, voxels};
+use voxelmill_core::{
+    Cover, DType, Error, Region, Result, Shape, View, ViewMut, ask_for_huge_pages, voxels,
+};
 use voxelmill_device::{Arg, Kernel, Limits};
 use voxelmill_engine::contract::{
     CpuWork, Extents, Fetch, GpuWork, Part, Summarizing, Tiled, Value,
@@ -79,6 +81,7 @@ pub fn assembled(mut bytes: &[u8], shape: Shape, floats: usize) -> Result<Vec<f3
     }
     let widened = |at: Shape| from_fn(|axis| at[axis] * if axis == 4 { floats } else { 1 });
     let mut values = vec![0.0; floats * voxels(&shape)];
+    ask_for_huge_pages(&values);
     let mut whole = ViewMut::dense(bytemuck::cast_slice_mut(&mut values), widened(shape), 4);
     while let Some((header, rest)) = bytes.split_at_checked(size_of::<[Shape; 2]>()) {
         let [start, shape] = bytemuck::pod_read_unaligned::<[Shape; 2]>(header).map(widened);
