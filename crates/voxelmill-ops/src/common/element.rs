@@ -46,7 +46,14 @@ macro_rules! integers {
             fn from_f64(value: f64) -> (Self, bool) {
                 let rounded = value.round_ties_even();
                 let fits = rounded >= Self::MIN as f64 && rounded < (Self::MAX as i128 + 1) as f64;
-                (rounded as Self, !fits)
+                if Self::BITS > 32 {
+                    return (rounded as Self, !fits);
+                }
+                // A cast would not be vectorised. Adding this leaves the integer in the lowest bits.
+                const SHIFT: f64 = (3_u64 << 51) as f64;
+                let clipped = rounded.clamp(Self::MIN as f64, Self::MAX as f64);
+                let bits = if value.is_nan() { 0 } else { (clipped + SHIFT).to_bits() };
+                (bits as Self, !fits)
             }
 
             #[inline(always)]

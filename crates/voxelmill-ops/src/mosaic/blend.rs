@@ -1,6 +1,7 @@
 //! Computing a box of the fused image, row by row, from the tiles that reach into it.
 
 use std::array::from_fn;
+use std::iter::once;
 
 use voxelmill_core::{Cancel, DType, ImageInfo, Region, Result};
 
@@ -192,14 +193,16 @@ impl Blender {
             shading.flat([across(y as f64, height), across((knot * KNOTS) as f64, width)]).recip()
         };
         let start = piece.share.covered.start[4] - piece.corner[2];
-        let mut gains = [0.0, gain(start / KNOTS)];
-        for (x, value) in (start..).zip(row) {
-            if x == start || x.is_multiple_of(KNOTS) {
-                gains = [gains[1], gain(x / KNOTS + 1)];
+        let (head, rest) = row.split_at_mut((KNOTS - start % KNOTS).min(row.len()));
+        let mut after = gain(start / KNOTS);
+        with_simd!(_ => for (knot, run) in (start / KNOTS..).zip(once(head).chain(rest.chunks_mut(KNOTS))) {
+            let before = std::mem::replace(&mut after, gain(knot + 1));
+            let first = start.saturating_sub(knot * KNOTS) as u32;
+            for (x, value) in (first..).zip(run) {
+                let gain = before + (after - before) * (f64::from(x) / KNOTS as f64);
+                *value = shading.background + (*value - shading.background) * gain;
             }
-            let gain = gains[0] + (gains[1] - gains[0]) * ((x % KNOTS) as f64 / KNOTS as f64);
-            *value = shading.background + (*value - shading.background) * gain;
-        }
+        });
     }
 
     /// A voxel's weight is the product of its distances from the tile's faces, so tiles fade into
@@ -213,21 +216,25 @@ impl Blender {
         let first = piece.share.covered.start[4];
         let start = (first - piece.corner[2]) as f64;
         let cells = rows.values[first - left..].iter_mut().zip(&mut rows.weights[first - left..]);
+        let has_gaps = self.has_gaps[piece.share.tile];
+        let [is_nearest, is_max] = [Blend::Nearest, Blend::Max].map(|blend| blend == self.blend);
+        // It chooses among results without branching, so that it is vectorised.
         for (x, ((value, total), &own)) in (0_u32..).zip(cells.zip(&rows.sampled)) {
             let weight = outer * inside(start + f64::from(x), size[2]);
-            if own.is_nan() {
-                *value =
-                    if *total == 0.0 && !self.has_gaps[piece.share.tile] { own } else { *value };
-            } else if *total == 0.0 {
-                (*value, *total) = (own, weight);
-            } else if self.blend == Blend::Nearest {
-                (*value, *total) = if weight > *total { (own, weight) } else { (*value, *total) };
-            } else if self.blend == Blend::Max {
-                *value = value.max(own);
-            } else if value.is_finite() {
-                *total += weight;
-                *value += (own - *value) * (weight / *total);
-            }
+            let is_first = *total == 0.0;
+            let (blended, sum) = if is_nearest {
+                (if weight > *total { own } else { *value }, weight.max(*total))
+            } else if is_max {
+                (value.max(own), *total)
+            } else {
+                let mean = *value + (own - *value) * (weight / (*total + weight));
+                (if value.is_finite() { mean } else { *value }, *total + weight)
+            };
+            let takes_own = is_first & !(own.is_nan() & has_gaps);
+            let later = if own.is_nan() { *value } else { blended };
+            *value = if takes_own { own } else { later };
+            let sum = if is_first { weight } else { sum };
+            *total = if own.is_nan() { *total } else { sum };
         }
     }
 }
