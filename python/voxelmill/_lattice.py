@@ -123,11 +123,11 @@ def lattice(
     out : path
         The folder to write to. It gets a folder for each output, with a file for each stack.
     outputs : list of str
-        Any of ``deconvolved`` (still skewed), ``sheared``, ``coverslip``, its maxima ``mip_z``,
-        ``mip_y`` and ``mip_x`` (``projections`` is all three), and their ``montage``.
+        Any of ``skewed``, ``deconvolved`` (still skewed), ``sheared``, ``coverslip``, its maxima
+        ``mip_z``, ``mip_y`` and ``mip_x`` (``projections`` is all three), and their ``montage``.
     background : float or "auto", optional
-        The level to subtract, which deconvolving needs. ``"auto"`` is the median of each stack's
-        first and last planes.
+        The level to subtract, which deconvolving needs. ``"auto"`` estimates the camera's offset
+        from each channel's first stack.
     psf : path or dict, optional
         A bead, a folder of beads by wavelength, or one for each channel's index, name or
         wavelength. Without it, deconvolving looks in the experiment's ``PSF`` folder.

@@ -10,6 +10,7 @@ from ._sources import Facts, Wrapped
 from ._watch import Watcher
 
 VERSION: str
+BATCH_REPORT: str
 
 class Graph:
     @staticmethod

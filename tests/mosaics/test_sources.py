@@ -129,8 +129,9 @@ def test_janelia_tiles_are_placed_by_name_and_deskewed(cpu, janelia, tmp_path):
     assert mosaics.error(aligned.positions, true) < 0.05
     vm.lattice(folder, tmp_path / "out", stitch=True, quiet=True)
     ours, direct = vm.open(tmp_path / "out/coverslip.ome.zarr"), vm.stitch(folder)
-    both = [each[:25, :165, :530].compute().ravel() for each in (ours, direct)]
-    assert np.corrcoef(both)[0, 1] > 0.95
+    np.testing.assert_array_equal(ours.compute().squeeze(), direct.compute().squeeze())
+    assert vm.open(tmp_path / "out").shape == ours.shape
+    assert (tmp_path / "out/coverslip.seams.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "out/coverslip.seams.csv").read_text().count(",measured,") >= 4
     with pytest.raises(vm.InputError, match="only one channel"):
         vm.lattice(folder, tmp_path / "no", align_channels=True, quiet=True)
@@ -140,6 +141,21 @@ def test_janelia_tiles_are_placed_by_name_and_deskewed(cpu, janelia, tmp_path):
     apart = vm.open(tmp_path / "apart/coverslip.ome.zarr")
     assert apart.dtype == np.int32
     assert apart.shape[-1] > ours.shape[-1]
+
+
+def test_deconvolved_tiles_are_stitched_in_one_interpolation(cpu, janelia, tmp_path):
+    lattice.write_bead(janelia[0] / "PSF", 0)
+    options = {"iterations": 1, "background": 100, "outputs": "mip_z", "one_store": True}
+    with pytest.warns(vm.AdjustmentWarning, match="PSF was resampled"):
+        vm.lattice(janelia[0], tmp_path / "out", stitch=True, quiet=True, **options)
+    ours = vm.open(tmp_path / "out").compute()
+    np.testing.assert_array_equal(ours, vm.stitch(tmp_path / "out/deconvolved").compute())
+    assert not (tmp_path / "out/coverslip").exists()
+    rois = lattice.write_rois(tmp_path / "rois.zip", {"cell": (0, 0, 9, 9)})
+    with pytest.raises(vm.InputError, match="whole tiles"):
+        vm.lattice(janelia[0], tmp_path / "no", stitch=True, rois=rois, quiet=True)
+    with pytest.raises(vm.InputError, match="in place of skewed"):
+        vm.lattice(janelia[0], tmp_path / "no", **options | {"outputs": "skewed"})
 
 
 def test_a_deskewed_tile_is_interpolated_once(device):

@@ -56,11 +56,11 @@ fn options() -> Vec<Arg> {
     let output = [
         option(
             "outputs",
-            "Any of deconvolved, sheared, coverslip, mip_z, mip_y, mip_x, projections (those three) and montage [default: coverslip,mip_z]",
+            "Any of skewed, deconvolved, sheared, coverslip, mip_z, mip_y, mip_x, projections (those three) and montage [default: coverslip,mip_z]",
         ),
         option("dtype", "The outputs' type [default: float32 if deconvolved, else the input's]"),
         switch("one_store", "Also gather each output into one OME-Zarr image of the experiment"),
-        switch("stitch", "Also stitch the tiles' views from the coverslip into coverslip.ome.zarr"),
+        switch("stitch", "Also deskew and stitch the tiles into coverslip.ome.zarr"),
         option("overlap", "The share of a tile that the next covers, if only names place them"),
         switch("correct_bleaching", "Correct bleaching in coverslip.ome.zarr"),
         switch("align_channels", "Lay the channels of coverslip.ome.zarr over the first"),

@@ -5,7 +5,6 @@
 mod analysis;
 mod arguments;
 mod batch;
-pub mod chart;
 mod completions;
 mod console;
 mod demo;
@@ -15,7 +14,6 @@ mod flags;
 mod info;
 mod lattice;
 mod operation;
-pub mod picture;
 mod quality;
 mod run;
 mod segment;

@@ -6,6 +6,7 @@ use clap::{ArgMatches, Command};
 use serde_json::{Map, Value};
 use voxelmill::OpenOptions;
 use voxelmill::batch::scene_path;
+use voxelmill::chart::PictureFile;
 use voxelmill::internal::{InputIndex, check_outputs, save_graphs};
 use voxelmill_core::{Error, NoticeKind, Result};
 use voxelmill_engine::{Image, Session};
@@ -14,7 +15,6 @@ use voxelmill_ops::declare::{AnalysisDeclaration, Role};
 use super::console::Console;
 use super::tables::{self, TableFiles, output_flag};
 use super::{arguments, flags};
-use crate::picture::PictureFile;
 
 pub fn command(analysis: &AnalysisDeclaration) -> Command {
     let map = (!analysis.map.is_empty()).then(|| {

@@ -3,15 +3,16 @@
 use clap::{ArgMatches, Command};
 use serde_json::json;
 use voxelmill::batch::open_options;
-use voxelmill::internal::{SmallFile, check_outputs, save_graphs, write_csv};
-use voxelmill::mosaic::{Finding, SEAMS, Stitching, beside, open_mosaic, positions_text, stitch};
+use voxelmill::internal::{SmallFile, check_outputs, save_graphs};
+use voxelmill::mosaic::{
+    Finding, SeamFiles, Stitching, beside, open_mosaic, positions_text, stitch,
+};
 use voxelmill_core::{Error, Result};
 use voxelmill_engine::Session;
 use voxelmill_ops::mosaic::{Aligning, Shading};
 
 use super::console::Console;
 use super::flags;
-use crate::picture::PictureFile;
 
 pub fn command() -> Command {
     let [axes, spacing, _, level, incomplete] = flags::for_reading();
@@ -83,10 +84,8 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
     }
     let inputs: Vec<_> = nominal.files().into_iter().chain(configuration).collect();
     let overwrite = flags::is_set(matches, "overwrite");
-    let [table, picture, positions] =
-        [SEAMS, "seams.png", "positions.txt"].map(|ending| beside(output, ending));
-    let mut table_file = SmallFile::create(&table, overwrite, &inputs)?;
-    let picture_file = PictureFile::create(&picture, overwrite, &inputs)?;
+    let seams = SeamFiles::create(output, overwrite, &inputs)?;
+    let [picture, positions] = [SeamFiles::picture_of(output), beside(output, "positions.txt")];
     let mut positions_file = SmallFile::create(&positions, overwrite, &inputs)?;
 
     let here = voxelmill_engine::Settings { cluster: None, ..settings.clone() };
@@ -101,11 +100,9 @@ pub fn run(matches: &ArgMatches, console: &mut Console<'_>) -> Result<()> {
         format!("Illumination of {} is evened out.", words.join(", "))
     });
     let report = save_graphs(&[(output.into(), fused)], &saving, &settings, console)?;
-    table_file.append(|to| write_csv(&alignment.table(), true, to))?;
     positions_file.append(|to| to.write_all(text.as_bytes()))?;
-    table_file.finish()?;
     positions_file.finish()?;
-    picture_file.finish(&figure)?;
+    seams.finish(&alignment)?;
     console.finished(
         format_args!("{}, with its seams in {}", output.display(), picture.display()),
         &report,

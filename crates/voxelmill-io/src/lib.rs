@@ -53,7 +53,7 @@ pub use create::{
 pub use demand::DiskDemand;
 pub use litter::is_file_manager_file;
 pub use open::{Hints, OpenOptions, Opened, Outline, Scene, open, outline, provenance, scenes};
-pub use pattern::{BATCH_REPORT, expand_pattern, is_pattern};
+pub use pattern::{BATCH_REPORT, expand_pattern, is_folder_of_files, is_pattern};
 pub use publish::pending::PendingFile;
 pub use publish::{FileSystem, Publisher};
 pub use recognise::has_image_ending;

@@ -43,3 +43,4 @@ pub mod statistics;
 pub use matching::{BY_NAME, channel_order, spacings_agree};
 pub use params::sizes::parse_named;
 pub use registry::{analyses, api, operations, schema};
+pub use spectra::planes::MIN_SIDE;

@@ -47,6 +47,9 @@ mod _native {
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+    #[pymodule_export]
+    const BATCH_REPORT: &str = voxelmill::internal::BATCH_REPORT;
+
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         let packages = module.py().import("sys")?.getattr("path")?.try_iter()?;

@@ -5,9 +5,8 @@ use std::path::PathBuf;
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
+use voxelmill::chart::{self, Figure, Format, PictureFile};
 use voxelmill::internal::analysis;
-use voxelmill_cli::chart::{self, Format};
-use voxelmill_cli::picture::{Figure, PictureFile};
 use voxelmill_core::{Error, Result};
 use voxelmill_ops::declare::Findings;
 

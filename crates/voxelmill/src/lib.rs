@@ -23,6 +23,8 @@
 
 #[doc(hidden)]
 pub mod batch;
+#[doc(hidden)]
+pub mod chart;
 mod cluster;
 mod custom;
 mod gather;
@@ -82,7 +84,7 @@ pub fn release() {
 /// For the command and the Python package. Not part of the public API.
 #[doc(hidden)]
 pub mod internal {
-    pub use voxelmill_io::encode_png;
+    pub use voxelmill_io::{BATCH_REPORT, encode_png};
 
     pub use crate::cluster::{Assignment, Call, Limits, connect, provide_connector};
     pub use crate::gather::Gathering;

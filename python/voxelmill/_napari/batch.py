@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QPushButton
 
 import voxelmill as vm
 
+from .._native import BATCH_REPORT
 from . import likely
 from .catalogue import title_of
 from .controls import LayerMenu, Note
@@ -16,8 +17,6 @@ from .history import pipeline_text
 from .layers import Memo
 from .saving import ask_file
 from .task import PathField, Task
-
-_REPORT = "voxelmill-report.html"
 
 
 class Batch(Task):
@@ -86,6 +85,6 @@ class Batch(Task):
         count = len(report.inputs)
         lines = [f"The results of {count} image{'s' * (count != 1)} are in {out}."]
         lines += [f"{path.name} has the rows of all images." for path in report.tables]
-        if Path(out, _REPORT).exists():
-            lines.append(f"Open {_REPORT} in a browser to check each result.")
+        if Path(out, BATCH_REPORT).exists():
+            lines.append(f"Open {BATCH_REPORT} in a browser to check each result.")
         return "\n".join(lines)

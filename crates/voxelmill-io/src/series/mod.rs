@@ -37,8 +37,8 @@ const CHANNELS_BY_NAME: Correction = Correction {
 };
 
 /// What a light-sheet run writes, the most finished first.
-const PRODUCTS: [&str; 7] =
-    ["coverslip", "deconvolved", "sheared", "mip_z", "mip_y", "mip_x", "montage"];
+const PRODUCTS: [&str; 8] =
+    ["coverslip", "deconvolved", "sheared", "skewed", "mip_z", "mip_y", "mip_x", "montage"];
 
 pub struct Files {
     /// The folder or pattern.
@@ -63,8 +63,12 @@ pub fn open(path: &Path, hints: Hints) -> Result<Box<dyn Container>> {
         listed => listed?,
     };
     let stores = PRODUCTS.map(|name| OsString::from(format!("{name}.ome.zarr")));
+    let is_of_a_scene = |name: &OsString| {
+        let product = name.to_str().and_then(|name| name.rsplit_once("_s"));
+        product.is_some_and(|(product, _)| PRODUCTS.contains(&product))
+    };
     if path.is_dir()
-        && unsigned.iter().all(|name| stores.contains(name))
+        && unsigned.iter().all(|name| stores.contains(name) || is_of_a_scene(name))
         && let Some(main) = stores.iter().find(|store| unsigned.contains(store))
     {
         return zarr::open(&folder.join(main));

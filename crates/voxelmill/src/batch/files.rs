@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, ErrorKind, Result};
 use voxelmill_engine::Settings;
-use voxelmill_io::{expand_pattern, has_image_ending, is_url, is_zarr};
+use voxelmill_io::{expand_pattern, has_image_ending, is_folder_of_files, is_url};
 
 use super::checker::Checker;
 use super::context::Context;
@@ -230,7 +230,7 @@ impl<'a> Feed for FileFeed<'a> {
                 |part: &Path| !part.exists() && part.to_string_lossy().contains(['*', '?', '[']);
             let folder = path.ancestors().find(|above| !is_wild(above)).unwrap_or(path);
             let folder = Path::new(".").join(folder);
-            if is_url(path) || !folder.is_dir() || is_zarr(&folder) {
+            if is_url(path) || !is_folder_of_files(&folder) {
                 return Err(Error::input(format!(
                     "Only a folder or a pattern can be watched, and {shown} is neither. Give the folder that the files are saved to, or put a pattern in quotes."
                 )));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, Result};
-use voxelmill_io::{Well, is_zarr};
+use voxelmill_io::{Well, is_folder_of_files};
 
 use crate::OpenOptions;
 
@@ -139,10 +139,6 @@ impl Input {
 /// `cells.ome.tif` becomes `cells_s0.ome.tif`.
 pub fn scene_path(output: &Path, scene: usize) -> PathBuf {
     with_suffix(output, &format!("_s{scene}"))
-}
-
-fn is_folder_of_files(path: &Path) -> bool {
-    path.is_dir() && !is_zarr(path)
 }
 
 /// Whether `path` is a folder whose files make one image, and not the fields of a plate.

@@ -1,12 +1,11 @@
-//! Judging a reconstruction: tables with their pictures.
+//! A picture as a file.
 
 use std::path::{Path, PathBuf};
 
-use voxelmill::internal::SmallFile;
 use voxelmill_core::Result;
 
-use crate::chart::{self, Format};
-pub use voxelmill_ops::figure::Figure;
+use super::{Figure, Format, draw};
+use crate::table::SmallFile;
 
 /// A picture that is yet to be drawn. Make it before the work, so that a bad path fails at once.
 pub struct PictureFile(SmallFile, Format);
@@ -20,7 +19,7 @@ impl PictureFile {
 
     /// Draws `figure`, and gives the file its name.
     pub fn finish(mut self, figure: &Figure) -> Result<()> {
-        let bytes = chart::draw(figure, self.1)?;
+        let bytes = draw(figure, self.1)?;
         self.0.append(|to| to.write_all(&bytes))?;
         self.0.finish()
     }

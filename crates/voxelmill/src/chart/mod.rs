@@ -1,5 +1,6 @@
 //! Pictures of curves and of grids of images.
 
+mod file;
 mod gallery;
 mod plot;
 mod raster;
@@ -9,8 +10,10 @@ mod svg;
 use std::path::Path;
 
 use voxelmill_core::{Error, Result};
-use voxelmill_ops::figure::{Body, Figure};
+use voxelmill_ops::figure::Body;
+pub use voxelmill_ops::figure::Figure;
 
+pub use self::file::PictureFile;
 use self::scene::{Anchor, INK, MUTED, Scene, text_width};
 
 const MARGIN: f32 = 28.0;

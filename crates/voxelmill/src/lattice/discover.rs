@@ -1,5 +1,6 @@
 //! Finding an experiment's stacks.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -11,7 +12,7 @@ use voxelmill_io::janelia::{StackName, has_extension, series_of};
 
 use super::options::Options;
 use super::products::call;
-use super::tree::{is_psf_folder, is_zarr, walk, without_derived};
+use super::tree::{is_psf_folder, walk, without_derived};
 use crate::OpenOptions;
 
 /// One channel of one series. Its stacks share their geometry and PSF.
@@ -103,7 +104,7 @@ pub struct Experiment<'a> {
 
 impl Experiment<'_> {
     pub fn is_tree(&self) -> bool {
-        self.input.is_dir() && !is_zarr(self.input)
+        voxelmill_io::is_folder_of_files(self.input)
     }
 
     /// The Janelia stacks and CZI files in the tree, but for beads and results. Also gives warnings.
@@ -217,22 +218,26 @@ impl Experiment<'_> {
         })
     }
 
-    /// The seconds between the chosen timepoints of the files in `folder` of the experiment, if those
-    /// state it and agree. The output of one stack has no axis of time to keep that in.
-    pub fn time_step(&self, folder: &Path) -> Result<Option<f64>> {
+    /// The seconds between the chosen timepoints, for each folder of the experiment whose files state
+    /// them and agree. The output of one stack has no axis of time to keep them in.
+    pub fn time_steps(&self) -> Result<HashMap<PathBuf, f64>> {
         let files = if self.is_tree() { self.files()?.0 } else { vec![self.input.into()] };
-        let mut steps = Vec::new();
-        for file in files.iter().filter(|file| self.folder_of(file) == folder) {
+        let mut steps = HashMap::<_, Vec<_>>::new();
+        for file in &files {
             let mut stacks = self.stacks_in(file)?.0;
             stacks.retain(|stack| self.wants(stack));
+            let own = steps.entry(self.folder_of(file)).or_default();
             for series in stacks.chunk_by(|one, next| one.channel.series == next.channel.series) {
                 let interval = series[0].whole.as_ref().and_then(|whole| whole.info().spacing[0]);
                 let gaps = series.windows(2).map(|pair| pair[1].timepoint - pair[0].timepoint);
-                steps.extend(gaps.filter(|&gap| gap > 0).map(|gap| Some(interval? * gap as f64)));
+                own.extend(gaps.filter(|&gap| gap > 0).map(|gap| Some(interval? * gap as f64)));
             }
         }
-        steps.dedup();
-        Ok(if steps.len() == 1 { steps[0] } else { None })
+        let agreed = |(folder, mut own): (&Path, Vec<_>)| {
+            own.dedup();
+            if let [Some(step)] = own[..] { Some((folder.into(), step)) } else { None }
+        };
+        Ok(steps.into_iter().filter_map(agreed).collect())
     }
 
     pub fn wants(&self, stack: &Stack) -> bool {

@@ -182,7 +182,7 @@ impl Given<'_> {
 impl Options {
     pub fn read(given: &Map<String, Value>) -> Result<Self> {
         let given = Given(given);
-        let products = given.products()?;
+        let mut products = given.products()?;
         let background = if given.0.get("background").is_some_and(|value| value == "auto") {
             Some(Background::Auto)
         } else {
@@ -199,9 +199,7 @@ impl Options {
         compression.as_deref().map(str::parse::<voxelmill_io::Compression>).transpose()?;
         let rois =
             given.get::<PathBuf>("rois", "a path")?.map(|path| roi::read(&path)).transpose()?;
-        if rois.is_some()
-            && products.iter().any(|each| matches!(each, Product::Deconvolved | Product::Sheared))
-        {
+        if rois.is_some() && products.iter().any(|each| each.is_whole()) {
             return Err(
                 given.refuse("outputs", "views from the coverslip, on which ROIs are drawn")
             );
@@ -217,11 +215,15 @@ impl Options {
         if joining.overlap.is_some() && !joining.stitch {
             return Err(given.refuse("overlap", "left out without stitch"));
         }
-        if joining.is_asked() && !products.contains(&Product::Coverslip) {
-            return Err(given.refuse(
-                "outputs",
-                "a list with coverslip, which is what is stitched and corrected",
-            ));
+        let deconvolution = given.deconvolution(&products)?;
+        if deconvolution.is_some() && products.contains(&Product::Skewed) {
+            return Err(given.refuse("outputs", "a list with deconvolved in place of skewed"));
+        }
+        let joined = joining.source(deconvolution.is_some());
+        if joining.stitch && rois.is_some() {
+            return Err(given.refuse("rois", "left out with stitch, which needs whole tiles"));
+        } else if joining.is_asked() && !products.contains(&joined) {
+            products.insert(0, joined);
         }
         let seconds = given
             .number("idle_timeout", "a positive number of seconds", |n| n > 0.0 && n < 1e15)?;
@@ -231,7 +233,7 @@ impl Options {
             axes: given.get("axes", "text")?,
             scene: given.has("scene").then(|| given.list("scene").unwrap_or_default().join(",")),
             background,
-            deconvolution: given.deconvolution(&products)?,
+            deconvolution,
             products,
             dtype: given.get::<String>("dtype", "text")?.as_deref().map(str::parse).transpose()?,
             extension,

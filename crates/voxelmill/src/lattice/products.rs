@@ -22,6 +22,7 @@ use crate::registry::declaration;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Product {
+    Skewed,
     Deconvolved,
     Sheared,
     Coverslip,
@@ -33,7 +34,8 @@ pub enum Product {
 
 impl Product {
     pub const PROJECTIONS: [Self; 3] = [Self::MipZ, Self::MipY, Self::MipX];
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
+        Self::Skewed,
         Self::Deconvolved,
         Self::Sheared,
         Self::Coverslip,
@@ -43,8 +45,14 @@ impl Product {
         Self::Montage,
     ];
 
+    /// Whether an ROI cannot be cut out of it.
+    pub fn is_whole(self) -> bool {
+        matches!(self, Self::Skewed | Self::Deconvolved | Self::Sheared)
+    }
+
     pub fn name(self) -> &'static str {
-        ["deconvolved", "sheared", "coverslip", "mip_z", "mip_y", "mip_x", "montage"][self as usize]
+        ["skewed", "deconvolved", "sheared", "coverslip", "mip_z", "mip_y", "mip_x", "montage"]
+            [self as usize]
     }
 }
 
@@ -137,7 +145,9 @@ impl Products {
             };
             for product in &options.products {
                 images.push(match product {
-                    Product::Deconvolved => call("astype", &[&clean], json!({ "dtype": dtype }))?,
+                    Product::Skewed | Product::Deconvolved => {
+                        call("astype", &[&clean], json!({ "dtype": dtype }))?
+                    }
                     Product::Sheared => {
                         call("deskew", &[&clean], json!({ "dtype": dtype, "rotate": false }))?
                     }

@@ -5,19 +5,17 @@ use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Axis, Error, Geometry, Result};
 use voxelmill_engine::{Image, Monitor, Session, Settings};
+use voxelmill_ops::MIN_SIDE;
 use voxelmill_ops::api::{AlignChannels, Astype, CorrectBleaching, CorrectDrift};
 use voxelmill_ops::declare::Operation;
 
 use super::discover::Experiment;
+use super::options::Options;
 use super::products::Product;
 use crate::OpenOptions;
 use crate::batch::{self, scene_path};
-use crate::mosaic::{Finding, SEAMS, Stitching, beside, open_mosaic, stitch};
+use crate::mosaic::{Finding, SeamFiles, Stitching, open_mosaic, stitch};
 use crate::save::save_graphs;
-use crate::table::{SmallFile, write_csv};
-
-/// Registration and the estimate of drift refuse a narrower image.
-const MIN_SIDE: usize = 16;
 
 /// What is done to the views from the coverslip as a whole, in this order.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -34,6 +32,16 @@ pub struct Joining {
 impl Joining {
     pub fn is_asked(self) -> bool {
         self != Self::default()
+    }
+
+    /// The output that is joined. Tiles are stitched while they are still skewed, so that deskewing and
+    /// moving them is one interpolation.
+    pub fn source(self, is_deconvolved: bool) -> Product {
+        match (self.stitch, is_deconvolved) {
+            (false, _) => Product::Coverslip,
+            (true, false) => Product::Skewed,
+            (true, true) => Product::Deconvolved,
+        }
     }
 
     /// Refuses what cannot be done to the experiment in `input`, before any of it is processed.
@@ -93,47 +101,80 @@ pub fn gather<'a>(
 ) -> Result<()> {
     let Experiment { options, output, .. } = experiment;
     let folders: BTreeSet<PathBuf> = outputs.filter_map(Path::parent).map(PathBuf::from).collect();
-    for folder in folders {
-        let is_joined = options.joining.is_asked() && folder.ends_with(Product::Coverslip.name());
-        let joining = if is_joined { options.joining } else { Joining::default() };
-        let store = folder.with_added_extension("ome.zarr");
-        let mut images = Vec::new();
-        let mut seams = None;
+    let joined = options.joining.source(options.deconvolution.is_some());
+    let time_steps = experiment.time_steps()?;
+    for folder in &folders {
         // Timepoints may have been chosen, and the last may lack a channel.
         let mut reading = vec![("incomplete".into(), "true".into())];
         let source = folder.strip_prefix(output).ok().and_then(Path::parent);
-        if let Some(seconds) = experiment.time_step(source.unwrap_or(Path::new("")))? {
+        if let Some(seconds) = time_steps.get(source.unwrap_or(Path::new(""))) {
             reading.push(("spacing".into(), format!("t={seconds}")));
         }
+        let views = folder.with_file_name(Product::Coverslip.name());
+        let is_joining = options.joining.is_asked();
+        let mut write = |name: &Path, joining| {
+            let store = Store { path: name.with_added_extension("ome.zarr"), joining, options };
+            store.write(folder, &reading, settings, monitor)
+        };
+        if is_joining && folder.ends_with(joined.name()) {
+            write(&views, options.joining)?;
+        }
+        if options.one_store && !(is_joining && *folder == views) {
+            write(folder, Joining::default())?;
+        }
+    }
+    Ok(())
+}
+
+struct Store<'a> {
+    path: PathBuf,
+    joining: Joining,
+    options: &'a Options,
+}
+
+impl Store<'_> {
+    fn write(
+        &self,
+        folder: &Path,
+        reading: &batch::Reading,
+        settings: &Settings,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
+        let Self { path, joining, options } = self;
         if joining.stitch {
             let finding = Finding { overlap: joining.overlap, ..Finding::default() };
-            let mosaic = open_mosaic(&folder, &finding, &batch::open_options(&reading)?)?.0;
+            let mosaic = open_mosaic(folder, &finding, &batch::open_options(reading)?)?.0;
+            let seams =
+                SeamFiles::create(path, options.batch.overwrite || options.batch.resume, &[])?;
             let here = Settings { cluster: None, ..settings.clone() };
             let (fused, alignment, _) =
                 stitch(&mosaic, &Stitching::default(), &mut Session::new(&here, monitor))?;
-            let replaces = options.batch.overwrite || options.batch.resume;
-            let mut table = SmallFile::create(&beside(&store, SEAMS), replaces, &[])?;
-            table.append(|to| write_csv(&alignment.table(), true, to))?;
-            seams = Some(table);
-            images.push(fused);
-        } else if is_joined || options.one_store {
-            for (_, opening) in batch::scenes(&folder, &reading)? {
-                let image = opening.open(&folder)?;
-                image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
-                images.push(image.graph);
-            }
+            self.save(fused, path.clone(), settings, monitor)?;
+            return seams.finish(&alignment);
         }
-        let has_several = images.len() > 1;
-        for (index, image) in images.into_iter().enumerate() {
-            let path = if has_several { scene_path(&store, index) } else { store.clone() };
-            let saving = options.batch.saving(&path, options.batch.overwrite);
-            let mut image = joining.corrected(image)?;
-            if let Some(dtype) = options.dtype {
-                image = Astype::new(dtype).apply(&image)?;
-            }
-            save_graphs(&[(path, image)], &saving, settings, monitor)?;
+        let scenes = batch::scenes(folder, reading)?;
+        for (index, (_, opening)) in scenes.iter().enumerate() {
+            let image = opening.open(folder)?;
+            image.notices.iter().try_for_each(|notice| monitor.notice(notice))?;
+            let path = if scenes.len() > 1 { scene_path(path, index) } else { path.clone() };
+            self.save(image.graph, path, settings, monitor)?;
         }
-        seams.map(SmallFile::finish).transpose()?;
+        Ok(())
     }
-    Ok(())
+
+    fn save(
+        &self,
+        image: Image,
+        path: PathBuf,
+        settings: &Settings,
+        monitor: &mut dyn Monitor,
+    ) -> Result<()> {
+        let Options { batch, dtype, .. } = self.options;
+        let saving = batch.saving(&path, batch.overwrite);
+        let mut image = self.joining.corrected(image)?;
+        if let Some(dtype) = *dtype {
+            image = Astype::new(dtype).apply(&image)?;
+        }
+        save_graphs(&[(path, image)], &saving, settings, monitor).map(drop)
+    }
 }

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Error, Result};
+use voxelmill_io::is_zarr;
 use voxelmill_io::janelia::{StackName, settings_prefix};
 
 /// What a folder holds, in order, without hidden files.
@@ -17,10 +18,6 @@ pub fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
     });
     paths.sort();
     Ok(paths)
-}
-
-pub fn is_zarr(folder: &Path) -> bool {
-    ["zarr.json", ".zarray", ".zgroup"].iter().any(|marker| folder.join(marker).exists())
 }
 
 pub fn is_psf_folder(path: &Path) -> bool {

@@ -4,12 +4,15 @@ pub mod api;
 mod configuration;
 mod grid;
 mod positions;
+mod seams;
 
 use std::path::{Path, PathBuf};
 
 use voxelmill_core::{Axis, Error, Result};
 use voxelmill_engine::{Evaluator, Image};
-use voxelmill_io::{TILE_MARK, Well, expand_pattern, has_image_ending, is_pattern, is_zarr};
+use voxelmill_io::{
+    TILE_MARK, Well, expand_pattern, has_image_ending, is_folder_of_files, is_pattern, is_zarr,
+};
 use voxelmill_ops::api::Deskew;
 use voxelmill_ops::declare::Operation;
 use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Shading, Undistort};
@@ -17,10 +20,9 @@ use voxelmill_ops::mosaic::{Aligning, Alignment, Blend, Mosaic, Shading, Undisto
 use self::configuration::Configuration;
 pub use self::grid::Finding;
 pub use self::positions::{positions_text, save_positions};
+pub use self::seams::SeamFiles;
 use crate::OpenOptions;
 
-/// The ending of the table beside a stitched image.
-pub const SEAMS: &str = "seams.csv";
 const CONFIGURATION: &str = "TileConfiguration.txt";
 
 fn has_ending(path: &Path, ending: &str) -> bool {
@@ -92,7 +94,7 @@ fn of_one_mosaic(path: &Path, scenes: Vec<String>, wanted: Option<&str>) -> Resu
 
 /// The scenes of `path`, or else the files of a folder or pattern.
 fn list(path: &Path, wanted: Option<&str>, options: &OpenOptions) -> Result<Vec<Tile>> {
-    let is_many = is_pattern(path) || (path.is_dir() && !is_zarr(path));
+    let is_many = is_pattern(path) || is_folder_of_files(path);
     let scenes = match options.scenes(path) {
         Err(_) if is_many => Vec::new(),
         listed => listed?,
@@ -113,7 +115,7 @@ fn list(path: &Path, wanted: Option<&str>, options: &OpenOptions) -> Result<Vec<
             .unwrap_or_default();
     files.retain(|file| is_many && (has_image_ending(file) || is_zarr(file) || !path.is_dir()));
     // An earlier result beside its tiles is no tile.
-    files.retain(|file| !beside(file, SEAMS).exists());
+    files.retain(|file| !beside(file, seams::TABLE).exists());
     if files.len() < 2 {
         return Err(Error::read(
             path,
