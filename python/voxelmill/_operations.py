@@ -5073,7 +5073,7 @@ def render(
         plane=plane,
         contrast=_options.rows(contrast),
         colors=colors,
-        labels=_options.repeated(operand, labels),
+        labels=_options.without_channels(operand, labels),
         scale_bar=scale_bar,
         time_stamp=time_stamp,
         size=size,

@@ -136,10 +136,11 @@ def alike(operand: Operand, given: Any) -> Any:
 
 
 def without_channels(operand: Operand, given: Any) -> Image | None:
-    """Wrap an image that has the axes of the input but ``c``. None passes."""
+    """Wrap an image that has the axes of the input but ``c``, or the last of them. None passes."""
     if given is None:
         return None
-    axes = operand.axes.replace("c", "")
+    count = len(getattr(given, "shape", ()))
+    axes = operand.axes if count == len(operand.axes) else operand.axes.replace("c", "")[-count:]
     is_named = isinstance(given, Image) or library_of(given) == "xarray"
     return operand.also(given, None if is_named else axes)
 

@@ -90,7 +90,8 @@ def test_a_name_with_a_comma_is_one_channel_and_an_unknown_one_lists_the_names(c
 def test_labels_follow_the_chosen_timepoint_and_plane(cpu):
     labels = vm.lazy(noise((3, 5, 20, 30)) // 60_000, axes="tzyx")
     expected = vm.render(series().isel(t=1, z=4), labels=labels.isel(t=1, z=4), size=60).compute()
-    for given in (labels, labels.isel(t=1), labels.isel(t=1, z=4)):
+    lazy = [labels, labels.isel(t=1), labels.isel(t=1, z=4)]
+    for given in lazy + [each.compute() for each in lazy]:
         picture = vm.render(series(), labels=given, timepoint=1, plane=4, size=60)
         assert_same(picture.compute(), expected)
 

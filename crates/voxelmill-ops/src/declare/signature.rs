@@ -159,7 +159,7 @@ pub enum Role {
     Repeated,
     /// An image on the input's grid, which may have channels of its own.
     Intensity,
-    /// An image on the input's grid, with its axes but `c`.
+    /// An image on the input's grid, with its axes but `c`, or the last of those.
     WithoutChannels,
     /// An image with a grid of its own, but with the input's axes if it has as many.
     Counterpart,

@@ -55,7 +55,7 @@ pub struct Render {
     /// file's own, or else ones that colour-blind readers can tell apart.
     pub colors: Option<Names>,
     /// Objects to outline, on the image's grid.
-    #[param(role = Repeated)]
+    #[param(role = WithoutChannels)]
     pub labels: Option<Image>,
     /// Its length in µm, or 0 for none. ``"auto"`` is a round length, if the spacing is known.
     #[param(default = Level::Auto, min = 0)]
