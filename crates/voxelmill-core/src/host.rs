@@ -94,6 +94,11 @@ pub fn in_pool<T: Send>(work: impl FnOnce() -> crate::Result<T> + Send) -> crate
     POOL.get().as_ref().map_err(thread_spawn_error)?.install(work)
 }
 
+/// Frees many small allocations on an idle thread of the pool. Call it within [`in_pool`].
+pub fn drop_aside(value: impl Send + 'static) {
+    rayon::spawn(move || drop(value));
+}
+
 /// The error for a thread that could not be started.
 pub fn thread_spawn_error(cause: impl std::fmt::Display) -> crate::Error {
     crate::Error::budget(format!(

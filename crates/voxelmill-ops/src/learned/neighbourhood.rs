@@ -1,6 +1,7 @@
 //! Finding the boxes that meet a box, among many.
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 
 use super::objects::Bounds;
 
@@ -9,7 +10,7 @@ pub struct Neighbourhood {
     /// The logarithm of a cube's side.
     shift: u32,
     boxes: Vec<Bounds>,
-    cubes: HashMap<(usize, [i32; 3]), Vec<u32>>,
+    cubes: HashMap<(usize, [i32; 3]), SmallVec<[u32; 8]>>,
 }
 
 impl Neighbourhood {
@@ -44,17 +45,11 @@ impl Neighbourhood {
         self.boxes.push(bounds);
     }
 
-    /// The boxes from number `first` on that meet `bounds`, once each.
-    pub fn meeting(
-        &self,
-        frame: usize,
-        bounds: Bounds,
-        first: usize,
-    ) -> impl Iterator<Item = usize> {
+    /// The boxes that meet `bounds`, once each.
+    pub fn meeting(&self, frame: usize, bounds: Bounds) -> impl Iterator<Item = usize> {
         self.cubes_of(&bounds).flat_map(move |cube| {
-            let listed = self.cubes.get(&(frame, cube)).map_or(&[][..], Vec::as_slice);
-            let later = &listed[listed.partition_point(|&nth| (nth as usize) < first)..];
-            later.iter().map(|&nth| nth as usize).filter(move |&nth| {
+            let listed = self.cubes.get(&(frame, cube)).map_or(&[][..], SmallVec::as_slice);
+            listed.iter().map(|&nth| nth as usize).filter(move |&nth| {
                 let common = bounds.meet(&self.boxes[nth]);
                 !common.is_empty() && self.cube_at(common.low) == cube
             })

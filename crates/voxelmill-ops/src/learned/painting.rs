@@ -2,7 +2,7 @@
 
 use std::iter::once;
 
-use voxelmill_core::{Cancel, Error, ImageInfo, Result};
+use voxelmill_core::{Cancel, Error, ImageInfo, Result, host};
 use voxelmill_engine::Image;
 
 use super::objects::{Object, Span};
@@ -38,7 +38,7 @@ pub fn paint(
     }
     let owners: Vec<_> = layers.iter().map(|layer| layer.owner).collect();
     let stacked = stack(info, &layers, cancel)?;
-    drop(layers);
+    host::drop_aside(layers);
     let image = uncover(stacked, cancel)?;
 
     let mut sizes = vec![0; owners.len()];

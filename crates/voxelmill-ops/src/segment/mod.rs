@@ -57,7 +57,7 @@ family! {
 
 pub(crate) use self::bands::assemble;
 pub(crate) use self::label_runs::{Record as LabelRecord, summary as label_runs_of};
-pub(crate) use self::runs::{Run, RunImage, blank, painted, table};
+pub(crate) use self::runs::{Run, RunImage, blank, painted, table, table_of};
 
 const Z: usize = 2;
 const Y: usize = 3;

@@ -1,5 +1,5 @@
 // Lists the cells that propose a shape. `list` is a count, and then for each its index, its
-// probability and its `rays` lengths. The order varies, and the host sorts it.
+// probability and its `rays` lengths. The order varies, and no result depends on that.
 
 KERNEL list_candidates(u32 first_group, u32 count, INPUT(f32) probabilities, INPUT(u32) lengths, OUTPUT(u32) list,
        u32 volume, u32 rays, f32 threshold) {

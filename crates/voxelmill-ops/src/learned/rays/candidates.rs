@@ -24,7 +24,7 @@ use crate::common::{elements, elements_mut};
 use crate::learned::objects::Bounds;
 use crate::learned::tile::{Tile, clear, launch, most_held, place_of, with_channels};
 use crate::learned::{X, Z, lists_records, parts_of};
-use crate::segment::table;
+use crate::segment::{table, table_of};
 
 /// How far the stars of a plane and of a volume are first assumed to reach, in pixels.
 const USUAL_REACH: [usize; 2] = [64, 32];
@@ -146,7 +146,7 @@ impl Search {
         if self.in_memory.is_some() { 0 } else { self.directions.count() }
     }
 
-    /// Reads the lengths of the candidates in `list`, which is in C order, a run at a time.
+    /// Reads the lengths of the candidates in `list`. Neighbours mostly follow each other there, and are read together.
     fn read_lengths(
         &self,
         source: &dyn Source,
@@ -263,9 +263,9 @@ impl Tiled for Search {
         with_channels(self.held(&part.region), channels).into()
     }
 
-    /// The halo of a volume is too deep to give each thread a tile, so they share one.
+    /// The threads share one tile. With a tile each, their halos would cost more than the waiting saves.
     fn properties(&self) -> Properties {
-        Properties { is_serial: !self.directions.is_flat, ..Properties::default() }
+        Properties { is_serial: true, ..Properties::default() }
     }
 
     fn cost(&self, extents: Extents<'_>) -> f64 {
@@ -324,28 +324,35 @@ impl Summarizing for Search {
         let record = 2 + self.listed_rays();
         let count = bytemuck::pod_read_unaligned::<u32>(&fetch(0..4)?) as usize;
         let bytes = fetch(4..4 + 4 * record * count)?;
-        let mut list = words_of(&bytes);
+        let list = words_of(&bytes);
         let cancel = Cancel::of_this_thread();
         let words = host::in_pool(|| {
             let mut read = Vec::new();
             if let Some(source) = &self.in_memory {
-                let pairs = list.to_mut().as_chunks_mut().0;
-                pairs.par_sort_unstable_by_key(|pair: &[u32; 2]| pair[0]);
-                read = self.read_lengths(&**source, &held, pairs)?;
+                read = self.read_lengths(&**source, &held, list.as_chunks().0)?;
             }
             let lengths_of = |nth: usize| match self.in_memory {
                 Some(_) => &read[nth * rays..][..rays],
                 None => bytemuck::cast_slice(&list[nth * record + 2..][..rays]),
             };
-            let all = (0..count).into_par_iter().with_min_len(1024);
-            let mut inside: Vec<_> = (all.filter(|nth| self.is_inside(&held, list[nth * record])))
-                .map(|nth| {
-                    (rank(f32::from_bits(list[nth * record + 1])), list[nth * record], nth as u32)
-                })
-                .collect();
-            let check = |key: &(_, _, u32)| self.check_lengths(lengths_of(key.2 as usize));
-            inside.par_iter().with_min_len(1024).try_for_each(check)?;
+            // Candidates at the border sort last, and are cut off.
+            let mut inside = table_of(count, |nth| {
+                let [index, probability] = [0, 1].map(|word| list[nth * record + word]);
+                let is_inside = self.is_inside(&held, index);
+                (
+                    if is_inside { rank(f32::from_bits(probability)) } else { u32::MAX },
+                    index,
+                    nth as u32,
+                )
+            })?;
             inside.par_sort_unstable();
+            inside.truncate(inside.partition_point(|key| key.0 < u32::MAX));
+            let check = |nth: usize| {
+                self.check_lengths(lengths_of(nth)).or_else(|error| {
+                    if self.is_inside(&held, list[nth * record]) { Err(error) } else { Ok(()) }
+                })
+            };
+            (0..count).into_par_iter().with_min_len(1024).try_for_each(check)?;
             let star = |place: usize| {
                 let nth = inside[place].2 as usize;
                 self.star(&held, &list[nth * record..], lengths_of(nth))
@@ -353,12 +360,6 @@ impl Summarizing for Search {
             self.decide(tile, inside.len(), star, &cancel)
         })?;
         Ok(bytemuck::cast_slice(&words).to_vec())
-    }
-
-    /// Threads that share a tile wait for each other's caches, so each takes its own part of a plane.
-    fn collect_cost(&self, tile: &Shape) -> f64 {
-        let per_cell = if self.directions.is_flat { 30.0 } else { 0.0 };
-        per_cell * most_held(tile, self.halo, &self.shape) as f64
     }
 
     lists_records!();

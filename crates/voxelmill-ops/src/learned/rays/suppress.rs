@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use rayon::prelude::*;
-use voxelmill_core::{Cancel, DType, Result};
+use voxelmill_core::{Cancel, DType, Result, host};
 
 use super::directions::Directions;
 use super::star::{Outline, Star};
@@ -39,18 +39,17 @@ impl<'a> Standing<'a> {
         entry.outline.get_or_init(|| entry.star.outline(self.directions))
     }
 
-    /// The entries from number `first` on whose boxes allow a conflict with `star`.
-    fn rivals(&self, star: &Star<'_>, first: usize) -> impl Iterator<Item = &Entry<'a>> {
-        let near = self.neighbourhood.meeting(star.frame, star.bounds, first);
+    /// The entries whose boxes allow a conflict with `star`.
+    fn rivals(&self, star: &Star<'_>) -> impl Iterator<Item = &Entry<'a>> {
+        let near = self.neighbourhood.meeting(star.frame, star.bounds);
         near.map(|nth| &self.entries[nth])
             .filter(|other| star.may_conflict(&other.star, self.max_overlap))
     }
 
-    /// Whether `entry` conflicts with one from number `first` on.
-    fn suppresses(&self, entry: &Entry<'_>, first: usize) -> bool {
+    fn suppresses(&self, entry: &Entry<'_>) -> bool {
         let Self { directions, max_overlap, .. } = *self;
         let star = &entry.star;
-        let rivals = || self.rivals(star, first).map(|other| (&other.star, self.outline(other)));
+        let rivals = || self.rivals(star).map(|other| (&other.star, self.outline(other)));
         rivals().any(|other| star.plainly_conflicts(other, directions, max_overlap))
             || rivals()
                 .any(|other| star.conflicts(self.outline(entry), other, directions, max_overlap))
@@ -94,20 +93,21 @@ pub fn survivors<'a>(
     let sample = (0..count).step_by(count.div_ceil(256));
     let width =
         sample.clone().map(|nth| star(nth).bounds.lengths()[2]).sum::<usize>() / sample.len();
-    let [mut kept, mut undecided] = [(); 2].map(|()| {
+    let standing = || {
         let neighbourhood = Neighbourhood::new(width);
         Standing { entries: Vec::new(), neighbourhood, directions, max_overlap }
-    });
+    };
+    let [mut kept, mut undecided] = [standing(), standing()];
     for batch in batches(count) {
         cancel.check()?;
         let test = |star: Star<'a>| {
             let entry = Entry { star, outline: OnceLock::new() };
             if star.is_kept {
                 return Some((entry, false));
-            } else if kept.suppresses(&entry, 0) {
+            } else if kept.suppresses(&entry) {
                 return None;
             }
-            let is_open = is_exposed(&star.bounds) || undecided.rivals(&star, 0).next().is_some();
+            let is_open = is_exposed(&star.bounds) || undecided.rivals(&star).next().is_some();
             if !is_open {
                 kept.outline(&entry);
             }
@@ -115,19 +115,25 @@ pub fn survivors<'a>(
         };
         let left: Vec<_> =
             batch.into_par_iter().with_min_len(4).map(star).filter_map(test).collect();
-        let [first_kept, first_undecided] = [&kept, &undecided].map(|all| all.entries.len());
+        // No other core has seen these, so searching them waits for no cache.
+        let mut fresh = standing();
+        fresh.entries.reserve(left.len());
         for (mut entry, was_open) in left {
             if entry.star.is_kept {
-                kept.add(entry);
-            } else if kept.suppresses(&entry, first_kept) {
+                fresh.add(entry);
+            } else if fresh.suppresses(&entry) {
                 // A star of its own batch came first.
-            } else if was_open || undecided.rivals(&entry.star, first_undecided).next().is_some() {
+            } else if was_open || undecided.rivals(&entry.star).next().is_some() {
                 undecided.add(entry);
             } else {
                 entry.star.is_kept = true;
-                kept.add(entry);
+                fresh.add(entry);
             }
         }
+        fresh.entries.into_iter().for_each(|entry| kept.add(entry));
     }
-    Ok(kept.entries.into_iter().chain(undecided.entries).map(|entry| entry.star).collect())
+    let entries = kept.entries.into_iter().chain(undecided.entries);
+    let (stars, outlines): (_, Vec<_>) = entries.map(|entry| (entry.star, entry.outline)).unzip();
+    host::drop_aside(outlines);
+    Ok(stars)
 }

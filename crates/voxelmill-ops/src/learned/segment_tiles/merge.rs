@@ -69,7 +69,7 @@ fn join(parts: &[Sighting], cancel: &Cancel) -> Result<Vec<Object>> {
     let mut parents: Vec<_> = (0..parts.len()).collect();
     for (nth, part) in parts.iter().enumerate() {
         cancel.check()?;
-        for other in neighbourhood.meeting(part.object.frame, part.bounds, 0) {
+        for other in neighbourhood.meeting(part.object.frame, part.bounds) {
             if part.continues(&parts[other]) {
                 let roots = [nth, other].map(|member| root(&mut parents, member));
                 parents[roots[0].max(roots[1])] = roots[0].min(roots[1]);
@@ -105,14 +105,14 @@ pub fn merge(mut sightings: Vec<Sighting>, cancel: &Cancel) -> Result<(Vec<Layer
         let repeats = |other: &Object| {
             2 * shared(&object.spans, &other.spans, [0; 3]) > object.size().min(other.size())
         };
-        if !neighbourhood.meeting(object.frame, bounds, 0).any(|other| repeats(&taken[other])) {
+        if !neighbourhood.meeting(object.frame, bounds).any(|other| repeats(&taken[other])) {
             neighbourhood.add(object.frame, bounds);
             taken.push(object);
         }
     }
     let mut joined = join(&parts, cancel)?;
     joined.retain(|object| {
-        let near = neighbourhood.meeting(object.frame, Bounds::of(&object.spans), 0);
+        let near = neighbourhood.meeting(object.frame, Bounds::of(&object.spans));
         let covered = near.map(|other| shared(&object.spans, &taken[other].spans, [0; 3]));
         2 * covered.sum::<usize>() <= object.size()
     });
