@@ -2,8 +2,6 @@
 
 import operator
 import pickle
-import subprocess
-import sys
 import warnings
 
 import dask.array
@@ -14,6 +12,7 @@ import tifffile
 import voxelmill as vm
 from support.checks import assert_same, assert_same_bits, assert_tiles_agree
 from support.inputs import INTEGERS, awkward, extremes, noise
+from support.processes import command
 
 WHOLE = ["bool", *INTEGERS]
 EXACT = {
@@ -290,9 +289,18 @@ def test_the_command(tmp_path):
     raw, dark = noise((30, 40)), noise((30, 40), seed=1)
     tifffile.imwrite(tmp_path / "raw.tif", raw)
     tifffile.imwrite(tmp_path / "dark.tif", dark)
-    command = [sys.executable, "-m", "voxelmill", "calculate", "raw.tif", "out.ome.tif"]
     options = ["--expression", "image - dark", "--images", "dark=dark.tif", "--device", "cpu"]
-    subprocess.run(command + options, cwd=tmp_path, check=True)
+    command("calculate", "raw.tif", "out.ome.tif", *options, cwd=tmp_path)
+    assert_same(tifffile.imread(tmp_path / "out.ome.tif"), raw.astype(np.int32) - dark)
+
+
+def test_the_command_gives_its_axes_to_an_image_that_states_none(tmp_path):
+    raw, dark = noise((5, 30, 40)), noise((5, 30, 40), seed=1)
+    tifffile.imwrite(tmp_path / "raw.tif", raw, metadata=None)
+    tifffile.imwrite(tmp_path / "dark.tif", dark, metadata=None)
+    options = ["--expression", "image - dark", "--images", "dark=dark.tif", "--axes", "tyx"]
+    command("calculate", "raw.tif", "out.ome.tif", *options, "--device", "cpu", cwd=tmp_path)
+    assert vm.open(tmp_path / "out.ome.tif").axes == "tyx"
     assert_same(tifffile.imread(tmp_path / "out.ome.tif"), raw.astype(np.int32) - dark)
 
 

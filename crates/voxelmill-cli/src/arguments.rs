@@ -134,8 +134,10 @@ impl Given {
             let path = flags::only_match(flags::with_home(path));
             let spacing =
                 if param.is_on_the_grid() { flags::spacing(matches)? } else { Vec::new() };
-            let mut image = open_recalibrated(&path, &spacing)?;
-            // The axes of a kernel are those of space, and --axes describes only the input.
+            let is_alike = param.is_on_the_grid() || param.role == Role::Counterpart;
+            let axes = matches.try_get_one::<String>("axes").ok().flatten().filter(|_| is_alike);
+            let mut image = open_beside(&path, axes.map(String::as_str), &spacing)?;
+            // The axes of a kernel are those of space.
             if param.role == Role::Kernel
                 && image.graph.info().guessed.without(Axis::Z).count() == 0
             {
@@ -161,11 +163,18 @@ impl Given {
     }
 }
 
-/// Opens a further image, with `spacing` in place of any that contradicts it.
-fn open_recalibrated(path: &Path, spacing: &[(Axis, f64)]) -> Result<voxelmill::Image> {
+/// Opens a further image, with the input's `axes` in place of as many guessed ones, and `spacing` in
+/// place of any that contradicts it.
+fn open_beside(
+    path: &Path,
+    axes: Option<&str>,
+    spacing: &[(Axis, f64)],
+) -> Result<voxelmill::Image> {
     let image = OpenOptions::new().open(path)?;
-    let stated = image.graph.info().spacing;
-    let mut options = None;
+    let info = image.graph.info();
+    let stated = info.spacing;
+    let axes = axes.filter(|axes| info.guessed.count() > 0 && axes.len() == info.axes.count());
+    let mut options = axes.map(|axes| OpenOptions::new().axes(axes));
     for &(axis, given) in spacing {
         if stated[axis.index()].is_some_and(|stated| !spacings_agree(axis, stated, given)) {
             options = Some(options.unwrap_or_else(OpenOptions::new).spacing(axis.letter(), given));
