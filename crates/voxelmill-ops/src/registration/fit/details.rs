@@ -3,7 +3,6 @@
 
 use std::array::from_fn;
 
-use super::shading::without_trend;
 use crate::common::linear::{Affine, quantile};
 use crate::common::volume::{Volume, indices};
 
@@ -17,7 +16,8 @@ const FAINTEST: f64 = 1e-5;
 const MIN_CLOSE: usize = 16;
 const CLOSE: f64 = 0.9;
 
-/// What two images of one specimen share. Across modalities, that is where they have detail.
+/// What two images of one specimen share, from a volume without its trend. Across modalities, that
+/// is where they have detail.
 pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume {
     let gaps: Vec<_> = volume.values.iter().map(|value| !value.is_finite()).collect();
     let with_gaps = |mut volume: Volume, change: &dyn Fn(f32) -> f32| {
@@ -26,7 +26,6 @@ pub fn details(volume: Volume, active: [bool; 3], is_multimodal: bool) -> Volume
         }
         volume
     };
-    let volume = without_trend(volume).0;
     let lowest =
         volume.values.iter().filter(|value| value.is_finite()).fold(f32::MAX, |a, &b| a.min(b));
     let details = with_gaps(volume, &|value| (value - lowest).sqrt()).high_passed(active);

@@ -158,8 +158,12 @@ impl Fitting {
             };
             let volumes = [volume(0, level.fixed.shape)?, volume(1, level.moving.shape)?];
             let is_multimodal = self.metric != Metric::Correlation;
-            let details =
-                Arc::new(volumes.clone().map(|each| details(each, level.active, is_multimodal)));
+            let parts = volumes.clone().map(shading::without_trend);
+            let details = Arc::new(
+                parts
+                    .each_ref()
+                    .map(|(flat, _)| details(flat.clone(), level.active, is_multimodal)),
+            );
             let start = start::best(level, &details, self.model != Model::Translation)?;
             let mut affine =
                 level.fixed.to_image().inverse().then(&start).then(&level.moving.to_image());
@@ -173,7 +177,7 @@ impl Fitting {
             let levels = if is_multimodal {
                 levels.clone()
             } else {
-                shading::levelled(&levels, &volumes, &level.between_voxels(&affine))?
+                shading::levelled(&levels, &volumes, parts, &level.between_voxels(&affine))?
             };
             let searched = coarser.len();
             let levels = [coarser.clone(), levels].concat();

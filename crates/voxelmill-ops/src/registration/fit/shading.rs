@@ -77,9 +77,15 @@ pub fn without_trend(mut volume: Volume) -> (Volume, Volume) {
 }
 
 /// The levels without the trends of the coarsest `volumes`, if those match better through `map`
-/// without them. A trend that is the specimen's own moves with it, and stays.
-pub fn levelled(levels: &[Level], volumes: &[Volume; 2], map: &Affine) -> Result<Vec<Level>> {
-    let [(fixed, fixed_trend), (moving, moving_trend)] = volumes.clone().map(without_trend);
+/// without them. A trend that is the specimen's own moves with it, and stays. `parts` is what
+/// [`without_trend`] gives for each volume.
+pub fn levelled(
+    levels: &[Level],
+    volumes: &[Volume; 2],
+    parts: [(Volume, Volume); 2],
+    map: &Affine,
+) -> Result<Vec<Level>> {
+    let [(fixed, fixed_trend), (moving, moving_trend)] = parts;
     let mut levels = levels.to_vec();
     if mismatch(&[fixed, moving], map) < MISMATCH_LEFT * mismatch(volumes, map) {
         let coarsest = levels[0].clone();
