@@ -62,6 +62,42 @@ def test_real_images_without_stripes_stay(cpu, sample):
             assert_same(vm.destripe(taken), np.float32(taken))
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "cells/membranes3d_ovule",
+        "lightsheet/bars/data",
+        "lightsheet/rbc_lls7_deskewed",
+        "lightsheet/rbc_lls7_raw_crop",
+        *(f"tiles/brain/C3-BrainSection{n:04}" for n in (6, 19, 46, 52)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::voxelmill.AxesWarning")
+def test_long_real_structure_is_no_stripe(cpu, sample, name):
+    taken = vm.open(sample(f"{name}.tif")).compute()
+    with pytest.warns(vm.QualityWarning, match="found no stripes"):
+        assert_same(vm.destripe(taken), np.float32(taken))
+
+
+@pytest.mark.parametrize("structure", ["edge", "coverslip", "fibres"])
+def test_long_structure_is_no_stripe(cpu, structure):
+    y, x = np.indices(SHAPE)
+    factor = {
+        "edge": 0.1 + 1 / (1 + np.exp((y - 130 - 0.3 * x) / 2)),
+        "coverslip": 1 + 2 * np.exp(-((y - 130) ** 2) / 18),
+        "fibres": 1 + 2 * np.exp(-(((y + 0.2 * x) % 70 - 30) ** 2) / 8),
+    }[structure]
+    taken = photons(tissue() * factor)
+    with pytest.warns(vm.QualityWarning, match="found no stripes"):
+        assert_same(vm.destripe(taken), np.float32(taken))
+
+
+def test_one_shadow_is_enough(cpu):
+    dark = 1 - 0.4 * np.exp(-((np.indices(SHAPE)[0] - 200) ** 2) / 8)
+    taken = photons(tissue() * dark)
+    assert streaks(vm.destripe(taken) / taken * dark) < 0.1 * streaks(dark)
+
+
 @pytest.mark.parametrize("name", ["150b0ffa", "40b00d70", "514ccfc7", "9bb6e39d"])
 def test_shadows_are_told_from_crowded_real_nuclei(cpu, sample, name):
     light = 5.0 * vm.open(sample(f"cells/nuclei2d_fluo_{name}.tif")).compute()[:400, :500] + 100

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use voxelmill_core::{Axis, Result, host};
 use voxelmill_engine::Image;
 
+use super::valleys::are_shadows;
 use crate::common::linear::quantile;
 use crate::common::volume::{Volume, dot, indices};
 use crate::declare::Operation;
@@ -16,9 +17,9 @@ const CROPS: usize = 6;
 /// All directions are tried over this many lines, and those near the best one over all.
 const SHORT: usize = 128;
 /// How many times the usual direction's score the stripes must have.
-const STANDS_OUT: f64 = 2.2;
+const STANDS_OUT: f64 = 1.5;
 
-/// In degrees, from crops that lie along a diagonal of the image. None if no direction stands out.
+/// In degrees, from crops that lie along a diagonal of the image. None if none has shadows.
 pub fn measured(logs: &Image) -> Result<Query<Option<f64>>> {
     let info = logs.info();
     let region = |nth: usize| {
@@ -44,26 +45,39 @@ pub fn measured(logs: &Image) -> Result<Query<Option<f64>>> {
     let shape = crops[0].shape;
     Ok(Query::ask(crops, move |found| {
         let judge = |bytes: &&[u8]| {
-            Ok(best(&Volume {
-                shape: [1, shape[3], shape[4]],
-                values: assembled(bytes, shape, 1)?,
-            }))
+            Ok(best(Volume { shape: [1, shape[3], shape[4]], values: assembled(bytes, shape, 1)? }))
         };
-        let judged: Vec<_> = host::in_pool(|| found.par_iter().map(judge).collect::<Result<_>>())?;
-        let clearest = judged.into_iter().max_by(|a, b| a.0.total_cmp(&b.0));
-        Ok(Query::Answered(clearest.filter(|best| best.0 > STANDS_OUT).map(|best| best.1)))
+        let mut judged: Vec<_> =
+            host::in_pool(|| found.par_iter().map(judge).collect::<Result<_>>())?;
+        judged.retain(|direction| direction.clarity > STANDS_OUT);
+        judged.sort_by(|a, b| b.clarity.total_cmp(&a.clarity));
+        let clearest = judged.iter().find(|each| are_shadows(&each.logs, each.slope));
+        Ok(Query::Answered(clearest.map(|direction| direction.angle)))
     }))
 }
 
-/// How far the best direction stands out, and its angle.
-fn best(plane: &Volume) -> (f64, f64) {
+/// The direction of a crop.
+struct Direction {
+    /// How many times the usual direction's score it has.
+    clarity: f64,
+    angle: f64,
+    /// The crop, transposed if need be so that its stripes move `slope` columns a row.
+    logs: Volume,
+    slope: f64,
+}
+
+fn transposed(plane: &Volume) -> Volume {
     let [_, height, width] = plane.shape;
+    let values = indices([1, width, height]).map(|[_, x, y]| plane.values[y * width + x]).collect();
+    Volume { shape: [1, width, height], values }
+}
+
+fn best(plane: Volume) -> Direction {
     let mut signs = plane.clone().blurred(2.0, [0.0; 3], [false, true, true]);
     for (low, value) in signs.values.iter_mut().zip(&plane.values) {
         *low = f32::from(value - *low > 1e-4) - f32::from(*low - value > 1e-4);
     }
-    let values = indices([1, width, height]).map(|[_, x, y]| signs.values[y * width + x]).collect();
-    let views = [Volume { shape: [1, width, height], values }, signs];
+    let views = [transposed(&signs), signs];
     let slopes = (-48..=48).map(|step| f64::from(step) / 48.0);
     let tried: Vec<_> = (0..2)
         .flat_map(|view| slopes.clone().map(move |slope| (view, slope)))
@@ -77,8 +91,10 @@ fn best(plane: &Volume) -> (f64, f64) {
     let (finest, slope) = near.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default();
     // Stripes that fan out about an axis are best taken along it.
     let is_upright = slope.abs() < 0.06 && coherence(&views[view], 0.0, SIDE) > 0.5 * finest;
-    let tilt = if is_upright { 0.0 } else { slope.atan().to_degrees() };
-    (score / usual.max(1e-9), if view == 0 { -tilt } else { 90.0 + tilt })
+    let slope = if is_upright { 0.0 } else { slope };
+    let tilt = slope.atan().to_degrees();
+    let (angle, logs) = if view == 0 { (-tilt, transposed(&plane)) } else { (90.0 + tilt, plane) };
+    Direction { clarity: score / usual.max(1e-9), angle, logs, slope }
 }
 
 /// The energy of the sums down lines that move `slope` columns a row, over runs of `rows`.

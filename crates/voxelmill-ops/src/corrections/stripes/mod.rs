@@ -8,6 +8,7 @@ mod direction;
 mod long;
 mod rows;
 mod short;
+mod valleys;
 
 use voxelmill_core::{Axis, DType, Error, ImageInfo, Notice, NoticeKind, Result};
 use voxelmill_engine::Image;
