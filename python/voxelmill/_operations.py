@@ -4864,7 +4864,7 @@ def register(
     channel : int or str, optional
         The channel to go by; by default the mean of all.
     stiffness : float, optional
-        How much a deformation resists bending; 1 by default.
+        How much a deformation resists bending; by default 1, or less if the images need it.
     axes : str, optional
         The letter of each dimension of an array; needed above three dimensions.
 

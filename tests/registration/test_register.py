@@ -66,6 +66,54 @@ def test_a_deformation_of_twenty_pixels_is_found_in_a_real_plane(cpu, sample, na
     assert np.percentile(np.hypot(*(found - true[has_structure]).T), 90) < 0.3
 
 
+def sheared(most, length):
+    """Two views of spots, and a map between them that shears by `most / length`."""
+
+    def mapping(at):
+        return at + most * np.stack([np.sin(at[:, 1] / length), np.cos(at[:, 0] / length)], 1)
+
+    return *pair(mapping, (300, 300), density=1e-2), mapping
+
+
+@pytest.mark.parametrize("metric", ["correlation", "mutual_information"])
+def test_a_sharp_deformation_is_found_by_default(device, metric):
+    moving, fixed, mapping = sheared(10, 25)
+    found = vm.register(moving, fixed, "deformable", metric=metric)
+    assert np.median(errors(found, mapping, fixed.shape)) < 0.3
+    assert found.smallest_jacobian > 0
+
+
+def test_a_real_plane_that_shears_by_two_fifths_is_followed_or_refused(cpu, sample):
+    moving = np.float32(vm.open(sample("cells/spots_smfish.tif"))[:400, :400].compute())
+    y, x = np.indices(moving.shape)
+    true = np.stack([y + 10 * np.sin(x / 25), x + 10 * np.cos(y / 25)], -1)
+    fixed = scipy.ndimage.map_coordinates(moving, np.moveaxis(true, -1, 0), mode="reflect")
+    slope = scipy.ndimage.gaussian_gradient_magnitude(fixed, 2)
+    has_structure = slope > np.percentile(slope, 90)
+    found = vm.register(moving, fixed, "deformable").map_points(np.argwhere(has_structure))
+    assert np.percentile(np.hypot(*(found - true[has_structure]).T), 90) < 0.3
+    with pytest.raises(vm.InputError, match="Leave the stiffness out"):
+        vm.register(moving, fixed, "deformable", stiffness=1)
+
+
+def test_a_deformation_that_cannot_be_followed_is_refused(cpu):
+    def mapping(at):
+        return at + np.outer((at[:, 1] > 130) * np.sin(at[:, 1] / 8), (12, 0))
+
+    with pytest.raises(vm.InputError, match="of their structure unmatched"):
+        vm.register(*pair(mapping, (300, 300)), "deformable")
+
+
+@pytest.mark.parametrize("part", ["missing", "changed"])
+def test_a_deformation_is_found_beside_a_part_that_differs(cpu, part):
+    moving, fixed, mapping = sheared(4, 60)
+    other = pair(mapping, (300, 300), seed=1, density=1e-2 if part == "changed" else 1e-5)[1]
+    fixed = np.where(np.arange(300) < 220, fixed.compute(), other.compute())
+    places = np.random.default_rng(0).uniform(15, (285, 200), (200, 2))
+    found = vm.register(moving, fixed, "deformable").map_points(places)
+    assert np.sqrt(np.mean((found - mapping(places)) ** 2)) < 0.3
+
+
 def test_warping_equals_scipy_on_every_device_and_tiling(device, bent):
     moving, fixed, _, found = bent
     places = np.moveaxis(found.map_points(np.moveaxis(np.indices(fixed.shape), 0, -1)), -1, 0)
@@ -141,6 +189,52 @@ def test_unrelated_images_are_refused(cpu, shape, density, metric, model):
     one, other = (pair(lambda at: at, shape, seed=seed, density=density)[0] for seed in (1, 2))
     with pytest.raises(vm.InputError, match="share no structure"):
         vm.register(one, other, model, metric=metric)
+
+
+def section(seed, grain=0.1, bend=8e-4):
+    """The bent edge of a bright tissue, without noise. Only its grain depends on the seed."""
+    y, x = np.indices((256, 256))
+    inside = 1 / (1 + np.exp((y - 70 - 0.3 * x - bend * x**2) / 2))
+    texture = scipy.ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=y.shape), 1)
+    return 300 + 2e4 * inside * (1 + grain * texture / texture.std())
+
+
+@pytest.mark.parametrize("model", ["translation", "rigid", "deformable"])
+@pytest.mark.parametrize("metric", ["correlation", "mutual_information"])
+def test_a_like_edge_is_no_match_unless_its_grain_agrees(cpu, model, metric):
+    random = np.random.default_rng(0)
+    fixed, same, other = (np.uint16(random.poisson(section(seed))) for seed in (1, 1, 2))
+    found = vm.register(same[6:, 9:], fixed, model, metric=metric)
+    np.testing.assert_allclose(found.map_points([80, 120]), (74, 111), atol=0.3)
+    with pytest.raises(vm.InputError, match="cannot be registered"):
+        vm.register(other[6:, 9:], fixed, model, metric=metric)
+
+
+def test_a_straight_edge_alone_is_no_match(cpu):
+    one, other = np.uint16(np.random.default_rng(0).poisson(section(0, 0, 0), (2, 256, 256)))
+    with pytest.raises(vm.InputError, match="share no structure"):
+        vm.register(one[6:, 9:], other, "translation")
+
+
+@pytest.mark.parametrize(
+    ("tiles", "metric"),
+    [
+        *((tiles, "correlation") for tiles in [(1, 44), (5, 17), (35, 46), (38, 50)]),
+        *((tiles, "mutual_information") for tiles in [(19, 47), (45, 48)]),
+    ],
+)
+def test_far_apart_tiles_of_a_brain_are_refused(cpu, sample, tiles, metric):
+    one, other = (vm.open(sample(f"tiles/brain/C3-BrainSection{n:04}.tif")) for n in tiles)
+    with pytest.raises(vm.InputError, match="share no structure"):
+        vm.register(one, other, "translation", metric=metric)
+
+
+@pytest.mark.parametrize(("density", "light"), [(1e-4, 1), (1e-2, 0.01)], ids=["beads", "dim"])
+def test_few_or_dim_spots_are_enough(cpu, density, light):
+    mapping, random = turning(PLANE, None, 0, (3.3, -2.6)), np.random.default_rng(0)
+    views = pair(mapping, PLANE, density=density)
+    moving, fixed = (np.uint16(random.poisson(light * view.compute())) for view in views)
+    assert errors(vm.register(moving, fixed, "translation"), mapping, PLANE).max() < 0.1
 
 
 def test_real_nuclei_are_found_again_and_not_in_others(cpu, sample):

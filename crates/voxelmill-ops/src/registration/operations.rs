@@ -66,7 +66,7 @@ pub struct Register {
     pub metric: Metric,
     /// The channel to go by; by default the mean of all.
     pub channel: Option<Channel>,
-    /// How much a deformation resists bending; 1 by default.
+    /// How much a deformation resists bending; by default 1, or less if the images need it.
     #[param(min = 0.001, max = 1e6)]
     pub stiffness: Option<f64>,
 }
@@ -85,11 +85,7 @@ impl Analysis for Register {
         for each in [&moving, &fixed] {
             planes::require_single(each.info(), &[Axis::T], call)?;
         }
-        let fitting = Fitting {
-            model: self.model,
-            metric: self.metric,
-            stiffness: self.stiffness.unwrap_or(1.0),
-        };
+        let fitting = Fitting { model: self.model, metric: self.metric, stiffness: self.stiffness };
         let remedy = "Check that they show one specimen and have the right spacings, and try another model or metric.";
         let refusal = ["The images cannot be registered".into(), remedy.into()];
         let transform = fitting.fit(&moving, &fixed, refusal)?.answer(evaluator)?;
@@ -217,7 +213,7 @@ impl Operation for AlignChannels {
             .index(&info)
             .ok_or_else(|| call.refuse("reference", "one of the channels"))?;
         let fixed = pick_channels(&measured, vec![reference])?;
-        let fitting = Fitting { model: self.model, metric: self.metric, stiffness: 1.0 };
+        let fitting = Fitting { model: self.model, metric: self.metric, stiffness: None };
         let fit = |channel: usize| {
             if channel == reference {
                 return Ok(Query::Answered(None));

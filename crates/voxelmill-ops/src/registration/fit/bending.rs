@@ -66,6 +66,24 @@ impl Deformation {
         Field { start, step, shape, values }
     }
 
+    /// The root mean square of the second differences of control points, in the usual bend. It is that
+    /// of the component and the axis that bend most.
+    pub fn bend(&self, level: &Level) -> f64 {
+        let mut most = 0.0_f64;
+        for (stride, is_inner) in bends(level.cells()) {
+            let count: f32 = is_inner.iter().sum();
+            for (values, size) in self.0.chunks(is_inner.len()).zip(level.fixed.size) {
+                let second = |at: usize| {
+                    is_inner[at] * (values[at - stride] - 2.0 * values[at] + values[at + stride])
+                };
+                let seconds: Vec<_> = (stride..values.len() - stride).map(second).collect();
+                let usual = f64::from(USUAL_BEND) * level.fixed.size[2] / size;
+                most = most.max((dot(&seconds, &seconds) / f64::from(count)).sqrt() / usual);
+            }
+        }
+        most
+    }
+
     /// The next deformation, and the root mean square of the voxels that it has moved.
     pub fn step(&self, level: &Level, cells: &[Cell], stiffness: f64) -> (Self, f64) {
         let mut stiffness = stiffness as f32;
@@ -93,9 +111,17 @@ fn grid(level: &Level) -> ([f64; 3], [f64; 3]) {
     (step.map(|step| (step - 1.0) / 2.0), step)
 }
 
+/// For each axis that can bend, its stride, and one for each cell that has neighbours on both sides.
+fn bends(shape: [usize; 3]) -> Vec<(usize, Vec<f32>)> {
+    let bend = |(axis, stride): (usize, usize)| {
+        let is_inner = |at: [usize; 3]| f32::from(at[axis] > 0 && at[axis] + 1 < shape[axis]);
+        (shape[axis] > 2).then(|| (stride, indices(shape).map(is_inner).collect()))
+    };
+    [shape[1] * shape[2], shape[2], 1].into_iter().enumerate().filter_map(bend).collect()
+}
+
 struct System {
     curvature: [[Vec<f32>; 3]; 3],
-    /// For each axis, its stride, and one for each cell that has neighbours on both sides.
     bends: Vec<(usize, Vec<f32>)>,
     /// For each component.
     stiffness: [f32; 3],
@@ -103,21 +129,12 @@ struct System {
 
 impl System {
     fn new(level: &Level, cells: &[Cell], stiffness: f32) -> Self {
-        let shape = level.cells();
-        let bend = |(axis, stride): (usize, usize)| {
-            let is_inner = |at: [usize; 3]| f32::from(at[axis] > 0 && at[axis] + 1 < shape[axis]);
-            (shape[axis] > 2).then(|| (stride, indices(shape).map(is_inner).collect()))
-        };
         let size = level.fixed.size;
         Self {
             curvature: from_fn(|a| {
                 from_fn(|b| cells.iter().map(|cell| cell.curvature[a][b] as f32).collect())
             }),
-            bends: [shape[1] * shape[2], shape[2], 1]
-                .into_iter()
-                .enumerate()
-                .filter_map(bend)
-                .collect(),
+            bends: bends(level.cells()),
             stiffness: size.map(|own| stiffness * ((own / size[2]) as f32 / USUAL_BEND).powi(2)),
         }
     }

@@ -10,7 +10,8 @@ use voxelmill_engine::contract::{CpuWork, Extents, GpuWork, Part, Tiled};
 use voxelmill_engine::{Image, Summary};
 
 use super::information::{BINS, Scores};
-use crate::common::linear::Point;
+use super::relaxing::Mismatch;
+use crate::common::linear::{Point, quantile};
 use crate::common::volume::indices;
 use crate::common::{elements, elements_mut, with_simd};
 use crate::statistics::gathered::Gathering;
@@ -19,6 +20,12 @@ use crate::statistics::gathered::Gathering;
 pub const SUMS: usize = 21;
 /// No cell is believed to match better than this share of its variance.
 const BEST_MATCH: f64 = 0.02;
+/// A cell with fewer voxels says nothing.
+const MIN_VOXELS: f64 = 12.0;
+/// A cell has structure if its variance is this many times the noise's, and this share of the mean.
+const STRUCTURED: [f64; 2] = [10.0, 0.1];
+/// A cell with structure is unmatched below this correlation.
+const MATCHED: f64 = 0.7;
 
 pub struct CellSums {
     pub shape: [usize; 3],
@@ -206,6 +213,8 @@ pub struct Evidence {
     pub correlation: f64,
     /// The voxels that both cover.
     pub voxels: f64,
+    sums: Vec<f32>,
+    is_scored: bool,
 }
 
 /// The sum of the products of two terms.
@@ -221,7 +230,7 @@ fn centred(sums: &[f32], a: usize, b: usize) -> f64 {
 impl Evidence {
     /// Each cell has a gain and an offset of its own, so shading does not matter. `area` is how many voxels
     /// share their noise.
-    pub fn of(sums: &[f32], is_scored: bool, area: f64) -> Self {
+    pub fn of(sums: Vec<f32>, is_scored: bool, area: f64) -> Self {
         let total = |a, b| sums.chunks(SUMS).map(|cell| centred(cell, a, b)).sum::<f64>();
         let voxels: f64 = sums.chunks(SUMS).map(|cell| product(cell, 0, 0)).sum();
         let faintest = 1e-3 * total(1, 1) / voxels;
@@ -236,7 +245,7 @@ impl Evidence {
             let gain = both / moving;
             let noise = ((fixed - gain * both).max(0.0) + BEST_MATCH * fixed) / count + faintest;
             let weight = gain / noise / area;
-            if count < 12.0 || !weight.is_normal() || both <= 0.0 || moving <= 0.0 {
+            if count < MIN_VOXELS || !weight.is_normal() || both <= 0.0 || moving <= 0.0 {
                 return Cell::default();
             }
             let slopes =
@@ -248,6 +257,42 @@ impl Evidence {
         };
         let correlation = total(1, 2) / (total(1, 1) * total(2, 2)).sqrt();
         let cells = sums.chunks(SUMS).map(cell).collect();
-        Self { cells, correlation: if correlation.is_finite() { correlation } else { 0.0 }, voxels }
+        let correlation = if correlation.is_finite() { correlation } else { 0.0 };
+        Self { cells, correlation, voxels, sums, is_scored }
+    }
+
+    /// That of the image whose structure matches better. A part that one image lacks so does not count,
+    /// while one that is out of place is unmatched in both.
+    pub fn mismatch(&self) -> Mismatch {
+        let overall = Mismatch { misfit: 1.0 - self.correlation.powi(2), unmatched: None };
+        if self.is_scored {
+            return overall;
+        }
+        let counts = || self.sums.chunks(SUMS).map(|cell| product(cell, 0, 0));
+        let fewest = MIN_VOXELS.max(counts().fold(0.0, f64::max) / 2.0);
+        let full = self.sums.chunks(SUMS).zip(counts()).filter(|&(_, count)| count >= fewest);
+        let measure = |(cell, count): (&[f32], f64)| {
+            let own = [1, 2].map(|side| centred(cell, side, side).max(0.0));
+            let correlation = centred(cell, 1, 2) / (own[0] * own[1]).sqrt().max(f64::MIN_POSITIVE);
+            (own.map(|sum| sum / count), correlation.clamp(0.0, 1.0))
+        };
+        let cells: Vec<_> = full.map(measure).collect();
+        let sides = [0, 1].map(|side| {
+            let own = || cells.iter().map(|&(variances, matched)| (variances[side], matched));
+            let left = own().map(|(variance, matched)| variance * (1.0 - matched * matched));
+            let mean = own().map(|(variance, _)| variance).sum::<f64>() / cells.len() as f64;
+            let least = (STRUCTURED[0] * quantile(left, 0.25)).max(STRUCTURED[1] * mean);
+            let structured = || own().filter(|&(variance, _)| variance > least);
+            let count = structured().count();
+            if count == 0 {
+                return None;
+            }
+            let misfit: f64 = structured().map(|(_, matched)| 1.0 - matched * matched).sum();
+            let unmatched = structured().filter(|&(_, matched)| matched < MATCHED).count();
+            Some([misfit, unmatched as f64].map(|sum| sum / count as f64))
+        });
+        // If no cell stands out, the images are noisy or match nowhere.
+        let [Some(fixed), Some(moving)] = sides else { return overall };
+        Mismatch { misfit: fixed[0].min(moving[0]), unmatched: Some(fixed[1].min(moving[1])) }
     }
 }

@@ -5,8 +5,10 @@ mod bending;
 mod cells;
 mod details;
 mod global;
+mod grain;
 mod information;
 mod pyramid;
+mod relaxing;
 mod shading;
 mod start;
 
@@ -19,8 +21,10 @@ use voxelmill_engine::Image;
 use self::bending::Deformation;
 use self::cells::{CellSums, Evidence, SUMS};
 use self::details::{agreement, consensus, details};
+use self::grain::Verdict;
 use self::information::Scores;
 use self::pyramid::{Level, count};
+use self::relaxing::Relaxing;
 use super::transform::{Grid, Transform};
 use super::{Metric, Model};
 use crate::common::linear::{Affine, Point};
@@ -45,12 +49,17 @@ const AGREEMENT: f64 = 0.25;
 const TURNED_AGREEMENT: f64 = 0.55;
 /// The mean correlation that patches with structure must reach, unless the specimen may deform.
 const CONSENSUS: f64 = 0.4;
+/// A level with more voxels gets few steps, and is not repeated to choose a stiffness.
+const LARGE: usize = 1 << 22;
+/// Fine detail is compared at the finest level that has at most this many voxels.
+const MAX_CHECKED: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
 pub struct Fitting {
     pub model: Model,
     pub metric: Metric,
-    pub stiffness: f64,
+    /// By default it is chosen.
+    pub stiffness: Option<f64>,
 }
 
 struct Problem {
@@ -58,6 +67,8 @@ struct Problem {
     levels: Vec<Level>,
     /// The level at which the affine map starts. Those before it are only for a deformation.
     searched: usize,
+    /// The level whose fine detail must confirm the result. It keeps its shading.
+    checked: Level,
     grids: [Grid; 2],
     /// How the message for unrelated images starts, and how it ends.
     refusal: [String; 2],
@@ -70,6 +81,9 @@ struct State {
     /// From the fixed image's voxels to the moving one's.
     affine: Affine,
     deformation: Option<Deformation>,
+    relaxing: Relaxing<Box<State>>,
+    /// The share of the structure that the deformation left unmatched at the last two levels.
+    unmatched: [f64; 2],
     /// The best correlation that stood out from noise.
     correlation: f64,
     /// Of the level that is searched.
@@ -89,6 +103,12 @@ fn grey(image: &Image) -> Result<Image> {
         return Ok(image);
     }
     without_dead_pixels(&without_hot_pixels(&image)?)
+}
+
+/// From a sample of all of its voxels.
+fn volume(bytes: &[u8], shape: [usize; 3]) -> Result<Volume> {
+    let [z, y, x] = shape;
+    Ok(Volume { shape, values: assembled(bytes, [1, 1, z, y, x], 1)? })
 }
 
 /// The sizes of both images' voxels. One that states none has the other's.
@@ -152,11 +172,8 @@ impl Fitting {
         let coarsest = coarsest.collect::<Result<_>>()?;
         Ok(Query::ask(coarsest, move |found| {
             let level = &levels[0];
-            let volume = |nth: usize, [z, y, x]: [usize; 3]| {
-                assembled(found[nth], [1, 1, z, y, x], 1)
-                    .map(|values| Volume { shape: [z, y, x], values })
-            };
-            let volumes = [volume(0, level.fixed.shape)?, volume(1, level.moving.shape)?];
+            let volumes =
+                [volume(found[0], level.fixed.shape)?, volume(found[1], level.moving.shape)?];
             let is_multimodal = self.metric != Metric::Correlation;
             let parts = volumes.clone().map(shading::without_trend);
             let details = Arc::new(
@@ -174,6 +191,8 @@ impl Fitting {
                 (affine.matrix[0], affine.offset[0]) =
                     ([stretch, 0.0, 0.0], moving - stretch * fixed);
             }
+            let checked = levels.iter().rfind(|level| count(level.fixed.shape) <= MAX_CHECKED);
+            let checked = checked.unwrap_or(level).clone();
             let levels = if is_multimodal {
                 levels.clone()
             } else {
@@ -181,13 +200,21 @@ impl Fitting {
             };
             let searched = coarser.len();
             let levels = [coarser.clone(), levels].concat();
-            let problem =
-                Problem { fitting: self, levels, searched, grids, refusal: refusal.clone() };
+            let problem = Problem {
+                fitting: self,
+                levels,
+                searched,
+                checked,
+                grids,
+                refusal: refusal.clone(),
+            };
             Arc::new(problem).compare(State {
                 level: searched,
                 round: 0,
                 affine,
                 deformation: None,
+                relaxing: Relaxing::new(self.stiffness),
+                unmatched: [0.0; 2],
                 correlation: 0.0,
                 volumes: Arc::new(volumes),
                 details,
@@ -197,14 +224,13 @@ impl Fitting {
 }
 
 impl Problem {
-    /// The moving image of the state's level, on the fixed one's grid.
-    fn warped(&self, state: &State) -> Result<Image> {
-        let level = &self.levels[state.level];
+    /// The moving image of `level`, on the fixed one's grid.
+    fn warped(&self, state: &State, level: &Level) -> Result<Image> {
         let to_image = level.fixed.to_image();
         let from_image = state.affine.then(&level.moving.to_image().inverse());
         let mut affine = to_image.then(&from_image);
         let mut field = state.deformation.as_ref().map(|deformation| {
-            let field = deformation.field(level);
+            let field = deformation.field(&self.levels[state.level]);
             let step = from_fn(|axis| field.step[axis] / level.fixed.bins[axis] as f64);
             Field { start: to_image.inverse().map(field.start), step, ..field }
                 .through_matrix(&from_image)
@@ -224,7 +250,8 @@ impl Problem {
     }
 
     fn compare(self: &Arc<Self>, state: State) -> Result<Query<Transform>> {
-        let (level, warped) = (&self.levels[state.level], self.warped(&state)?);
+        let level = &self.levels[state.level];
+        let warped = self.warped(&state, level)?;
         if self.fitting.metric == Metric::Correlation {
             return Ok(self.sum_cells(state, warped, None));
         }
@@ -255,7 +282,7 @@ impl Problem {
         let (shape, area, this) = (sums.shape, correlation_area(level.active), self.clone());
         Query::ask(vec![sums], move |found| {
             let mut evidence =
-                Evidence::of(&assembled(found[0], shape, SUMS)?, correlation.is_some(), area);
+                Evidence::of(assembled(found[0], shape, SUMS)?, correlation.is_some(), area);
             evidence.correlation = correlation.unwrap_or(evidence.correlation);
             this.improve(state.clone(), &evidence, area)
         })
@@ -276,12 +303,12 @@ impl Problem {
             state.correlation = state.correlation.max(evidence.correlation);
         }
         state.round += 1;
-        let is_large = count(level.fixed.shape) > 1 << 22;
+        let is_large = count(level.fixed.shape) > LARGE;
         let has_settled = if let Some(deformation) = &mut state.deformation {
             let moved;
             // The same bend is twice as many voxels at each coarser level.
             let doublings = (self.searched + 1).saturating_sub(state.level) * usize::from(!is_last);
-            let stiffness = self.fitting.stiffness / 4_f64.powi(doublings as i32);
+            let stiffness = state.relaxing.stiffness / 4_f64.powi(doublings as i32);
             (*deformation, moved) = deformation.step(level, &evidence.cells, stiffness);
             moved < if is_last { 0.01 } else { 0.03 }
                 || state.round >= if is_large { 3 } else { 10 }
@@ -301,45 +328,93 @@ impl Problem {
             return self.compare(state);
         }
         state.round = 0;
-        let field = state.deformation.as_ref().map(|deformation| deformation.field(level));
-        if self.fitting.model == Model::Deformable && field.is_none() {
-            state.level = 0;
-            state.deformation = Some(Deformation::new(&self.levels[0], None));
-        } else if is_last {
-            return self.finish(&state, field).map(Query::Answered);
-        } else {
-            state.level += 1;
-            state.deformation =
-                field.map(|field| Deformation::new(&self.levels[state.level], Some(&field)));
+        let Some(deformation) = &state.deformation else {
+            return match self.fitting.model {
+                Model::Deformable => self.deform(state),
+                _ => self.descend(state),
+            };
+        };
+        let mismatch = evidence.mismatch();
+        let is_strained = deformation.bend(level).powi(2) * state.relaxing.stiffness > 1.0;
+        state.unmatched = [state.unmatched[1], mismatch.unmatched.unwrap_or(0.0)];
+        let next = self.levels.get(state.level + 1);
+        if !state.relaxing.is_chosen && next.is_none_or(|next| count(next.fixed.shape) > LARGE) {
+            let attempt = state.clone();
+            let Some(best) = state.relaxing.judge(Box::new(attempt), mismatch, is_strained) else {
+                return self.deform(state);
+            };
+            state = State { relaxing: state.relaxing, ..*best };
         }
+        self.descend(state)
+    }
+
+    /// Starts a deformation at the coarsest level.
+    fn deform(self: &Arc<Self>, state: State) -> Result<Query<Transform>> {
+        let deformation = Some(Deformation::new(&self.levels[0], None));
+        // An image with a single level is judged by that alone.
+        self.compare(State { level: 0, deformation, unmatched: [1.0; 2], ..state })
+    }
+
+    /// Goes on from a level that has settled.
+    fn descend(self: &Arc<Self>, mut state: State) -> Result<Query<Transform>> {
+        let level = &self.levels[state.level];
+        let field = state.deformation.as_ref().map(|deformation| deformation.field(level));
+        let Some(next) = self.levels.get(state.level + 1) else {
+            return self.finish(state, field);
+        };
+        state.level += 1;
+        state.deformation = field.map(|field| Deformation::new(next, Some(&field)));
         self.compare(state)
     }
 
-    fn finish(&self, state: &State, field: Option<Field>) -> Result<Transform> {
+    fn unrelated(&self) -> Error {
+        let [start, remedy] = &self.refusal;
+        Error::input(format!(
+            "{start}: they share no structure that stands out from chance. {remedy}"
+        ))
+    }
+
+    /// Checks the result.
+    fn finish(self: &Arc<Self>, state: State, field: Option<Field>) -> Result<Query<Transform>> {
         let [fixed, moving] = self.grids;
-        let State { affine, correlation, .. } = *state;
+        let State { affine, correlation, .. } = state;
         let transform =
             Transform { fixed, moving, affine, field: field.map(Arc::new), correlation };
-        let level = &self.levels[self.searched];
-        let coarse = level.between_voxels(&affine);
-        let is_turned = affine.matrix[1][2].atan2(affine.matrix[2][2]).abs() > start::MAX_TILT
-            && self.fitting.metric == Metric::Correlation;
-        let needed = if is_turned { TURNED_AGREEMENT } else { AGREEMENT };
-        let needed_consensus = if transform.field.is_some() { AGREEMENT } else { CONSENSUS };
-        // Two modalities may each have structure of their own.
-        let is_contradicted = self.fitting.metric == Metric::Correlation
-            && consensus(&state.volumes, level.active, &coarse) < needed_consensus;
-        if correlation < RELATED[0]
-            || is_contradicted
-            || agreement(&state.details, &coarse) < needed
-            || !transform.is_valid()
-            || transform.smallest_jacobian() <= 0.0
+        if correlation < RELATED[0] || !transform.is_valid() || transform.smallest_jacobian() <= 0.0
         {
-            let [start, remedy] = &self.refusal;
-            return Err(Error::input(format!(
-                "{start}: they share no structure that stands out from chance. {remedy}"
-            )));
+            return Err(self.unrelated());
         }
-        Ok(transform)
+        let images = [&self.checked.fixed.image, &self.warped(&state, &self.checked)?];
+        let samples = images.into_iter().map(|image| sample(image, [1; 3]));
+        let this = self.clone();
+        Ok(Query::ask(samples.collect::<Result<_>>()?, move |found| {
+            let shape = this.checked.fixed.shape;
+            let volumes = [volume(found[0], shape)?, volume(found[1], shape)?];
+            let verdict = grain::verdict(volumes, this.fitting);
+            if verdict == Verdict::Refuted {
+                Err(this.unrelated())
+            } else if let Some(complaint) = state.relaxing.complaint(state.unmatched) {
+                Err(Error::input(format!("{}: {complaint}.", this.refusal[0])))
+            } else if verdict == Verdict::Certain || this.agrees_coarsely(&state) {
+                Ok(Query::Answered(transform.clone()))
+            } else {
+                Err(this.unrelated())
+            }
+        }))
+    }
+
+    /// Whether the level that is searched matches through the affine map.
+    fn agrees_coarsely(&self, state: &State) -> bool {
+        let level = &self.levels[self.searched];
+        let coarse = level.between_voxels(&state.affine);
+        let is_multimodal = self.fitting.metric != Metric::Correlation;
+        let turn = state.affine.matrix[1][2].atan2(state.affine.matrix[2][2]);
+        let is_turned = turn.abs() > start::MAX_TILT && !is_multimodal;
+        let needed = if is_turned { TURNED_AGREEMENT } else { AGREEMENT };
+        let needed_consensus = if state.deformation.is_some() { AGREEMENT } else { CONSENSUS };
+        // Two modalities may each have structure of their own.
+        let is_contradicted =
+            !is_multimodal && consensus(&state.volumes, level.active, &coarse) < needed_consensus;
+        !is_contradicted && agreement(&state.details, &coarse) >= needed
     }
 }
