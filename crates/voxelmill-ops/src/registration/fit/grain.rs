@@ -140,15 +140,15 @@ pub enum Verdict {
 /// `volumes` are the fixed image and the moved one on its grid, as a level has blurred them.
 pub fn verdict(mut volumes: [Volume; 2], fitting: Fitting) -> Verdict {
     volumes.iter_mut().for_each(Volume::take_roots);
-    verdict_on_roots(volumes, fitting, false)
+    verdict_on_roots(&volumes, fitting, false)
 }
 
-fn verdict_on_roots(volumes: [Volume; 2], fitting: Fitting, is_halved: bool) -> Verdict {
+fn verdict_on_roots(volumes: &[Volume; 2], fitting: Fitting, is_halved: bool) -> Verdict {
     let is_multimodal = fitting.metric != Metric::Correlation;
     let [depth, height, width] = volumes[0].shape;
     let inner = [depth, height.saturating_sub(2), width.saturating_sub(2)];
     let mut patches: Vec<_> = indices(from_fn(|axis| inner[axis].div_ceil(PATCH[axis])))
-        .filter_map(|at| Patch::at(&volumes, from_fn(|axis| at[axis] * PATCH[axis])))
+        .filter_map(|at| Patch::at(volumes, from_fn(|axis| at[axis] * PATCH[axis])))
         .collect();
     if is_multimodal {
         patches.iter_mut().for_each(Patch::match_contrast);
@@ -170,7 +170,7 @@ fn verdict_on_roots(volumes: [Volume; 2], fitting: Fitting, is_halved: bool) -> 
     let is_plausible = if overall > needed {
         true
     } else if is_noisy && height.min(width) >= MIN_HALVED {
-        return verdict_on_roots(volumes.map(halved), fitting, true);
+        return verdict_on_roots(&volumes.each_ref().map(halved), fitting, true);
     } else if weight < 1.0 {
         // No detail speaks for or against it, so the coarse structure must fix both directions.
         let shared = patches.iter().fold(NONE, |sum, patch| sum.plus(1.0, patch.shared));
@@ -184,7 +184,7 @@ fn verdict_on_roots(volumes: [Volume; 2], fitting: Fitting, is_halved: bool) -> 
 }
 
 /// With pixels of twice the size, and as much blur in them as a level has.
-fn halved(volume: Volume) -> Volume {
+fn halved(volume: &Volume) -> Volume {
     let [depth, height, width] = volume.shape;
     let add_row = |at, sums: &mut [f32]| {
         let row = volume.row(at, sums.len());
