@@ -218,8 +218,13 @@ impl Operation for AlignChannels {
             if channel == reference {
                 return Ok(Query::Answered(None));
             }
-            let remedy =
-                "If they show other things, give an image of multicolour beads as beads.".into();
+            let remedy = match self.metric {
+                Metric::Correlation => {
+                    "For two stains of the same cells, use the metric mutual_information. Otherwise give"
+                }
+                Metric::MutualInformation => "If they show other things, give",
+            };
+            let remedy = format!("{remedy} an image of multicolour beads as beads.");
             let refusal =
                 [format!("align_channels cannot align channels {channel} and {reference}"), remedy];
             fitting
