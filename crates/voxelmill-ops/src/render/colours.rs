@@ -7,6 +7,7 @@ use super::Render;
 use crate::arrange::api::Stack;
 use crate::convert::converted;
 use crate::declare::{Call, Operation};
+use crate::matching::is_placeholder;
 use crate::measure::api::Outlines;
 use crate::params::{Selector, Several};
 use crate::pointwise::calculate;
@@ -68,14 +69,32 @@ fn bare(image: &Image, channel: usize) -> Result<Image> {
     relabel(&own, ImageInfo::new(own.info().axes, own.info().shape, own.info().dtype))
 }
 
-fn may_be_picture(info: &ImageInfo) -> bool {
-    info.dtype == DType::U8 && info.shape[1] == 3 && info.channels.is_empty() && !info.is_labels
+/// The colours that the channels state, if they all do and not all the same.
+fn stated_colours(info: &ImageInfo) -> Option<Vec<[u8; 3]>> {
+    let colours = info.light.iter().map(|light| light.color.map(|color| color.0));
+    let colours: Vec<_> = colours.collect::<Option<_>>()?;
+    let differ = colours.iter().any(|each| *each != colours[0]);
+    (differ && colours.len() == info.shape[1]).then_some(colours)
+}
+
+/// Whether the channels are the red, green and blue of one picture. Three of uint8 are, unless they
+/// have other names or colours.
+pub fn is_picture(info: &ImageInfo) -> bool {
+    let is_colour = |(name, colour): (&String, &str)| {
+        let is_named = [colour, &colour[..1]].iter().any(|own| name.eq_ignore_ascii_case(own));
+        is_named || is_placeholder(name)
+    };
+    info.shape[1] == 3
+        && info.dtype == DType::U8
+        && !info.is_labels
+        && info.channels.iter().zip(["red", "green", "blue"]).all(is_colour)
+        && stated_colours(info).is_none_or(|own| own == RGB)
 }
 
 /// States the colours of an RGB picture, so that its channels keep them when some are picked.
 pub fn with_stated_colours(image: &Image) -> Result<Image> {
     let mut info = image.info().clone();
-    if may_be_picture(&info) && info.light.is_empty() {
+    if is_picture(&info) && info.light.is_empty() {
         info.light = RGB.map(|rgb| Light { color: Some(Color(rgb)), ..Light::default() }).into();
     }
     image.with_info(info)
@@ -84,12 +103,7 @@ pub fn with_stated_colours(image: &Image) -> Result<Image> {
 impl Colouring {
     pub fn new(options: &Render, info: &ImageInfo, call: &Call<'_>) -> Result<Self> {
         let count = if info.is_labels { 0 } else { info.shape[1] };
-        let own: Option<Vec<_>> =
-            info.light.iter().map(|light| light.color.map(|color| color.0)).collect();
-        let own = own.filter(|all| {
-            all.len() == count && count > 1 && all.iter().any(|each| *each != all[0])
-        });
-        let is_picture = may_be_picture(info) && own.as_ref().is_none_or(|own| *own == RGB);
+        let is_picture = is_picture(info);
         let for_each = |what: &str| match count {
             0 => "left out for labels".into(),
             _ => format!("{what} for each of the {count} channel(s) shown"),
@@ -104,7 +118,7 @@ impl Colouring {
             }
             None if is_picture => RGB.into(),
             None if count == 1 => vec![[255; 3]],
-            None => own.unwrap_or_else(|| CHANNELS[..count].into()),
+            None => stated_colours(info).unwrap_or_else(|| CHANNELS[..count].into()),
         };
         let given = options.contrast.as_ref().map(|rows| {
             let pair = |row: &Vec<f64>| {

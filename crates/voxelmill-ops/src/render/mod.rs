@@ -12,6 +12,7 @@ use voxelmill_core::{Axis, DType, Error, ImageInfo, Result};
 use voxelmill_engine::Image;
 
 use self::colours::Colouring;
+pub(crate) use self::colours::is_picture;
 use self::legend::Legend;
 use crate::declare::{Call, Operation, operation};
 use crate::params::{Channels, Level, Matrix, Names};

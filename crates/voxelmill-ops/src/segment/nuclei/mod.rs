@@ -29,10 +29,10 @@ use crate::common::volume::Volume;
 use crate::convert::converted;
 use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, filled, with_fill_of};
-use crate::matching::is_placeholder;
 use crate::params::sizes::relative_steps;
 use crate::params::{Several, Sizes, Unit};
 use crate::pointwise::{Term, calculate};
+use crate::render::is_picture;
 use crate::slice::relabel;
 use crate::statistics::query::Query;
 use crate::statistics::zeros::{blank_zeros, for_zeros, level_above_fill};
@@ -135,16 +135,6 @@ impl SegmentNuclei {
         }
         Ok(Some(diameter / 2.0))
     }
-}
-
-fn is_picture(info: &ImageInfo) -> bool {
-    let is_colour = |(name, colour): (&String, &str)| {
-        let is_named = [colour, &colour[..1]].iter().any(|own| name.eq_ignore_ascii_case(own));
-        is_named || is_placeholder(name)
-    };
-    info.shape[1] == 3
-        && info.dtype == DType::U8
-        && info.channels.iter().zip(["red", "green", "blue"]).all(is_colour)
 }
 
 /// One volume as float32 with the axes zyx, without hot pixels, and with NaN in its fill.
