@@ -9,6 +9,8 @@ import voxelmill as vm
 from support.checks import assert_same
 from support.segmentation import balls, f1, matches, photographed
 
+STAINS = ["DAPI", "GFP", "RFP"]
+
 
 def annotated(sample, name):
     return [tifffile.imread(sample(f"cells/{name}{end}.tif")) for end in ("", "_labels")]
@@ -78,14 +80,64 @@ def test_an_empty_field_has_none(cpu, field):
 @pytest.mark.parametrize("field", [0, 1])
 def test_the_bands_and_the_edge_of_a_real_empty_well_are_no_nuclei(cpu, sample, field):
     well = vm.open(sample("more_formats/plates/TimePoint_1"), scene=field)
-    with pytest.warns(vm.QualityWarning, match="as in an empty well"):
-        assert not vm.segment_nuclei(well).compute().any()
+    assert not vm.segment_nuclei(well).compute().any()
+    for plane in np.asarray(well.compute()):
+        assert not vm.segment_nuclei(plane).any()
+        assert not vm.segment_nuclei(plane.T).any()
 
 
-@pytest.mark.parametrize(("radius", "contrast"), [(10, 30), (20, 200)])
-def test_nuclei_are_found_if_the_spacing_is_the_cameras(cpu, radius, contrast):
-    image = photographed(balls((3, 4), radius), contrast)
-    assert vm.segment_nuclei(vm.lazy(image, spacing=6.5)).compute().max() == 12
+def light_of_a_well(flaw, seed, side=320):
+    """Uneven light with a camera's bands, the bright rim of a well, or the dark beyond its edge."""
+    rng = np.random.default_rng(seed)
+    y, x = np.indices((side, side)) / side
+    outside = np.hypot(y - rng.uniform(0.8, 1.1), x - rng.uniform(0.3, 0.7)) - 0.75
+    bands = ndi.gaussian_filter1d(rng.normal(size=side), 4)
+    flaws = {
+        "bands": 1 + 0.04 * bands / bands.std(),
+        "rim": 1 + 0.3 * np.exp(-((outside / 0.025) ** 2)),
+        "edge": 1 - 0.45 * (1 + np.tanh(outside / 0.02)),
+    }
+    return threefold((side, side)) * flaws[flaw]
+
+
+@pytest.mark.parametrize("flaw", ["bands", "rim", "edge"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_flaws_of_an_empty_well_are_no_nuclei(cpu, flaw, seed):
+    image = np.random.default_rng(seed).poisson(1000 * light_of_a_well(flaw, seed))
+    assert not vm.segment_nuclei(image).any()
+
+
+def test_a_few_faint_nuclei_are_found_among_bands(cpu):
+    truth = np.pad(balls((1, 2), 5), ((150, 154), (140, 148)))
+    image = photographed(truth, 25, light=10 * light_of_a_well("bands", 0))
+    assert f1(truth, vm.segment_nuclei(image)) == 1
+
+
+@pytest.mark.parametrize("aspect", [2, 3, 4])
+def test_long_nuclei_are_no_bands_and_no_gaps(cpu, aspect):
+    rng = np.random.default_rng(0)
+    truth = np.zeros((256, 256), np.uint32)
+    y, x = np.indices(truth.shape)
+    for _ in range(100):
+        place = (x - rng.uniform(0, 256) + 1j * (y - rng.uniform(0, 256))) * 1j ** rng.uniform(0, 2)
+        distance = np.hypot(place.real / aspect, place.imag)
+        if not truth[distance < 9].any():
+            truth[distance < 7] = truth.max() + 1
+    assert f1(truth, vm.segment_nuclei(photographed(truth))) > 0.9
+    assert f1(truth, vm.segment_nuclei(1000 - photographed(truth))) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(300, 400), (30, 90, 90)])
+@pytest.mark.parametrize("deviations", [0.2, 1, 1.5, 2])
+def test_what_a_subtraction_leaves_of_the_noise_is_no_nucleus(cpu, shape, deviations):
+    noise = ndi.gaussian_filter(np.random.default_rng(0).normal(size=shape), 1.5)
+    assert not vm.segment_nuclei((noise / noise.std() - deviations).clip(0)).any()
+
+
+@pytest.mark.parametrize("pitch", [4, 5, 8])
+def test_nuclei_are_found_on_a_ground_that_was_subtracted(cpu, pitch):
+    truth = balls((7, 7), 8, pitch)
+    assert f1(truth, vm.segment_nuclei((photographed(truth) - 130.0).clip(0))) == 1
 
 
 @pytest.mark.parametrize("radius", [3, 12, 45])
@@ -160,6 +212,32 @@ def test_crops_score_nearly_as_the_whole_does(cpu, fluorescent, sign):
         assert 2 * alone[0] / alone[1] > 2 * within[0] / within[1] - 0.2
 
 
+@pytest.mark.parametrize("nuclei_across", [2, 3])
+def test_crops_of_a_few_nuclei_score_as_with_the_true_size(cpu, fluorescent, nuclei_across):
+    rng = np.random.default_rng(2)
+    found, given = [], []
+    for image, truth in fluorescent:
+        diameter = 2 * np.sqrt(np.median(np.bincount(truth.ravel())[1:]) / np.pi)
+        side = int(nuclei_across * diameter)
+        for y, x in rng.integers(0, np.array(truth.shape) - side, (60, 2)):
+            crop = np.s_[y : y + side, x : x + side]
+            if np.count_nonzero(truth[crop]) > diameter**2 / 2:
+                found.append(matches(truth[crop], vm.segment_nuclei(image[crop])))
+                given.append(matches(truth[crop], vm.segment_nuclei(image[crop], diameter)))
+    right, objects = np.sum([found, given], 1).T
+    alone, helped = 2 * right / objects
+    assert alone > helped - 0.01
+
+
+def test_a_nucleus_with_two_bright_lobes_is_one(device):
+    y, x = np.ogrid[-24:25, -24:25]
+    truth = np.uint32(np.hypot(y / 14, x / 9) < 1)
+    lobes = np.exp(-((abs(y) - 7) ** 2 + x**2) / 20)
+    scene = ndi.gaussian_filter(truth * (200 + 120 * lobes), 2)
+    labels = vm.segment_nuclei(np.random.default_rng(0).poisson(100 + scene))
+    assert (labels.max(), f1(truth, labels)) == (1, 1)
+
+
 @pytest.mark.parametrize("pitch", [2.1, 2.4, 3.2])
 def test_nuclei_are_told_from_their_gaps_however_much_they_cover(cpu, pitch):
     truth = balls((8, 8), 15, pitch)
@@ -168,12 +246,33 @@ def test_nuclei_are_told_from_their_gaps_however_much_they_cover(cpu, pitch):
     assert f1(truth, vm.segment_nuclei(1000 - image)) > 0.95
 
 
-@pytest.mark.parametrize("radius", [9.5, 10.6, 11.4])
-def test_the_gaps_in_a_sheet_are_no_dark_nuclei(cpu, radius):
+@pytest.mark.parametrize(
+    ("radius", "jitter"), [(9.5, 0), (10.6, 0), (11.4, 0), (9.5, 2), (10.6, 2)]
+)
+@pytest.mark.parametrize("dark", [False, True])
+def test_the_gaps_in_a_sheet_are_no_nuclei(cpu, radius, jitter, dark):
+    places = np.mgrid[9:171:19, 9:171:19]
+    places += np.random.default_rng(0).integers(-jitter, jitter + 1, places.shape)
     centres = np.zeros((171, 171), bool)
-    centres[9::19, 9::19] = True
+    centres[tuple(places)] = True
     image = photographed(vm.expand_labels(vm.label(centres), radius), spread=0.2)
-    assert_same(vm.segment_nuclei(image), vm.segment_nuclei(image, dark=False))
+    image = 1000 - image if dark else image
+    labels = vm.segment_nuclei(image)
+    assert labels.any()
+    assert_same(labels, vm.segment_nuclei(image, dark=dark))
+
+
+@pytest.mark.parametrize("noise", [15, 25, 35])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_noisy_clumps_are_no_gaps(cpu, sample, noise, sign):
+    image, truth = annotated(sample, "nuclei2d_histo_0c2550a2")
+    noisy = sign * np.random.default_rng(0).normal(image.mean(axis=2), noise)
+    assert f1(truth, vm.segment_nuclei(noisy)) > 0.6
+
+
+def test_tiny_dark_nuclei_are_no_gaps(cpu):
+    truth = balls((14, 14), 4)
+    assert f1(truth, vm.segment_nuclei(1000 - photographed(truth))) == 1
 
 
 @pytest.mark.parametrize("radius", [5, 8, 25])
@@ -188,6 +287,24 @@ def test_uneven_light_in_a_small_image_is_no_nucleus(cpu, side):
     image = np.random.default_rng(0).poisson(1000 * threefold((side, side)))
     assert not vm.segment_nuclei(image).any()
     assert not vm.segment_nuclei(4000 - image).any()
+
+
+def test_a_crop_is_the_same_in_tiles(device):
+    labels = vm.segment_nuclei(vm.lazy(photographed(np.pad(balls((2, 3), 7, 2.4), 100))))
+    whole = labels.compute()
+    tiles = vm.last_run().tiles
+    assert whole.max() == 6
+    with vm.using(memory=800_000):
+        assert_same(labels.compute(), whole)
+    assert vm.last_run().tiles > tiles
+
+
+@pytest.mark.parametrize("names", [None, ["R", "G", "B"], STAINS])
+def test_a_picture_is_what_render_shows_as_one(cpu, names):
+    pixels = np.uint8(np.stack([photographed(balls((3, 3), 8), seed=n) for n in range(3)]) // 3)
+    image = vm.with_metadata(pixels, axes="cyx", channels=names)
+    is_unchanged = np.array_equal(vm.render(image, size=pixels.shape[-1]).compute(), pixels)
+    assert is_unchanged == (len(vm.segment_nuclei(image).shape) == 2) == (names != STAINS)
 
 
 def test_the_spacing_and_a_diameter_are_followed(device):

@@ -5,7 +5,7 @@
 
 use std::array::from_fn;
 
-use super::blobs::Means;
+use super::levels::Means;
 use crate::common::linear::quantile;
 use crate::common::volume::{Volume, indices};
 

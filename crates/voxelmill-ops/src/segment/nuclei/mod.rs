@@ -7,14 +7,20 @@
 
 mod appearance;
 mod blobs;
+mod clipping;
 mod convexity;
+mod levels;
 mod outlines;
+mod polarity;
+mod population;
+mod shapes;
 mod splitting;
+mod thickness;
 mod windows;
 
 use std::array::from_fn;
 
-use voxelmill_core::{Axis, DType, Error, ImageInfo, Notice, NoticeKind, Result, host, voxels};
+use voxelmill_core::{Axis, DType, Error, ImageInfo, Result, host, voxels};
 use voxelmill_engine::Image;
 
 use self::appearance::Appearance;
@@ -40,7 +46,6 @@ use crate::statistics::zeros::{blank_zeros, for_zeros, level_above_fill};
 /// The radius that a plan assumes if no diameter is given, in pixels.
 const USUAL_RADIUS: f64 = 8.0;
 const MIN_DIAMETER: f64 = 3.0;
-const UNEVEN_LIGHT: &str = "segment_nuclei found only faint patches over 100 µm wide, as in an empty well, and counts no nuclei. If there are some, correct the spacing or give their diameter.";
 
 /// Label nuclei, with no parameter needed, and split those that touch.
 ///
@@ -98,7 +103,6 @@ impl Operation for SegmentNuclei {
         }
         let search = Search {
             outlining: Outlining { steps, metric: Metric::of_steps(call, info, steps)? },
-            pixel_size: info.spacing[X].map(|size| size / steps[2]),
             radius,
             dark: self.dark,
             dtype: info.dtype,
@@ -174,8 +178,6 @@ fn stacked(mut images: Vec<Image>, axis: Axis) -> Result<Image> {
 #[derive(Clone, Copy)]
 struct Search {
     outlining: Outlining,
-    /// The µm in a pixel of the finest axis.
-    pixel_size: Option<f64>,
     radius: Option<f64>,
     dark: Option<bool>,
     /// The type of the input.
@@ -215,13 +217,6 @@ impl Search {
                 is_whole_numbers: !self.dtype.is_float(),
             };
             let appearance = host::in_pool(|| Ok(survey.appearance(&windows[view])))?;
-            if let Some((found, size)) = appearance.zip(self.pixel_size)
-                && self.radius.is_none()
-                && found.is_uneven_light(size)
-            {
-                let notice = Notice::new(NoticeKind::Quality, UNEVEN_LIGHT);
-                return Ok(Query::Answered(nothing.clone().with_notice(notice)));
-            }
             match appearance {
                 Some(appearance) if has_fill => {
                     self.outlining.labels(&for_zeros(&views[view], f32::NAN)?, appearance)

@@ -3,15 +3,17 @@
 //! Lengths are multiples of the typical radius, and brightnesses of the typical contrast.
 
 use std::array::from_fn;
+use std::ops::RangeInclusive;
 
 use voxelmill_core::Result;
 use voxelmill_engine::Image;
 
 use super::appearance::Appearance;
-use super::blobs::noise_gain;
-use super::{evaluate, kept_if_small, lengths, sizes, splitting};
-use crate::api::{Affine, Bin, Dilation, Gaussian, Opening, ThresholdMethod};
+use super::levels::noise_gain;
+use super::{evaluate, kept_if_small, lengths, sizes, splitting, thickness};
+use crate::api::{Affine, Bin, Dilation, FillHoles, Gaussian, Opening, ThresholdMethod};
 use crate::common::linear::{quantile, spread};
+use crate::common::volume::Volume;
 use crate::declare::Operation;
 use crate::params::{Edge, Footprint, Interpolation};
 use crate::segment::distance::{Metric, distances_within};
@@ -22,6 +24,8 @@ use crate::statistics::threshold_bin;
 
 /// The background is what a box of this half width fits under.
 const BACKGROUND_REACH: f64 = 2.0;
+/// The same while the radius is a first guess, which may be that of a lobe.
+const WIDE_BACKGROUND_REACH: f64 = 5.0;
 /// A voxel is compared with the brightest part within this reach, which is that of its nucleus.
 const PEAK_REACH: f64 = 0.75;
 /// The blur that evens out the texture of a nucleus.
@@ -30,6 +34,9 @@ const TEXTURE_SIGMA: f64 = 1.0 / 3.0;
 const CONTRAST_TO_NOISE: f64 = 20.0;
 /// Nothing fainter belongs to a nucleus.
 const MIN_CONTRAST: f64 = 0.2;
+/// Within these bounds, a nucleus is somewhere this many times as bright as the bumps on bands and edges.
+const MIN_PEAK: RangeInclusive<f64> = 0.25..=0.6;
+const BUMP_MARGIN: f64 = 3.0;
 /// What is nowhere this far from the background is a speck or a fibre.
 const MIN_DEPTH: f64 = 1.0 / 3.0;
 const MAX_DEPTH: f64 = 3.0;
@@ -49,7 +56,13 @@ pub struct Outlining {
 impl Outlining {
     pub fn labels(self, volume: &Image, appearance: Appearance) -> Result<Query<Image>> {
         let scene = Scene::new(self, volume, appearance)?;
-        let (background, coarse) = scene.background()?;
+        if appearance.is_rough {
+            let volume = volume.clone();
+            return scene.measured_radius()?.then(move |radius| {
+                self.labels(&volume, Appearance { radius, is_rough: false, ..appearance })
+            });
+        }
+        let (background, coarse) = scene.background(BACKGROUND_REACH)?;
         let counts = lengths(&coarse);
         let mut steps = [1; 3];
         let sampled =
@@ -69,7 +82,7 @@ impl Outlining {
     /// An image that takes as much memory as the labels do.
     pub fn stand_in(self, volume: &Image, appearance: Appearance) -> Result<Image> {
         let scene = Scene::new(self, volume, appearance)?;
-        scene.labels(&scene.background()?.0, 0.0)
+        scene.labels(&scene.background(BACKGROUND_REACH)?.0, 0.0)
     }
 }
 
@@ -91,25 +104,30 @@ fn haze_level(signal: &[f32]) -> f64 {
     threshold.min(median + 3.0 * spread(lower().map(|value| value - median)))
 }
 
+fn outlined(grade: &Image) -> Result<Image> {
+    evaluate("grade == 2", &[("grade", grade)], &[])
+}
+
 #[derive(Clone)]
 struct Scene {
     outlining: Outlining,
     /// Finite, with bright nuclei of about one.
     light: Image,
     radius: f64,
-    /// As a share of the contrast.
+    /// Both as shares of the contrast.
     noise: f64,
+    bumps: f64,
 }
 
 impl Scene {
     fn new(outlining: Outlining, volume: &Image, appearance: Appearance) -> Result<Self> {
-        let Appearance { radius, contrast, noise, median, is_dark, .. } = appearance;
+        let Appearance { radius, contrast, noise, bumps, median, is_dark, .. } = appearance;
         let light = evaluate(
             "where(isfinite(image), (image - median) * gain, 0.0)",
             &[("image", volume)],
             &[("median", median), ("gain", if is_dark { -1.0 } else { 1.0 } / contrast)],
         )?;
-        Ok(Self { outlining, light, radius, noise: noise / contrast })
+        Ok(Self { outlining, light, radius, noise: noise / contrast, bumps: bumps / contrast })
     }
 
     /// A length in pixels as voxels along each axis. It never exceeds what the volume has room for.
@@ -128,14 +146,14 @@ impl Scene {
     }
 
     /// The background, and the signal above it on the coarse grid on which it is found.
-    fn background(&self) -> Result<(Image, Image)> {
+    fn background(&self, reach: f64) -> Result<(Image, Image)> {
         let bins = self.bins();
         let in_bins = |radii: f64| {
             let voxels = self.voxels(radii * self.radius);
             from_fn::<_, 3, _>(|axis| voxels[axis] / bins[axis])
         };
         let coarse = kept_if_small(&Bin::new(sizes(bins)).apply(&self.light)?)?;
-        let reach = sizes(in_bins(BACKGROUND_REACH).map(f64::round));
+        let reach = sizes(in_bins(reach).map(f64::round));
         let opened = Opening::new(reach).footprint(Footprint::Box).apply(&coarse)?;
         let smooth = Gaussian::new(sizes(in_bins(1.0))).truncate(3.0).apply(&opened)?;
         // A blur alone would sink beside a black margin, which would then be outlined.
@@ -153,7 +171,33 @@ impl Scene {
         Ok((relabel(&background, self.light.info().clone())?, signal))
     }
 
+    /// The radius that the outlines in a small plane show.
+    fn measured_radius(self) -> Result<Query<f64>> {
+        let [grade, ..] = self.graded(&self.background(WIDE_BACKGROUND_REACH)?.0, 0.0)?;
+        let depths = self.depths(&FillHoles::new().apply(&outlined(&grade)?)?, &grade)?;
+        let summary = sample(&depths, [1; 3])?;
+        let shape = summary.shape;
+        Ok(Query::ask(vec![summary], move |values| {
+            let values = assembled(values[0], shape, 1)?;
+            let depths = Volume { shape: lengths(&self.light), values };
+            let radius = thickness::radius(&depths, self.outlining.steps);
+            Ok(Query::Answered(radius.unwrap_or(self.radius)))
+        }))
+    }
+
     fn labels(&self, background: &Image, haze: f64) -> Result<Image> {
+        let [grade, even, peak] = self.graded(background, haze)?;
+        let scene = self.clone();
+        let heights = move |filled: &Image, images: &[Image]| {
+            scene.heights(filled, from_fn(|nth| &images[nth]))
+        };
+        let dip = (MIN_DIP * HEIGHT_STEPS).round();
+        splitting::labels(&outlined(&grade)?, [&grade, &even, &peak], heights, dip)
+    }
+
+    /// The grade, the signal without its texture, and the peak of that nearby.
+    /// The grade is 2 within the outlines, and 1 where a hole in them is a nucleolus and not a gap.
+    fn graded(&self, background: &Image, haze: f64) -> Result<[Image; 3]> {
         let radius = self.radius;
         let noise_after = |sigma: f64| self.noise * noise_gain(self.voxels(sigma));
         let mut sigma = (radius / 10.0).max(1.0);
@@ -170,19 +214,19 @@ impl Scene {
         let peak = Dilation::new(reach).footprint(Footprint::Box).apply(&even)?;
         let peak = self.blurred(&peak, TEXTURE_SIGMA * radius)?;
 
-        // The grade is 2 within the outlines, and 1 where a hole in them is a nucleolus and not a gap.
+        let least = (BUMP_MARGIN * self.bumps).clamp(*MIN_PEAK.start(), *MIN_PEAK.end());
         let grade = evaluate(
-            "uint8(where((signal > maximum(peak / 2, faint)) & (peak > 1.25 * least), 2, signal > peak / 4))",
+            "uint8(where((signal > maximum(peak / 2, faint)) & (peak > least), 2, signal > peak / 4))",
             &[("signal", &signal), ("peak", &peak)],
-            &[("faint", MIN_CONTRAST.max(haze - bias).max(5.0 * noise_after(sigma))), ("least", MIN_CONTRAST)],
+            &[("faint", MIN_CONTRAST.max(haze - bias).max(5.0 * noise_after(sigma))), ("least", least)],
         )?.cached()?;
-        let outlined = evaluate("grade == 2", &[("grade", &grade)], &[])?;
-        let scene = self.clone();
-        let heights = move |filled: &Image, images: &[Image]| {
-            scene.heights(filled, from_fn(|nth| &images[nth]))
-        };
-        let dip = (MIN_DIP * HEIGHT_STEPS).round();
-        splitting::labels(&outlined, [&grade, &even, &peak], heights, dip)
+        Ok([grade, even, peak])
+    }
+
+    /// The distances from the background. `filled` is what is outlined, without any holes.
+    fn depths(&self, filled: &Image, grade: &Image) -> Result<Image> {
+        let mask = evaluate("filled & (grade > 0)", &[("filled", filled), ("grade", grade)], &[])?;
+        distances_within(&mask, self.outlining.metric, MAX_DEPTH * self.radius)
     }
 
     /// Zero outside the nuclei. Within, it rises with the distance from the outline and with the
@@ -190,9 +234,7 @@ impl Scene {
     /// enough for a seed.
     fn heights(&self, filled: &Image, [grade, even, peak]: [&Image; 3]) -> Result<Image> {
         let radius = self.radius;
-        let mask = evaluate("filled & (grade > 0)", &[("filled", filled), ("grade", grade)], &[])?;
-
-        let depth = distances_within(&mask, self.outlining.metric, MAX_DEPTH * radius)?;
+        let depth = self.depths(filled, grade)?;
         let rounded = self.blurred(&depth, (radius / 8.0).max(0.7))?;
         let heights = evaluate(
             "clip(rounded / radius + 0.5 * even / maximum(peak, least), 0.01, 3.99) * (steps / 2)",
