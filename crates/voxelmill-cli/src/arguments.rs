@@ -177,7 +177,7 @@ fn open_beside(
     let mut options = axes.map(|axes| OpenOptions::new().axes(axes));
     for &(axis, given) in spacing {
         if stated[axis.index()].is_some_and(|stated| !spacings_agree(axis, stated, given)) {
-            options = Some(options.unwrap_or_else(OpenOptions::new).spacing(axis.letter(), given));
+            options = Some(options.unwrap_or_default().spacing(axis.letter(), given));
         }
     }
     options.map_or(Ok(image), |options| options.open(path))

@@ -50,9 +50,9 @@ macro_rules! integers {
                     return (rounded as Self, !fits);
                 }
                 // A cast would not be vectorised. Adding this leaves the integer in the lowest bits.
-                const SHIFT: f64 = (3_u64 << 51) as f64;
+                let shift = (3_u64 << 51) as f64;
                 let clipped = rounded.clamp(Self::MIN as f64, Self::MAX as f64);
-                let bits = if value.is_nan() { 0 } else { (clipped + SHIFT).to_bits() };
+                let bits = if value.is_nan() { 0 } else { (clipped + shift).to_bits() };
                 (bits as Self, !fits)
             }
 

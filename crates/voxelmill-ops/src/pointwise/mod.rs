@@ -38,6 +38,22 @@ pub fn calculate(expression: &str, values: &[(&str, Term)]) -> Result<Image> {
     parse::evaluate(expression, values)?.to_image()
 }
 
+/// As [`calculate`], for images alone.
+pub fn formula<const N: usize>(expression: &str, images: [(&str, &Image); N]) -> Result<Image> {
+    formula_with(expression, &images, &[])
+}
+
+/// As [`calculate`], for images and numbers.
+pub fn formula_with(
+    expression: &str,
+    images: &[(&str, &Image)],
+    numbers: &[(&str, f64)],
+) -> Result<Image> {
+    let images = images.iter().map(|&(name, image)| (name, Term::from(image)));
+    let numbers = numbers.iter().map(|&(name, number)| (name, Term::from(number)));
+    calculate(expression, &images.chain(numbers).collect::<Vec<_>>())
+}
+
 /// The same values, marked as labels. A mask stays a mask.
 pub fn as_labels(image: &Image) -> Result<Image> {
     let mut term = Term::from(image);

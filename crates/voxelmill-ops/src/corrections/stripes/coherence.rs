@@ -3,9 +3,10 @@
 use voxelmill_core::{Axis, Result};
 use voxelmill_engine::Image;
 
-use super::rows::{blurred, filtered, formula, ramp, resampled, to_cells};
+use super::rows::{blurred, filtered, ramp, resampled, to_cells};
 use crate::common::edge::Edge;
 use crate::declare::Operation;
+use crate::pointwise::formula;
 use crate::project::api::Bin;
 
 /// The radius across the rows of the detail whose signs are compared.

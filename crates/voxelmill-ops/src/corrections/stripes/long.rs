@@ -8,12 +8,13 @@ use voxelmill_core::{Axis, Result};
 use voxelmill_engine::Image;
 
 use super::coherence::{FINE, gate};
-use super::rows::{binned, blurred, filtered, formula, ramp, stretched, summed};
+use super::rows::{binned, blurred, filtered, ramp, stretched, summed};
 use crate::common::edge::Edge;
 use crate::declare::Operation;
 use crate::filter::gaussian::Gaussian;
 use crate::filter::morphology::{Closing, Erosion};
 use crate::params::Footprint;
+use crate::pointwise::formula;
 
 /// The segments in a cell. Shadows are found for each cell.
 pub const CELL: usize = 4;

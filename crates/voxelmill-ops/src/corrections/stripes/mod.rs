@@ -13,7 +13,7 @@ mod valleys;
 use voxelmill_core::{Axis, DType, Error, ImageInfo, Notice, NoticeKind, Result};
 use voxelmill_engine::Image;
 
-use self::rows::{across, binned, formula, resampled, steps, stretched, to_cells};
+use self::rows::{across, binned, resampled, steps, stretched, to_cells};
 use crate::arrange::transpose::Transpose;
 use crate::common::edge::Edge;
 use crate::common::linear::Affine;
@@ -21,7 +21,7 @@ use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, extended, with_fill_of};
 use crate::geometry::{Outside, Warping};
 use crate::params::{Interpolation, Unit};
-use crate::pointwise::calculate;
+use crate::pointwise::{calculate, formula};
 use crate::slice::relabel;
 
 /// The pixels along a stripe that are averaged first. Longer segments find no gaps between cells.

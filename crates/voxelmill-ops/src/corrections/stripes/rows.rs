@@ -10,12 +10,7 @@ use crate::filter::gaussian::Gaussian;
 use crate::filter::separable::Separable;
 use crate::geometry::Warping;
 use crate::params::Interpolation;
-use crate::pointwise::calculate;
 use crate::project::api::Bin;
-
-pub fn formula<const N: usize>(expression: &str, images: [(&str, &Image); N]) -> Result<Image> {
-    calculate(expression, &images.map(|(name, image)| (name, image.into())))
-}
 
 /// The means of runs of `length` along the rows.
 pub fn binned(image: &Image, length: usize) -> Result<Image> {

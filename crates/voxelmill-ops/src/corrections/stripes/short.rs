@@ -7,11 +7,12 @@ use voxelmill_core::{Axis, Result};
 use voxelmill_engine::Image;
 
 use super::coherence::{FINE, gate};
-use super::rows::{formula, steps, summed};
+use super::rows::{steps, summed};
 use crate::common::edge::Edge;
 use crate::declare::Operation;
 use crate::filter::rank::Median;
 use crate::params::Footprint;
+use crate::pointwise::formula;
 
 struct Round {
     /// The radius in rows of the widest shadow.

@@ -164,12 +164,12 @@ impl Recipe {
         let shape = self.info.shape;
         let mut objects = vec![Object::default(); count];
         // Each thread looks through all runs for those of its own labels.
-        let share = count.div_ceil(host::cores()).max(MIN_OBJECTS);
-        objects.par_chunks_mut(share).enumerate().for_each(|(nth, own)| {
+        let per_thread = count.div_ceil(host::cores()).max(MIN_OBJECTS);
+        objects.par_chunks_mut(per_thread).enumerate().for_each(|(nth, own)| {
             let mut lengths = vec![0; own.len()];
             let records = records_of::<LabelRecord>(runs).filter_map(|[row, ends, label]| {
-                let place = (label as usize - 1).wrapping_sub(nth * share);
-                (place < share).then_some((place, row as usize, ends))
+                let place = (label as usize - 1).wrapping_sub(nth * per_thread);
+                (place < per_thread).then_some((place, row as usize, ends))
             });
             records.clone().for_each(|(place, ..)| lengths[place] += 1);
             own.iter_mut().zip(lengths).for_each(|(each, length)| each.spans.reserve_exact(length));

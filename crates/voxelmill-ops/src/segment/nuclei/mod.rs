@@ -37,7 +37,7 @@ use crate::declare::{Call, Operation, operation};
 use crate::fill::{Fill, filled, with_fill_of};
 use crate::params::sizes::relative_steps;
 use crate::params::{Several, Sizes, Unit};
-use crate::pointwise::{Term, calculate};
+use crate::pointwise::calculate;
 use crate::render::is_picture;
 use crate::slice::relabel;
 use crate::statistics::query::Query;
@@ -158,12 +158,6 @@ fn volume_of(image: &Image, frame: usize, channel: usize) -> Result<Image> {
 /// Stores an image that several passes read, unless that would take gigabytes on the host.
 fn kept_if_small(image: &Image) -> Result<Image> {
     if image.info().bytes() <= 1 << 30 { image.kept() } else { image.cached() }
-}
-
-fn evaluate(expression: &str, images: &[(&str, &Image)], numbers: &[(&str, f64)]) -> Result<Image> {
-    let images = images.iter().map(|&(name, image)| (name, Term::from(image)));
-    let numbers = numbers.iter().map(|&(name, number)| (name, Term::from(number)));
-    calculate(expression, &images.chain(numbers).collect::<Vec<_>>())
 }
 
 fn stacked(mut images: Vec<Image>, axis: Axis) -> Result<Image> {

@@ -10,12 +10,13 @@ use voxelmill_engine::Image;
 
 use super::appearance::Appearance;
 use super::levels::noise_gain;
-use super::{evaluate, kept_if_small, lengths, sizes, splitting, thickness};
+use super::{kept_if_small, lengths, sizes, splitting, thickness};
 use crate::api::{Affine, Bin, Dilation, FillHoles, Gaussian, Opening, ThresholdMethod};
 use crate::common::linear::{quantile, spread};
 use crate::common::volume::Volume;
 use crate::declare::Operation;
 use crate::params::{Edge, Footprint, Interpolation};
+use crate::pointwise::{formula, formula_with};
 use crate::segment::distance::{Metric, distances_within};
 use crate::slice::relabel;
 use crate::statistics::gathered::{assembled, sample};
@@ -105,7 +106,7 @@ fn haze_level(signal: &[f32]) -> f64 {
 }
 
 fn outlined(grade: &Image) -> Result<Image> {
-    evaluate("grade == 2", &[("grade", grade)], &[])
+    formula("grade == 2", [("grade", grade)])
 }
 
 #[derive(Clone)]
@@ -122,7 +123,7 @@ struct Scene {
 impl Scene {
     fn new(outlining: Outlining, volume: &Image, appearance: Appearance) -> Result<Self> {
         let Appearance { radius, contrast, noise, bumps, median, is_dark, .. } = appearance;
-        let light = evaluate(
+        let light = formula_with(
             "where(isfinite(image), (image - median) * gain, 0.0)",
             &[("image", volume)],
             &[("median", median), ("gain", if is_dark { -1.0 } else { 1.0 } / contrast)],
@@ -157,8 +158,7 @@ impl Scene {
         let opened = Opening::new(reach).footprint(Footprint::Box).apply(&coarse)?;
         let smooth = Gaussian::new(sizes(in_bins(1.0))).truncate(3.0).apply(&opened)?;
         // A blur alone would sink beside a black margin, which would then be outlined.
-        let low =
-            evaluate("maximum(opened, smooth)", &[("opened", &opened), ("smooth", &smooth)], &[])?;
+        let low = formula("maximum(opened, smooth)", [("opened", &opened), ("smooth", &smooth)])?;
         let low = kept_if_small(&low)?;
         let row = |row: usize| (0..3).map(move |column| f64::from(row == column) / bins[row]);
         let background = Affine::new((0..3).map(row))
@@ -167,7 +167,7 @@ impl Scene {
             .order(Interpolation::Linear)
             .mode(Edge::Nearest)
             .apply(&low)?;
-        let signal = evaluate("coarse - low", &[("coarse", &coarse), ("low", &low)], &[])?;
+        let signal = formula("coarse - low", [("coarse", &coarse), ("low", &low)])?;
         Ok((relabel(&background, self.light.info().clone())?, signal))
     }
 
@@ -208,14 +208,14 @@ impl Scene {
         // An opening follows the troughs of the noise, two deviations below its mean.
         let bias = 2.0 * self.noise / self.bins().iter().product::<f64>().sqrt();
         let images = [("smooth", &smooth), ("low", background)];
-        let signal = evaluate("smooth - low - bias", &images, &[("bias", bias)])?;
+        let signal = formula_with("smooth - low - bias", &images, &[("bias", bias)])?;
         let even = self.blurred(&signal, TEXTURE_SIGMA * radius)?;
         let reach = sizes(self.voxels(PEAK_REACH * radius).map(f64::round));
         let peak = Dilation::new(reach).footprint(Footprint::Box).apply(&even)?;
         let peak = self.blurred(&peak, TEXTURE_SIGMA * radius)?;
 
         let least = (BUMP_MARGIN * self.bumps).clamp(*MIN_PEAK.start(), *MIN_PEAK.end());
-        let grade = evaluate(
+        let grade = formula_with(
             "uint8(where((signal > maximum(peak / 2, faint)) & (peak > least), 2, signal > peak / 4))",
             &[("signal", &signal), ("peak", &peak)],
             &[("faint", MIN_CONTRAST.max(haze - bias).max(5.0 * noise_after(sigma))), ("least", least)],
@@ -225,7 +225,7 @@ impl Scene {
 
     /// The distances from the background. `filled` is what is outlined, without any holes.
     fn depths(&self, filled: &Image, grade: &Image) -> Result<Image> {
-        let mask = evaluate("filled & (grade > 0)", &[("filled", filled), ("grade", grade)], &[])?;
+        let mask = formula("filled & (grade > 0)", [("filled", filled), ("grade", grade)])?;
         distances_within(&mask, self.outlining.metric, MAX_DEPTH * self.radius)
     }
 
@@ -236,12 +236,12 @@ impl Scene {
         let radius = self.radius;
         let depth = self.depths(filled, grade)?;
         let rounded = self.blurred(&depth, (radius / 8.0).max(0.7))?;
-        let heights = evaluate(
+        let heights = formula_with(
             "clip(rounded / radius + 0.5 * even / maximum(peak, least), 0.01, 3.99) * (steps / 2)",
             &[("rounded", &rounded), ("even", even), ("peak", peak)],
             &[("radius", radius), ("least", MIN_CONTRAST), ("steps", HEIGHT_STEPS)],
         )?;
-        evaluate(
+        formula_with(
             "uint16(where(depth > 0, 2 * floor(heights) + (depth > deep), 0))",
             &[("heights", &heights), ("depth", &depth)],
             &[("deep", MIN_DEPTH * radius)],

@@ -6,8 +6,9 @@
 use voxelmill_core::{Cancel, DType, ImageInfo, Result};
 use voxelmill_engine::Image;
 
-use super::{evaluate, kept_if_small};
+use super::kept_if_small;
 use crate::common::keys::Order;
+use crate::pointwise::{formula, formula_with};
 use crate::segment::components::{Components, Foreground, Found, Painting};
 use crate::segment::flood::{Flood, Rule, Span};
 use crate::segment::holes::without_holes;
@@ -63,14 +64,14 @@ fn split(heights: &Image, dip: f64, span: Span) -> Result<Image> {
     };
     let images = [("heights", heights)];
     let lowered = "uint16(where(heights & 1, maximum(heights - dip, 1), 0))";
-    let lowered = evaluate(lowered, &images, &[("dip", dip)])?;
+    let lowered = formula_with(lowered, &images, &[("dip", dip)])?;
     let domes = flood(Rule::Reconstruction, 3, heights.info().clone())
         .over(span, &[heights.clone(), lowered])?;
     let seeds = match span {
         Span::OneTile => numbered_maxima_in_one_tile(&domes)?,
         Span::Within(_) | Span::Any => numbered_maxima(&domes)?,
     };
-    let mask = evaluate("heights != 0", &images, &[])?;
+    let mask = formula("heights != 0", images)?;
     flood(Rule::Watershed, 1, labels_like(heights.info()))
         .over(span, &[heights.clone(), seeds, mask])
 }
