@@ -94,9 +94,8 @@ def _stripes(bench: Bench) -> Iterator[Row]:
         seconds, even, launch = bench.time(lambda: vm.destripe(image), memory=memory)
         before, after = (np.diff(np.median(each[5] / clean, 1)).std() for each in (image, even))
         name = f"destripe{', 1.5 GB' if memory else ''}, leaving {after / before:.0%}"
-        yield Row(name, STRIPED, seconds, bool(after < 0.15 * before), launch).within(
-            0.4 if memory else 0.2
-        )
+        row = Row(name, STRIPED, seconds, bool(after < 0.15 * before), launch)
+        yield row if bench.device == "cpu" else row.within(0.4 if memory else 0.2)
 
 
 def rows(bench: Bench) -> Iterator[Row]:
