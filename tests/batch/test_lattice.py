@@ -380,7 +380,7 @@ def test_a_short_stack_is_processed_with_a_warning(raw, out):
     [
         ({"iterations": 5}, r"needs background \(--background\)"),
         ({"outputs": "deconvolved", "background": 0}, r"No PSF was found .* --psf 488=PATH"),
-        ({"outputs": ["coverslip", "mips"]}, "some of skewed, deconvolved"),
+        ({"outputs": ["coverslip", "mips"]}, "some of skewed, deconvolved, sheared"),
         ({"background": -1}, "a number from 0, or auto"),
         ({"timepoints": -1}, "numbers from 0"),
         ({"timepoints": 7}, "No stack has"),

@@ -1,6 +1,5 @@
 """On a GPU each transform length has its own kernels, so most tests share a few shapes."""
 
-import os
 import pickle
 
 import numpy as np
@@ -10,6 +9,7 @@ import tifffile
 import voxelmill as vm
 from support.checks import compute_tiled, least_memory
 from support.deconvolution import bell, distance, lopsided, richardson_lucy, spots
+from support.processes import python
 
 METHODS = ["rl", "biggs", "wiener_butterworth", "omw"]
 # With PSFs up to (6, 6, 7) its transforms have the lengths 32, 48 and 64.
@@ -148,13 +148,21 @@ def test_biggs_has_one_step_factor_for_all_tiles(device):
     assert_biggs_tiles_are_exact((2, 2, 44, 29, 41), (3, 3, 5), "1.8MB")
 
 
-@pytest.mark.skipif(os.cpu_count() > 4, reason="many cores are faster with many tiles")
 def test_biggs_never_repeats_a_volume_that_only_just_fits_for_many_tiles(device):
-    blank = vm.lazy(np.zeros((100, 200, 200), np.uint16), axes="zyx")
-    image = vm.deconvolve(blank, np.ones((9, 9, 9)), method="biggs")
-    for megabytes in range(110, 170):
-        with vm.using(memory=megabytes * 10**6):
-            assert vm.plan(image).overhead < 0.51
+    # Many cores are rightly given many tiles, so this plans for two.
+    overheads = python(f"""
+        import os
+        if hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        blank = vm.lazy(np.zeros((100, 200, 200), np.uint16), axes="zyx")
+        image = vm.deconvolve(blank, np.ones((9, 9, 9)), method="biggs")
+        overheads = []
+        for megabytes in range(110, 170):
+            with vm.using(device={device!r}, memory=megabytes * 10**6):
+                overheads.append(vm.plan(image).overhead)
+        report(overheads)
+    """)
+    assert max(overheads) < 0.51
 
 
 def test_biggs_has_a_step_factor_for_each_plane(cpu):

@@ -86,6 +86,12 @@ def test_the_bands_and_the_edge_of_a_real_empty_well_are_no_nuclei(cpu, sample, 
         assert not vm.segment_nuclei(plane.T).any()
 
 
+@pytest.mark.parametrize(("radius", "contrast"), [(10, 30), (20, 200)])
+def test_nuclei_are_found_if_the_spacing_is_the_cameras(cpu, radius, contrast):
+    image = photographed(balls((3, 4), radius), contrast)
+    assert vm.segment_nuclei(vm.lazy(image, spacing=6.5)).compute().max() == 12
+
+
 def light_of_a_well(flaw, seed, side=320):
     """Uneven light with a camera's bands, the bright rim of a well, or the dark beyond its edge."""
     rng = np.random.default_rng(seed)
