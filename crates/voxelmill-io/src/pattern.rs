@@ -10,12 +10,12 @@ use crate::{is_url, natural};
 
 /// It lies among a batch's results, and no pattern matches it.
 pub const BATCH_REPORT: &str = "voxelmill-report.html";
+pub const NO_MATCH: &str = "no file has that name or matches it as a pattern. Check the path.";
 
 /// Whether it is a folder, and not a Zarr store.
 pub fn is_folder_of_files(path: &Path) -> bool {
     path.is_dir() && !crate::is_zarr(path)
 }
-pub const NO_MATCH: &str = "no file has that name or matches it as a pattern. Check the path.";
 
 /// Whether `path` is a pattern. Brackets alone do not make one, so that a mistyped `a[1].tif` does
 /// not open `a1.tif`.

@@ -52,6 +52,14 @@ impl Volume {
         result
     }
 
+    /// As [`Self::of_cells`], from its own voxels.
+    pub fn binned(&self, start: [usize; 3], shape: [usize; 3], bins: [usize; 3]) -> Self {
+        Self::of_cells(start, shape, bins, |at, sums| {
+            let row = self.row(at, sums.len());
+            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        })
+    }
+
     /// The square root evens out shot noise.
     pub fn take_roots(&mut self) {
         let finite = self.values.iter().filter(|value| value.is_finite());

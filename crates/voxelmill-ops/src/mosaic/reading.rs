@@ -90,10 +90,7 @@ impl Pixels {
     /// As `binned`, with even noise. Hot pixels stay only in bins that are taken before [`Self::level`].
     pub fn levelled(&self, start: [usize; 3], shape: [usize; 3], bins: [usize; 3]) -> Volume {
         if let Some(whole) = &self.levelled {
-            return Volume::of_cells(start, shape, bins, |at, sums| {
-                let row = whole.row(at, sums.len());
-                sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
-            });
+            return whole.binned(start, shape, bins);
         }
         let mut volume = self.binned(start, shape, bins);
         volume.take_roots();

@@ -345,14 +345,10 @@ impl Summarizing for Search {
                     nth as u32,
                 )
             })?;
+            let counted = inside.par_iter().with_min_len(1024).filter(|key| key.0 < u32::MAX);
+            counted.try_for_each(|key| self.check_lengths(lengths_of(key.2 as usize)))?;
             inside.par_sort_unstable();
             inside.truncate(inside.partition_point(|key| key.0 < u32::MAX));
-            let check = |nth: usize| {
-                self.check_lengths(lengths_of(nth)).or_else(|error| {
-                    if self.is_inside(&held, list[nth * record]) { Err(error) } else { Ok(()) }
-                })
-            };
-            (0..count).into_par_iter().with_min_len(1024).try_for_each(check)?;
             let star = |place: usize| {
                 let nth = inside[place].2 as usize;
                 self.star(&held, &list[nth * record..], lengths_of(nth))

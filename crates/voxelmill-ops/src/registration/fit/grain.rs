@@ -186,11 +186,7 @@ fn verdict_on_roots(volumes: &[Volume; 2], fitting: Fitting, is_halved: bool) ->
 /// With pixels of twice the size, and as much blur in them as a level has.
 fn halved(volume: &Volume) -> Volume {
     let [depth, height, width] = volume.shape;
-    let add_row = |at, sums: &mut [f32]| {
-        let row = volume.row(at, sums.len());
-        sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
-    };
-    let binned = Volume::of_cells([0; 3], [depth, height / 2, width / 2], [1, 2, 2], add_row);
+    let binned = volume.binned([0; 3], [depth, height / 2, width / 2], [1, 2, 2]);
     binned.blurred(0.85, [0.0; 3], [false, true, true])
 }
 
