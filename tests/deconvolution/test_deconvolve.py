@@ -150,8 +150,7 @@ def test_biggs_has_one_step_factor_for_all_tiles(device):
 
 def test_biggs_never_repeats_a_volume_that_only_just_fits_for_many_tiles(device):
     # Many cores are rightly given many tiles, so this plans for two.
-    overheads = python(f"""
-        import os
+    found = python(f"""
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
         blank = vm.lazy(np.zeros((100, 200, 200), np.uint16), axes="zyx")
@@ -160,9 +159,9 @@ def test_biggs_never_repeats_a_volume_that_only_just_fits_for_many_tiles(device)
         for megabytes in range(110, 170):
             with vm.using(device={device!r}, memory=megabytes * 10**6):
                 overheads.append(vm.plan(image).overhead)
-        report(overheads)
+        report(overheads=overheads)
     """)
-    assert max(overheads) < 0.51
+    assert max(found["overheads"]) < 0.51
 
 
 def test_biggs_has_a_step_factor_for_each_plane(cpu):

@@ -54,16 +54,22 @@ def test_a_smooth_deformation_is_found_and_does_not_fold(bent):
     )
 
 
-@pytest.mark.parametrize("name", ["spots_smfish", "nuclei2d_fluo_40b00d70"])
-def test_a_deformation_of_twenty_pixels_is_found_in_a_real_plane(cpu, sample, name):
-    moving = np.float32(vm.open(sample(f"cells/{name}.tif"))[:400, :400].compute())
+def bent_plane(path, most, length):
+    """A real plane, a bent copy, and the 90th percentile of the errors where it has structure."""
+    moving = np.float32(vm.open(path)[:400, :400].compute())
     y, x = np.indices(moving.shape)
-    true = np.stack([y + 20 * np.sin(x / 80), x + 20 * np.cos(y / 80)], -1)
+    true = np.stack([y + most * np.sin(x / length), x + most * np.cos(y / length)], -1)
     fixed = scipy.ndimage.map_coordinates(moving, np.moveaxis(true, -1, 0), mode="reflect")
     slope = scipy.ndimage.gaussian_gradient_magnitude(fixed, 2)
     has_structure = slope > np.percentile(slope, 90)
     found = vm.register(moving, fixed, "deformable").map_points(np.argwhere(has_structure))
-    assert np.percentile(np.hypot(*(found - true[has_structure]).T), 90) < 0.3
+    return moving, fixed, np.percentile(np.hypot(*(found - true[has_structure]).T), 90)
+
+
+@pytest.mark.parametrize("name", ["spots_smfish", "nuclei2d_fluo_40b00d70"])
+def test_a_deformation_of_twenty_pixels_is_found_in_a_real_plane(cpu, sample, name):
+    *_, error = bent_plane(sample(f"cells/{name}.tif"), 20, 80)
+    assert error < 0.3
 
 
 def sheared(most, length):
@@ -84,14 +90,8 @@ def test_a_sharp_deformation_is_found_by_default(device, metric):
 
 
 def test_a_real_plane_that_shears_by_two_fifths_is_followed_or_refused(cpu, sample):
-    moving = np.float32(vm.open(sample("cells/spots_smfish.tif"))[:400, :400].compute())
-    y, x = np.indices(moving.shape)
-    true = np.stack([y + 10 * np.sin(x / 25), x + 10 * np.cos(y / 25)], -1)
-    fixed = scipy.ndimage.map_coordinates(moving, np.moveaxis(true, -1, 0), mode="reflect")
-    slope = scipy.ndimage.gaussian_gradient_magnitude(fixed, 2)
-    has_structure = slope > np.percentile(slope, 90)
-    found = vm.register(moving, fixed, "deformable").map_points(np.argwhere(has_structure))
-    assert np.percentile(np.hypot(*(found - true[has_structure]).T), 90) < 0.3
+    moving, fixed, error = bent_plane(sample("cells/spots_smfish.tif"), 10, 25)
+    assert error < 0.3
     with pytest.raises(vm.InputError, match="Leave the stiffness out"):
         vm.register(moving, fixed, "deformable", stiffness=1)
 
